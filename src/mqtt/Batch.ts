@@ -1,0 +1,86 @@
+// The messages of one collect, kept within its count and its byte budget.
+import { isUtf8 } from "node:buffer"
+import * as Schema from "effect/Schema"
+import * as Field from "../schema/Field.ts"
+import type { Message } from "./MqttBroker.ts"
+
+export const mostPayloadBytes = 64 * 1024
+
+export const Row = Schema.Struct({
+  topic: Schema.String,
+  qos: Schema.Int,
+  retain: Schema.Boolean,
+  payload: Schema.String,
+  payload_encoding: Schema.Literals(["plain", "base64"]),
+  payload_bytes: Field.required(Schema.Int, "The size before any cut."),
+  truncated: Schema.Boolean,
+})
+export type Row = typeof Row.Type
+
+const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
+
+/** The longest start of valid UTF-8 that fits and ends on a whole character. */
+export const cutText = (text: Buffer, mostBytes: number): string => {
+  let end = mostBytes
+  while (isContinuationByte(text[end])) end--
+  return text.toString("utf8", 0, end)
+}
+
+const rowCutter = ({ topic, qos, retain, payload }: Message) => {
+  // Judged on the whole payload, or a cut inside a character would make text look binary.
+  const isText = isUtf8(payload)
+  return (mostBytes: number): Row => ({
+    topic,
+    qos,
+    retain,
+    payload: isText ? cutText(payload, mostBytes) : payload.toString("base64", 0, mostBytes),
+    payload_encoding: isText ? "plain" : "base64",
+    payload_bytes: payload.length,
+    truncated: payload.length > mostBytes,
+  })
+}
+
+/** A reply holds each row twice: as JSON, and as that JSON escaped again inside a text block. */
+export const replyBytes = (row: Row): number => {
+  const json = JSON.stringify(row)
+  return Buffer.byteLength(json) + Buffer.byteLength(JSON.stringify(json))
+}
+
+/** Searches, because escaping makes one byte of payload cost anything from 2 to 13. */
+const cutToFit = (cut: (mostBytes: number) => Row, budget: number): Row => {
+  let fits = 0
+  let tooLong = mostPayloadBytes
+  while (tooLong - fits > 1) {
+    const middle = (fits + tooLong) >> 1
+    if (replyBytes(cut(middle)) <= budget) fits = middle
+    else tooLong = middle
+  }
+  return cut(fits)
+}
+
+export class Batch {
+  readonly rows: Array<Row> = []
+  /** The limit that closed the batch, once one has. */
+  full: "max_messages" | "max_bytes" | undefined
+  readonly #mostRows: number
+  #bytesLeft: number
+
+  constructor(mostRows: number, budget: number) {
+    this.#mostRows = mostRows
+    this.#bytesLeft = budget
+  }
+
+  add(message: Message): void {
+    if (this.full !== undefined) return
+    const cut = rowCutter(message)
+    const row = cut(mostPayloadBytes)
+    const cost = replyBytes(row)
+    if (cost > this.#bytesLeft) {
+      if (this.rows.length === 0) this.rows.push(cutToFit(cut, this.#bytesLeft))
+      this.full = "max_bytes"
+      return
+    }
+    this.#bytesLeft -= cost
+    if (this.rows.push(row) === this.#mostRows) this.full = "max_messages"
+  }
+}

@@ -1,0 +1,135 @@
+// One mqtt.js connection. It never reconnects, so it can't resend a publish or hide a gap in a subscription.
+import { randomBytes } from "node:crypto"
+import { Socket } from "node:net"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import { connect, type MqttClient } from "mqtt"
+import { describeReason, Disconnected } from "./errors.ts"
+import type { Target } from "./target.ts"
+
+type Resume<A, E> = (result: Effect.Effect<A, E>) => void
+
+export interface Connection {
+  readonly client: MqttClient
+  /** Why the connection is over, once it is. */
+  readonly loss: () => Disconnected | undefined
+  readonly lost: Effect.Effect<never, Disconnected>
+  /** Sends something and awaits its answer. A broker that gives none in time loses the connection. */
+  readonly exchange: <A, E = never>(
+    send: (resume: Resume<A, E>) => void,
+  ) => Effect.Effect<A, E | Disconnected>
+  /** Completes once the broker has read everything sent before it. */
+  readonly roundTrip: Effect.Effect<void, Disconnected>
+}
+
+const goodbyeTimeout = "500 millis"
+
+const closed = new Disconnected({ kind: "closed", reason: "the connection was closed" })
+
+const refused = (reasonCode: number) =>
+  new Disconnected({ kind: "closed", reason: describeReason(reasonCode), reasonCode })
+
+const fromError = (error: Error): Disconnected => {
+  const code = "code" in error ? error.code : undefined
+  if (typeof code === "number") return refused(code)
+  // A failure to reach every address of a name has a code and no message.
+  const reason = error.message || String(code)
+  return new Disconnected({
+    kind: code === undefined || code === "ECONNRESET" ? "closed" : "unreachable",
+    reason,
+  })
+}
+
+const supervise = (client: MqttClient, timeoutSeconds: number) => {
+  const waiting = new Set<Resume<never, Disconnected>>()
+  const pings = { sent: 0, answered: 0, waiting: new Map<number, () => void>() }
+  let loss: Disconnected | undefined
+
+  const drop = (cause: Disconnected) => {
+    if (loss !== undefined) return loss
+    loss = cause
+    client.end(true)
+    // `end` does nothing once a polite one has begun.
+    client.stream.destroy()
+    for (const resume of waiting) resume(Effect.fail(cause))
+    waiting.clear()
+    return cause
+  }
+  client.on("error", (error) => drop(fromError(error)))
+  client.on("disconnect", ({ reasonCode = 0 }) => drop(refused(reasonCode)))
+  client.on("close", () => drop(closed))
+  // Keep-alive pings are counted too, or the answer to one could pass for ours.
+  client.on("packetsend", ({ cmd }) => {
+    if (cmd === "pingreq") pings.sent++
+  })
+  client.on("packetreceive", ({ cmd }) => {
+    if (cmd !== "pingresp") return
+    pings.waiting.get(++pings.answered)?.()
+    pings.waiting.delete(pings.answered)
+  })
+
+  const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void) =>
+    Effect.callback<A, E | Disconnected>((resume) => {
+      if (loss !== undefined) return resume(Effect.fail(loss))
+      waiting.add(resume)
+      start((result) => {
+        waiting.delete(resume)
+        resume(result)
+      })
+      return Effect.sync(() => waiting.delete(resume))
+    })
+
+  const mute = new Disconnected({ kind: "mute", reason: `no answer within ${timeoutSeconds} s` })
+  const patience = {
+    duration: Duration.seconds(timeoutSeconds),
+    orElse: () => Effect.failSync(() => drop(mute)),
+  }
+  const exchange: Connection["exchange"] = (send) => Effect.timeoutOrElse(unlessLost(send), patience)
+
+  const connection: Connection = {
+    client,
+    loss: () => loss,
+    lost: unlessLost<never, never>(() => {}),
+    exchange,
+    roundTrip: exchange<void>((resume) => {
+      client.sendPing()
+      pings.waiting.set(pings.sent, () => resume(Effect.void))
+    }),
+  }
+
+  // A polite end waits for every acknowledgement, so it is tried only when none is due.
+  const goodbye = Effect.suspend(() =>
+    client.connected && Object.keys(client.outgoing).length === 0
+      ? unlessLost(() => client.end()).pipe(Effect.timeout(goodbyeTimeout), Effect.ignore)
+      : Effect.void,
+  )
+  return { connection, close: Effect.map(goodbye, () => drop(closed)) }
+}
+
+/** Connects and logs in. The connection lasts until it is lost or the Scope closes. */
+export const open = Effect.fnUntraced(function* (target: Target, protocolVersion: 4 | 5) {
+  const { connection } = yield* Effect.acquireRelease(
+    Effect.sync(() => {
+      const client = connect({
+        ...Redacted.value(target.options),
+        protocolVersion,
+        // 23 characters, the most that every broker must accept.
+        clientId: `mqdesk-${randomBytes(8).toString("hex")}`,
+        clean: true,
+        reconnectPeriod: 0,
+        // Later than our own limit, which gives the better error.
+        connectTimeout: 2000 * target.timeoutSeconds,
+      })
+      // Nagle's algorithm would hold each small packet until the one before is acknowledged.
+      if (client.stream instanceof Socket) client.stream.setNoDelay(true)
+      return supervise(client, target.timeoutSeconds)
+    }),
+    ({ close }) => close,
+  )
+  yield* connection.exchange<void>((resume) => {
+    if (connection.client.connected) resume(Effect.void)
+    else connection.client.once("connect", () => resume(Effect.void))
+  })
+  return connection
+})

@@ -1,0 +1,32 @@
+import * as Effect from "effect/Effect"
+import type { ToolError } from "../../catalog/ToolError.ts"
+import type { Deliver, MqttBroker, QoS } from "../MqttBroker.ts"
+import type { Dial } from "./dialer.ts"
+import { connectionLost, type Disconnected, subscriptionRefused } from "./errors.ts"
+
+const lowestRefusal = 128
+
+/**
+ * Gives each subscription a connection of its own. On a shared one, overlapping filters would see each other's
+ * retained messages. Its session is clean, so the broker forgets the subscription however the connection ends.
+ */
+export const subscriber = (url: string, dial: Dial): MqttBroker["Service"]["subscribe"] => {
+  const explain = (loss: Disconnected) => Effect.fail(connectionLost(url, loss))
+
+  return Effect.fnUntraced(function* (filter: string, qos: QoS, deliver: Deliver) {
+    const { client, exchange, lost, roundTrip } = yield* dial
+    client.on("message", (topic, payload, packet) =>
+      deliver({ topic, payload, qos: packet.qos, retain: packet.retain }),
+    )
+    const subscribed = exchange<void, ToolError>((resume) => {
+      client.subscribe(filter, { qos }, (_error, _granted, suback) => {
+        const [code] = suback?.granted ?? []
+        // Without a SUBACK the connection is ending, which fails the exchange.
+        if (typeof code === "number")
+          resume(code < lowestRefusal ? Effect.void : Effect.fail(subscriptionRefused(code)))
+      })
+    })
+    yield* Effect.catchTag(subscribed, "Disconnected", explain)
+    return { lost: Effect.catch(lost, explain), confirm: Effect.catch(roundTrip, explain) }
+  })
+}

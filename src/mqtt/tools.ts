@@ -1,0 +1,55 @@
+import * as Schema from "effect/Schema"
+import * as Tool from "../catalog/Tool.ts"
+import * as Toolset from "../catalog/Toolset.ts"
+import * as Field from "../schema/Field.ts"
+import { Collected, Collector } from "./Collector.ts"
+import { publish, PublishAnswer, PublishBody } from "./publish.ts"
+import { filterProblem } from "./topics.ts"
+
+const publishMessage = Tool.make({
+  name: "post_api_v5_publish",
+  title: "Publish an MQTT message",
+  description:
+    "Publish one MQTT message and wait for the broker to take it. Answers {id}, or reason_code 16 if the broker " +
+    "reports no subscriber; a retained message is kept either way. (POST /api/v5/publish)",
+  scope: "publish",
+  access: "write",
+  input: Schema.Struct({ body: Field.required(PublishBody, "The message to publish.") }),
+  output: PublishAnswer,
+  handler: ({ body }) => publish(body),
+})
+
+const subscribeCollect = Tool.make({
+  name: "subscribe_collect",
+  title: "Collect MQTT messages",
+  description:
+    "Subscribe briefly to an MQTT topic filter and return its retained messages, then those published during the " +
+    "call. A timeout is a normal end; stop_reason says why it stopped. Binary payloads come as base64. A payload " +
+    "is cut at 64 KiB, or sooner to fit max_bytes.",
+  scope: "publish",
+  access: "write",
+  // Only a backstop: the wait is bounded by timeout_seconds, and each exchange with the broker by its own limit.
+  timeout: "4 minutes",
+  input: Schema.Struct({
+    topic_filter: Field.required(
+      Schema.String.check(Schema.makeFilter(filterProblem)),
+      "A topic, in which + matches one level and a final # any number.",
+    ),
+    qos: Field.required(Schema.Literals([0, 1]), "The subscription's quality of service."),
+    max_messages: Field.withDefault(Field.intBetween(1, 100), 10, "Stops after this many messages."),
+    timeout_seconds: Field.withDefault(Field.intBetween(1, 30), 5, "Stops after this long."),
+    max_bytes: Field.withDefault(
+      Field.intBetween(2000, 8_000_000),
+      48_000,
+      "Stops before the reply passes this size. The reply holds each message twice.",
+    ),
+  }),
+  output: Collected,
+  handler: (request, call) => Collector.use((collector) => collector.collect(request, call)),
+})
+
+export const toolset = Toolset.make({
+  name: "publish",
+  description: "Publish MQTT messages, and collect them from a topic filter.",
+  tools: [publishMessage, subscribeCollect],
+})

@@ -1,0 +1,56 @@
+// The topic rules of the tools and of the embedded broker. Each check gives a reason, or nothing if all is well.
+
+const mostStringBytes = 65_535
+/** The embedded broker's limit, and the lowest among common brokers. */
+const mostLevels = 100
+const forbiddenCharacter = /[\p{Control}\p{Surrogate}\p{Noncharacter_Code_Point}]/u
+const wildcard = /[+#]/
+
+const administration = "$CONTROL topics administer the broker, and are not allowed"
+const sharedPrefixes = new Set(["$share", "$queue"])
+
+/** Brokers drop the connection that sends such a string, along with everything else in flight on it. */
+export const stringProblem = (text: string): string | undefined => {
+  if (Buffer.byteLength(text) > mostStringBytes) return `must be at most ${mostStringBytes} bytes`
+  return forbiddenCharacter.test(text) ? "must not contain control characters or invalid Unicode" : undefined
+}
+
+const commonProblem = (text: string, levels: ReadonlyArray<string>) => {
+  if (text === "") return "must not be empty"
+  if (levels.length > mostLevels) return `must have at most ${mostLevels} levels`
+  return levels[0] === "$CONTROL" ? administration : stringProblem(text)
+}
+
+const levelsOf = (text: string) => text.split("/", mostLevels + 1)
+
+export const topicProblem = (topic: string): string | undefined => {
+  const levels = levelsOf(topic)
+  const [first = ""] = levels
+  if (wildcard.test(topic)) return "must name one topic, without the wildcards + and #"
+  if (first === "$SYS" || sharedPrefixes.has(first)) return `${first} topics are reserved for the broker`
+  return commonProblem(topic, levels)
+}
+
+export const filterProblem = (filter: string): string | undefined => {
+  const levels = levelsOf(filter)
+  const [first = ""] = levels
+  if (sharedPrefixes.has(first)) {
+    return `a ${first} subscription would take messages away from its real consumers; use the plain filter`
+  }
+  if (levels.some((level) => level.length > 1 && wildcard.test(level))) {
+    return "a wildcard must be a whole level, as in sensors/+/temperature or sensors/#"
+  }
+  return levels.slice(0, -1).includes("#") ? "# must be the last level" : commonProblem(filter, levels)
+}
+
+/** Whether a well-formed filter selects the topic. */
+export const matches = (filter: string, topic: string): boolean => {
+  if (topic.startsWith("$") && wildcard.test(filter.charAt(0))) return false
+  const wanted = filter.split("/")
+  const levels = topic.split("/")
+  for (const [index, level] of wanted.entries()) {
+    if (level === "#") return true
+    if (index >= levels.length || (level !== "+" && level !== levels[index])) return false
+  }
+  return wanted.length === levels.length
+}
