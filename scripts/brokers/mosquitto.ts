@@ -1,0 +1,110 @@
+import { createHash, randomBytes } from "node:crypto"
+import { writeFileSync } from "node:fs"
+import { userInfo } from "node:os"
+import { join } from "node:path"
+import { connectAsync } from "mqtt"
+import { writeLoopbackCertificate } from "../support/certificate.ts"
+import { temporaryFolder } from "../support/cleanup.ts"
+import { startDaemon } from "../support/daemon.ts"
+import { freePort, loopback } from "../support/ports.ts"
+import type { Broker, Launcher } from "./Launcher.ts"
+import { installCommand, obtainMosquitto } from "./mosquittoInstall.ts"
+
+export interface MosquittoOptions {
+  /** A free one by default. */
+  readonly port?: number
+  /** Passwords by user name. With these, anonymous clients are refused. */
+  readonly users?: Readonly<Record<string, string>>
+  /** The text of an ACL file. */
+  readonly acl?: string
+  /** Serve TLS only, with a certificate that `caFile` vouches for. */
+  readonly tls?: boolean
+  /** Further lines of mosquitto.conf, placed after the listener. */
+  readonly config?: ReadonlyArray<string>
+}
+
+export interface Mosquitto extends Broker {
+  readonly caFile?: string
+}
+
+export async function startMosquitto(options: MosquittoOptions = {}): Promise<Mosquitto> {
+  const { program, env } = await obtainMosquitto()
+  const port = options.port ?? (await freePort())
+  const folder = temporaryFolder("mosquitto")
+  const tls = options.tls ? await writeLoopbackCertificate(folder) : undefined
+  const write = (name: string, text: string) => {
+    writeFileSync(join(folder, name), `${text}\n`, { mode: 0o600 })
+    return join(folder, name)
+  }
+
+  const config = [
+    // Started as root, Mosquitto would switch to a user who can't read this private folder.
+    ...(process.getuid?.() === 0 ? [`user ${userInfo().username}`] : []),
+    // Stderr is unbuffered, so each line shows up as it happens.
+    "log_dest stderr",
+    ...["error", "warning", "notice", "information"].map((type) => `log_type ${type}`),
+    "set_tcp_nodelay true",
+    `listener ${port} ${loopback}`,
+    `allow_anonymous ${options.users === undefined}`,
+    ...(options.users ? [`password_file ${write("passwords", passwordFile(options.users))}`] : []),
+    ...(options.acl === undefined ? [] : [`acl_file ${write("acl", options.acl)}`]),
+    ...(tls ? [`certfile ${tls.certFile}`, `keyfile ${tls.keyFile}`] : []),
+    ...(options.config ?? []),
+  ]
+  const args = ["-c", write("mosquitto.conf", config.join("\n"))]
+
+  // Read from the log, since a probe would count as a client and could reach another broker on the port.
+  const isReady = (log: string) => /mosquitto version \S+ running/.test(log)
+  const launch = () => startDaemon({ command: program, args, env, isReady })
+
+  let daemon = await launch()
+  let earlierLog = ""
+  return {
+    url: `${tls ? "mqtts" : "mqtt"}://${loopback}:${port}`,
+    port,
+    ...(tls && { caFile: tls.certFile }),
+    get pid() {
+      return daemon.pid
+    },
+    log: () => earlierLog + daemon.log(),
+    stop: () => daemon.stop(),
+    async start() {
+      await daemon.stop()
+      const previous = daemon
+      daemon = await launch()
+      earlierLog += previous.log()
+    },
+  }
+}
+
+/** Mosquitto's salted SHA-512 format, written here so that `mosquitto_passwd` is not needed. */
+function passwordFile(users: Readonly<Record<string, string>>): string {
+  return Object.entries(users)
+    .map(([name, password]) => {
+      const salt = randomBytes(12)
+      const hash = createHash("sha512").update(password).update(salt).digest("base64")
+      return `${name}:$6$${salt.toString("base64")}$${hash}`
+    })
+    .join("\n")
+}
+
+const retainedSamples = {
+  "sensors/kitchen/temperature": JSON.stringify({ celsius: 21.5 }),
+  "sensors/garage/temperature": JSON.stringify({ celsius: 9.8 }),
+  "sensors/garage/door": "closed",
+  "devices/pump-1/status": "online",
+}
+
+export const mosquitto: Launcher = {
+  installCommand,
+  obtain: obtainMosquitto,
+  async startSample() {
+    const broker = await startMosquitto({ port: 1883 })
+    const client = await connectAsync(broker.url, { reconnectPeriod: 0 })
+    for (const [topic, payload] of Object.entries(retainedSamples)) {
+      await client.publishAsync(topic, payload, { qos: 1, retain: true })
+    }
+    await client.endAsync()
+    return broker
+  },
+}
