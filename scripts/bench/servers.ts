@@ -1,0 +1,54 @@
+import { readFile } from "node:fs/promises"
+import { join } from "node:path"
+import { projectRoot } from "../support/cache.ts"
+import { temporaryFolder } from "../support/cleanup.ts"
+import { type Daemon, type DaemonOptions, startDaemon } from "../support/daemon.ts"
+import { freePort, loopback } from "../support/ports.ts"
+import { run } from "../support/programs.ts"
+
+/** A server in a process of its own. Declare it with `await using`, which stops it. */
+export interface Server extends Daemon, AsyncDisposable {
+  readonly port: number
+  readonly secret?: string
+  /** Resident memory just after it became ready. */
+  readonly idleRssMib: number
+  rssMib(): Promise<number>
+}
+
+interface ServerOptions {
+  readonly args?: ReadonlyArray<string>
+  readonly env?: DaemonOptions["env"]
+}
+
+/** `mqdesk serve` on a new data folder. Its rate limiter runs, with a limit that is out of reach. */
+export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promise<Server> {
+  const port = await freePort()
+  const dataDir = temporaryFolder("bench")
+  const flags = ["--port", String(port), "--mqtt-port", "0", "--data-dir", dataDir]
+  const server = await startServer(port, {
+    args: [join(projectRoot, "src/main.ts"), "serve", ...flags, ...args],
+    env: { MQDESK_LIMITS__CALLS_PER_SECOND: "1000000", ...env },
+    // Away from any mqdesk.toml in the checkout.
+    cwd: dataDir,
+  })
+  return { ...server, secret: (await readFile(join(dataDir, "admin.key"), "utf8")).trim() }
+}
+
+/** Runs `peers/NAME.ts`, a script that calls `serveWithOfficialSdk`. */
+export async function startPeer(name: string, { args = [], env }: ServerOptions = {}): Promise<Server> {
+  const port = await freePort()
+  const script = join(import.meta.dirname, "peers", `${name}.ts`)
+  return startServer(port, { args: [script, ...args], env: { ...env, PORT: String(port) } })
+}
+
+async function startServer(port: number, options: Omit<DaemonOptions, "command" | "isReady">) {
+  const daemon = await startDaemon({ ...options, command: process.execPath, isReady: () => isHealthy(port) })
+  const rssMib = async () => Number((await run("ps", ["-o", "rss=", "-p", String(daemon.pid)])).stdout) / 1024
+  return { ...daemon, port, idleRssMib: await rssMib(), rssMib, [Symbol.asyncDispose]: daemon.stop }
+}
+
+const isHealthy = (port: number): Promise<boolean> =>
+  fetch(`http://${loopback}:${port}/healthz`, { signal: AbortSignal.timeout(1_000) }).then(
+    (response) => response.status === 200,
+    () => false,
+  )
