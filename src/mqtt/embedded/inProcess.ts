@@ -11,12 +11,7 @@ import {
   type QoS,
 } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
-
-/** The part of aedes's store that its types leave out. */
-interface Persistence {
-  readonly createRetainedStream: (filter: string) => AsyncIterable<Message>
-  readonly subscriptionsByTopic: (topic: string) => Promise<ReadonlyArray<unknown>>
-}
+import type { Store } from "./store.ts"
 
 const packetBytes = ({ topic, payload, qos }: Message) => {
   const body = 2 + Buffer.byteLength(topic) + (qos > 0 ? 2 : 0) + payload.length
@@ -24,8 +19,7 @@ const packetBytes = ({ topic, payload, qos }: Message) => {
   return 1 + lengthBytes + body
 }
 
-export const inProcess = (broker: Aedes, mostPacketBytes: number): MqttBroker["Service"] => {
-  const { persistence } = broker as Aedes & { readonly persistence: Persistence }
+export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number): MqttBroker["Service"] => {
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const awaitingSubscriber = new WeakSet<object>()
   broker.authorizeForward = (_client, packet) => {
@@ -58,8 +52,7 @@ export const inProcess = (broker: Aedes, mostPacketBytes: number): MqttBroker["S
     awaitingSubscriber.add(publication.payload)
     yield* route(publication)
     if (!awaitingSubscriber.has(publication.payload)) return "accepted"
-    const offline = yield* Effect.promise(() => persistence.subscriptionsByTopic(publication.topic))
-    return offline.length > 0 ? "accepted" : "no_subscribers"
+    return (yield* Effect.promise(() => store.hasSession(publication.topic))) ? "accepted" : "no_subscribers"
   })
 
   const subscribe = Effect.fnUntraced(function* (filter: string, mostQoS: QoS, deliver: Deliver) {
@@ -86,9 +79,8 @@ export const inProcess = (broker: Aedes, mostPacketBytes: number): MqttBroker["S
     )
 
     yield* Effect.promise(async (signal) => {
-      // The store's `+` misses empty levels, so it is asked for more and the rest is matched here.
-      for await (const message of persistence.createRetainedStream(filter.replace(/\+.*/s, "#"))) {
-        if (signal.aborted || (matches(filter, message.topic) && !forward(message, true))) break
+      for await (const message of store.retained(filter)) {
+        if (signal.aborted || !forward(message, true)) break
       }
     })
     for (const message of held) forward(message, false)

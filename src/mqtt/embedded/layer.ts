@@ -10,6 +10,7 @@ import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { enforceAccess } from "./access.ts"
 import { inProcess } from "./inProcess.ts"
 import { listen } from "./listen.ts"
+import { openStore } from "./store.ts"
 
 /** Runs aedes in this process. */
 export const layer = Layer.effectContext(
@@ -30,7 +31,7 @@ export const layer = Layer.effectContext(
     events.on("error", (error: Error) => fork(Effect.logError(`the embedded MQTT broker: ${error.message}`)))
 
     yield* enforceAccess(broker)
-    const service = inProcess(broker, mqtt.max_packet_bytes)
+    const service = inProcess(broker, openStore(broker), mqtt.max_packet_bytes)
     const url = yield* listen(broker, mqtt)
     return Context.make(MqttBroker, service).pipe(Context.add(MqttEndpoint, { url, embedded: true }))
   }),

@@ -15,8 +15,9 @@ export const subscriber = (url: string, dial: Dial): MqttBroker["Service"]["subs
 
   return Effect.fnUntraced(function* (filter: string, qos: QoS, deliver: Deliver) {
     const { client, exchange, lost, roundTrip } = yield* dial
+    // aedes, for one, forgets to lower the QoS of a retained message that matches a wildcard.
     client.on("message", (topic, payload, packet) =>
-      deliver({ topic, payload, qos: packet.qos, retain: packet.retain }),
+      deliver({ topic, payload, qos: packet.qos < qos ? packet.qos : qos, retain: packet.retain }),
     )
     const subscribed = exchange<void, ToolError>((resume) => {
       client.subscribe(filter, { qos }, (_error, _granted, suback) => {
