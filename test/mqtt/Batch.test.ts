@@ -1,0 +1,47 @@
+import * as fc from "fast-check"
+import { describe, expect, it } from "vitest"
+import { Batch, cutText, replyBytes } from "../../src/mqtt/Batch.ts"
+
+const seeded = { seed: 1883, numRuns: 300 }
+const text = fc.string({ unit: "binary", maxLength: 200, size: "max" })
+const payload = fc.oneof(
+  text.map((value) => Buffer.from(value)),
+  fc.uint8Array({ maxLength: 400, size: "max" }).map((bytes) => Buffer.from(bytes)),
+  fc.nat(400).map((length) => Buffer.alloc(length, 1)),
+)
+
+describe("cutting messages", () => {
+  it("keeps the longest start of a text that fits, in whole characters", () => {
+    fc.assert(
+      fc.property(text, fc.nat(800), (whole, mostBytes) => {
+        const kept = cutText(Buffer.from(whole), mostBytes)
+        const [next] = whole.slice(kept.length)
+        expect(whole.startsWith(kept) && kept.isWellFormed()).toBe(true)
+        expect(Buffer.byteLength(kept)).toBeLessThanOrEqual(mostBytes)
+        expect(next === undefined || Buffer.byteLength(kept + next) > mostBytes).toBe(true)
+      }),
+      seeded,
+    )
+  })
+
+  it("holds at least one message, in order and within budget, and admits to every cut", () => {
+    const payloads = fc.array(payload, { minLength: 1, maxLength: 8 })
+    fc.assert(
+      fc.property(payloads, fc.integer({ min: 400, max: 8000 }), (sent, budget) => {
+        const batch = new Batch(100, budget)
+        for (const bytes of sent) batch.add({ topic: "t", payload: bytes, qos: 0, retain: false })
+
+        expect(batch.rows.length).toBeGreaterThan(0)
+        expect(batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)).toBeLessThanOrEqual(budget)
+        for (const [index, row] of batch.rows.entries()) {
+          const bytes = Buffer.from(row.payload, row.payload_encoding === "plain" ? "utf8" : "base64")
+          expect(sent[index]?.subarray(0, bytes.length).equals(bytes)).toBe(true)
+          expect(row.truncated).toBe(bytes.length !== sent[index]?.length)
+        }
+        const complete = batch.rows.length === sent.length && !batch.rows[0]?.truncated
+        expect(batch.full).toBe(complete ? undefined : "max_bytes")
+      }),
+      seeded,
+    )
+  })
+})
