@@ -1,0 +1,15 @@
+import * as Effect from "effect/Effect"
+import { operator } from "../../src/access/Caller.ts"
+import * as App from "../../src/app.ts"
+import { Catalog } from "../../src/catalog/Catalog.ts"
+import type { View } from "../../src/catalog/View.ts"
+import * as Config from "../../src/config/load.ts"
+import { temporaryFolder } from "./cleanup.ts"
+
+/** What the operator sees of a service with every toolset on. No outside broker is contacted. */
+export const wholeCatalog = async (): Promise<View> => {
+  const values = { data_dir: temporaryFolder("catalog"), http: { port: 0 }, mqtt: { port: 0 } }
+  const settings = Effect.runSync(Config.resolve([{ origin: "wholeCatalog", values }]))
+  const view = Catalog.useSync((catalog) => catalog.view({ caller: operator, options: { toolsets: "all" } }))
+  return Effect.runPromise(Effect.provide(view, App.layer(settings)))
+}

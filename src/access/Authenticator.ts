@@ -1,0 +1,100 @@
+import { timingSafeEqual } from "node:crypto"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import * as Semaphore from "effect/Semaphore"
+import { Settings } from "../config/Settings.ts"
+import type { StoreError } from "../store/StoreError.ts"
+import { AccessScope, type Caller, operator } from "./Caller.ts"
+import { apiKeyOf, digest, Keys, type StoredKey } from "./Keys.ts"
+
+export interface Credentials {
+  /** The `api_key`, or the key's name. A bearer has none. */
+  readonly username?: string | undefined
+  readonly secret: string
+}
+
+export const parseAuthorization = (header: string | undefined): Credentials | undefined => {
+  const space = header?.indexOf(" ") ?? -1
+  if (header === undefined || space < 0) return undefined
+  const scheme = header.slice(0, space).toLowerCase()
+  const value = header.slice(space + 1).trim()
+  if (scheme === "bearer") return { secret: value }
+  if (scheme !== "basic") return undefined
+  const [username, ...rest] = Buffer.from(value, "base64").toString().split(":")
+  return { username, secret: rest.join(":") }
+}
+
+/** How long the keys in memory are trusted, and so how long a revoked one can still work. */
+const trustedForMs = 400
+
+const toKnown = (key: StoredKey) => ({
+  apiKey: key.api_key,
+  digest: Buffer.from(key.secret_sha256, "hex"),
+  caller: {
+    name: key.name,
+    role: key.role,
+    scopes: new Set(key.scopes ?? AccessScope.literals),
+    clusters: key.clusters === null ? undefined : new Set(key.clusters),
+  } satisfies Caller,
+})
+
+export class Authenticator extends Context.Service<
+  Authenticator,
+  {
+    /** Gives undefined for wrong credentials. It fails, rather than guess, if the keys can't be read. */
+    readonly authenticate: (credentials: Credentials) => Effect.Effect<Caller | undefined, StoreError>
+  }
+>()("mqdesk/access/Authenticator") {
+  static readonly layer = Layer.effect(
+    Authenticator,
+    Effect.gen(function* () {
+      const { operator_key } = yield* Settings
+      const keys = yield* Keys
+      const clock = yield* Clock.Clock
+      const oneAtATime = yield* Semaphore.make(1)
+      const operatorDigest = operator_key && digest(Redacted.value(operator_key))
+      let known = new Map<string, ReturnType<typeof toKnown>>()
+      let revision = -1
+      let readAt = -Infinity
+
+      const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+
+      const readAfter = (time: number) =>
+        oneAtATime.withPermit(
+          Effect.gen(function* () {
+            if (readAt > time) return
+            const startedAt = now()
+            const latest = yield* keys.revision
+            if (latest !== revision)
+              known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key)]))
+            revision = latest
+            readAt = startedAt
+          }),
+        )
+
+      const identify = ({ username, secret }: Credentials): Caller | undefined => {
+        const given = digest(secret)
+        const key = known.get(apiKeyOf(secret))
+        if (key !== undefined && timingSafeEqual(key.digest, given)) {
+          return username === undefined || username === key.apiKey || username === key.caller.name
+            ? key.caller
+            : undefined
+        }
+        return operatorDigest !== undefined && timingSafeEqual(operatorDigest, given) ? operator : undefined
+      }
+
+      return {
+        authenticate: (credentials) =>
+          Effect.suspend(() => {
+            const time = now()
+            const caller = time - readAt < trustedForMs ? identify(credentials) : undefined
+            // A miss reads the keys again, so that a new key works at once.
+            return caller ? Effect.succeed(caller) : Effect.map(readAfter(time), () => identify(credentials))
+          }),
+      }
+    }),
+  )
+}

@@ -1,0 +1,57 @@
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { Settings } from "../config/Settings.ts"
+import { StartupError } from "../StartupError.ts"
+import { Buckets } from "../store/Buckets.ts"
+import type { StoreError } from "../store/StoreError.ts"
+import { Keys } from "./Keys.ts"
+
+const name = "admin"
+
+const save = (file: string, secret: Redacted.Redacted) =>
+  Effect.try({
+    try: () => {
+      rmSync(file, { force: true })
+      writeFileSync(file, `${Redacted.value(secret)}\n`, { mode: 0o600, flag: "wx", flush: true })
+    },
+    catch: (cause) => new StartupError({ message: `cannot save the first key: ${(cause as Error).message}` }),
+  })
+
+/** The administrator key of the first start. Later starts make none, so revoking it is final. */
+export class FirstKey extends Context.Service<
+  FirstKey,
+  {
+    readonly file: string
+    /** Gives the secret to the first start that gets as far as serving, and to no other. */
+    readonly claim: Effect.Effect<Redacted.Redacted | undefined, StoreError>
+  }
+>()("mqdesk/access/FirstKey") {
+  static readonly layer = Layer.effect(
+    FirstKey,
+    Effect.gen(function* () {
+      const file = join((yield* Settings).data_dir, `${name}.key`)
+      const keys = yield* Keys
+      const marks = yield* (yield* Buckets).open("marks", Schema.Boolean)
+
+      if ((yield* marks.get("first_key_made")) === undefined) {
+        yield* keys.create({ name, role: "administrator" }).pipe(
+          Effect.flatMap((key) => Effect.tapError(save(file, key.api_secret), () => keys.revoke(name))),
+          // An operator or another replica has made a key of that name already.
+          Effect.catchTag("KeyError", () => Effect.void),
+        )
+        yield* marks.put("first_key_made", true)
+      }
+
+      const claim = Effect.gen(function* () {
+        if (!existsSync(file) || !(yield* marks.put("first_key_shown", true, 0))) return undefined
+        return Redacted.make(readFileSync(file, "utf8").trim())
+      })
+      return { file, claim }
+    }),
+  )
+}

@@ -1,0 +1,42 @@
+// Composes the service's layers from its settings.
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as Layer from "effect/Layer"
+import { AuditLog } from "./access/AuditLog.ts"
+import { Authenticator } from "./access/Authenticator.ts"
+import { FirstKey } from "./access/FirstKey.ts"
+import { Keys } from "./access/Keys.ts"
+import { RateLimit } from "./access/RateLimit.ts"
+import * as builtins from "./catalog/builtins.ts"
+import { Catalog } from "./catalog/Catalog.ts"
+import { Pipeline } from "./catalog/Pipeline.ts"
+import { Shutdown } from "./catalog/Shutdown.ts"
+import { Settings } from "./config/Settings.ts"
+import { Gate } from "./http/Gate.ts"
+import { Listener } from "./http/Listener.ts"
+import { logging } from "./logging.ts"
+import { Dispatcher } from "./mcp/Dispatcher.ts"
+import * as httpTransport from "./mcp/httpTransport.ts"
+import { InFlight } from "./mcp/InFlight.ts"
+import { Sessions } from "./mcp/Sessions.ts"
+import * as mqtt from "./mqtt/layer.ts"
+import * as state from "./store/layer.ts"
+
+/** Outside toolsets, each added with `Catalog.add` and given the services that it needs. */
+export type Extension<E = never> = Layer.Layer<never, E, Catalog | Settings>
+
+const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.layer, RateLimit.layer).pipe(
+  Layer.provideMerge(Keys.layer),
+)
+
+const dispatch = Dispatcher.layer.pipe(Layer.provideMerge(Layer.merge(Pipeline.layer, InFlight.layer)))
+
+/** The HTTP service. Layers close in the reverse of this order, so calls end before brokers and state do. */
+export const layer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
+  Listener.layer.pipe(
+    Layer.provideMerge(httpTransport.layer),
+    Layer.provideMerge(Layer.mergeAll(dispatch, Sessions.layer, builtins.layer, mqtt.layer, extension)),
+    Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
+    Layer.provideMerge(access),
+    Layer.provideMerge(state.forService),
+    Layer.provideMerge(Layer.merge(Layer.succeed(Settings, settings), logging(settings.log))),
+  )

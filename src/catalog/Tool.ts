@@ -1,0 +1,133 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Access, AccessScope } from "../access/Caller.ts"
+import { describeProblems, jsonEncoder, lenientDecoder, type Parse } from "../schema/codecs.ts"
+import * as JsonShape from "../schema/JsonShape.ts"
+import { portable } from "../schema/portable.ts"
+import type { Call, Handled } from "./Call.ts"
+import { Content, text } from "./Content.ts"
+import { invalidArguments, type ToolError } from "./ToolError.ts"
+
+interface Options<Input> {
+  readonly name: string
+  readonly title?: string
+  readonly description: string
+  /** The scope that a key needs; `any` admits every key. */
+  readonly scope: AccessScope | "any"
+  readonly access: Access
+  readonly input: Schema.Codec<Input, unknown>
+  readonly hints?: {
+    readonly destructive?: boolean
+    readonly idempotent?: boolean
+    readonly openWorld?: boolean
+  }
+  /** Replaces the `limits.call_timeout_seconds` deadline. */
+  readonly timeout?: Duration.Input
+  /** Client capabilities that its result is useless without. Checked where a request declares its own. */
+  readonly clientCapabilities?: ReadonlyArray<string>
+  /** Takes the tool off the list, and refuses calls with this error. */
+  readonly unavailable?: ToolError | undefined
+}
+
+export interface Output {
+  readonly content: ReadonlyArray<Content>
+  /** `structuredContent`, already serialized. */
+  readonly structuredJson?: string
+}
+
+export interface Tool<R = never> {
+  readonly name: string
+  readonly scope: AccessScope | "any"
+  readonly access: Access
+  readonly timeout: Duration.Duration | undefined
+  readonly unavailable: ToolError | undefined
+  readonly clientCapabilities: ReadonlyArray<string> | undefined
+  /** The entry in `tools/list`. */
+  readonly descriptor: {
+    readonly name: string
+    readonly description: string
+    readonly inputSchema: JsonShape.JsonShape
+    readonly outputSchema?: JsonShape.JsonShape
+  }
+  /** Decodes the arguments, runs the handler and validates its result. */
+  readonly run: (args: unknown, call: Call) => Handled<Output, R>
+}
+
+/** A result that breaks its own schema is a defect in the handler, not the caller's error. */
+export const checked = <A>(parse: Parse<A>, value: unknown): A =>
+  Result.getOrThrowWith(
+    parse(value),
+    (problems) => new Error(`invalid result: ${describeProblems(problems)}`),
+  )
+
+const build = <Input, A, R>(
+  options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
+  outputSchema: JsonShape.JsonShape | undefined,
+  toOutput: (result: A) => Output,
+): Tool<Exclude<R, Scope.Scope>> => {
+  const { name, title, description, access, hints = {}, handler } = options
+  const shape = JsonShape.fromSchema(options.input, "error")
+  const decode = lenientDecoder(options.input, shape)
+  const descriptor = {
+    name,
+    ...(title !== undefined && { title }),
+    description,
+    inputSchema: portable(shape),
+    ...(outputSchema && { outputSchema }),
+    annotations: {
+      ...(title !== undefined && { title }),
+      readOnlyHint: access === "read",
+      destructiveHint: hints.destructive ?? false,
+      idempotentHint: hints.idempotent ?? access === "read",
+      openWorldHint: hints.openWorld ?? true,
+    },
+    execution: { taskSupport: "forbidden" },
+  }
+  return {
+    name,
+    scope: options.scope,
+    access,
+    timeout: options.timeout === undefined ? undefined : Duration.fromInputUnsafe(options.timeout),
+    unavailable: options.unavailable,
+    clientCapabilities: options.clientCapabilities,
+    descriptor,
+    run: (args, call) => {
+      const input = decode(args ?? {})
+      if (Result.isFailure(input)) return Effect.fail(invalidArguments(describeProblems(input.failure)))
+      return Effect.map(handler(input.success, call), toOutput) as Handled<Output, Exclude<R, Scope.Scope>>
+    },
+  }
+}
+
+/** A tool whose result is an object, sent as structured content and as JSON text. */
+export const make = <Input, A, R = never>(
+  options: Options<Input> & {
+    readonly output: Schema.Codec<A, unknown>
+    readonly handler: (input: Input, call: Call) => Handled<NoInfer<A>, R>
+    /** Chooses the content blocks. `json` is the serialized result. */
+    readonly present?: (result: NoInfer<A>, json: string) => ReadonlyArray<Content>
+  },
+): Tool<Exclude<R, Scope.Scope>> => {
+  const encode = jsonEncoder(options.output)
+  const outputSchema = { type: "object", ...JsonShape.fromSchema(options.output, "ignore") }
+  return build(options, outputSchema, (result) => {
+    const json = JSON.stringify(checked(encode, result))
+    return { content: options.present?.(result, json) ?? [text(json)], structuredJson: json }
+  })
+}
+
+const encodeBlocks = jsonEncoder(Schema.Array(Content))
+
+/** A tool whose result is content blocks alone, such as prose or an image. */
+export const unstructured = <Input, R = never>(
+  options: Options<Input> & {
+    readonly handler: (input: Input, call: Call) => Handled<ReadonlyArray<Content>, R>
+  },
+): Tool<Exclude<R, Scope.Scope>> =>
+  build(options, undefined, (content) => {
+    checked(encodeBlocks, content)
+    return { content }
+  })

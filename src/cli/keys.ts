@@ -1,0 +1,118 @@
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { AccessScope, Role } from "../access/Caller.ts"
+import { type IssuedKey, KeyError, Keys } from "../access/Keys.ts"
+import { Settings } from "../config/Settings.ts"
+import { quote } from "../schema/nearest.ts"
+import * as state from "../store/layer.ts"
+import { jsonFlag, printRows } from "./print.ts"
+import { configFlag, loadSettings, stateFlags } from "./settingsFlags.ts"
+
+const common = { config: configFlag, settings: stateFlags }
+const name = Argument.String("name").pipe(Argument.withDescription("The key's name, which is its identity"))
+
+const listFlag = (flag: string, description: string) =>
+  Flag.String(flag).pipe(
+    Flag.withMetavar("a,b"),
+    Flag.withDescription(description),
+    Flag.map((list) => list.split(/[\s,]+/).filter(Boolean)),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined),
+  )
+
+const withKeys = Effect.fnUntraced(function* <A, E>(
+  input: Parameters<typeof loadSettings>[0],
+  use: (keys: Keys["Service"]) => Effect.Effect<A, E>,
+) {
+  const settings = Layer.succeed(Settings, yield* loadSettings(input))
+  return yield* Effect.provide(
+    Keys.use(use),
+    Keys.layer.pipe(Layer.provide(state.forCommand), Layer.provide(settings)),
+  )
+})
+
+const printIssued = (key: IssuedKey, json: boolean) => {
+  const api_secret = Redacted.value(key.api_secret)
+  return Console.log(
+    json
+      ? JSON.stringify({ ...key, api_secret })
+      : `name:       ${key.name}\napi_key:    ${key.api_key}\napi_secret: ${api_secret}\nThe secret is shown only this once.`,
+  )
+}
+
+const isScope = Schema.is(AccessScope)
+
+const create = Command.make(
+  "create",
+  {
+    ...common,
+    name,
+    role: Flag.Literals("role", Role.literals).pipe(
+      Flag.withDescription("Default: viewer, or member with --scopes"),
+      Flag.optional,
+    ),
+    scopes: listFlag("scopes", `Any of ${AccessScope.literals.join(", ")}`),
+    clusters: listFlag("clusters", "Confine the key to these RocketMQ clusters"),
+    json: jsonFlag,
+  },
+  Effect.fnUntraced(function* (input) {
+    const unknown = input.scopes?.find((scope) => !isScope(scope))
+    if (unknown !== undefined) {
+      return yield* new KeyError({
+        message: `there is no scope ${quote(unknown)}; choose from ${AccessScope.literals.join(", ")}`,
+      })
+    }
+    const request = {
+      name: input.name,
+      role: Option.getOrUndefined(input.role),
+      scopes: input.scopes?.filter(isScope),
+      clusters: input.clusters,
+    }
+    return yield* printIssued(yield* withKeys(input, (keys) => keys.create(request)), input.json)
+  }),
+).pipe(
+  Command.withDescription("Make a key and print its secret"),
+  Command.withExamples([
+    { command: "mqdesk keys create dashboard", description: "A read-only key" },
+    { command: "mqdesk keys create worker --scopes publish,mailbox", description: "A key for an agent" },
+  ]),
+)
+
+const list = Command.make(
+  "list",
+  { ...common, json: jsonFlag },
+  Effect.fnUntraced(function* (input) {
+    const stored = yield* withKeys(input, (keys) => keys.list)
+    const rows = stored.map(({ secret_sha256: _, ...key }) => ({
+      ...key,
+      scopes: key.scopes ?? AccessScope.literals,
+    }))
+    yield* printRows(rows, input.json, "There are no keys.")
+  }),
+).pipe(Command.withDescription("List the keys, without their secrets"))
+
+const rotate = Command.make("rotate", { ...common, name, json: jsonFlag }, (input) =>
+  Effect.flatMap(
+    withKeys(input, (keys) => keys.rotate(input.name)),
+    (key) => printIssued(key, input.json),
+  ),
+).pipe(Command.withDescription("Replace a key's secret, keeping its name and rights"))
+
+const revoke = Command.make("revoke", { ...common, name }, (input) =>
+  Effect.andThen(
+    withKeys(input, (keys) => keys.revoke(input.name)),
+    Console.log(`Revoked ${input.name}.`),
+  ),
+).pipe(Command.withDescription("Remove a key; it stops working within a second"))
+
+export const keys = Command.make("keys").pipe(
+  Command.withDescription("Manage API keys, whether or not the service is running"),
+  Command.withSubcommands([create, list, rotate, revoke]),
+)

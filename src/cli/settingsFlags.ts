@@ -1,0 +1,52 @@
+// Flags that stand for settings. Their values pass through the same Schema as the file's.
+import * as Flag from "effect/cli/Flag"
+import * as Option from "effect/Option"
+import * as Config from "../config/load.ts"
+
+type Given = Option.Option<Config.Source>
+
+const text = (flag: string, name: string, metavar: string, description: string): Flag.Flag<Given> =>
+  Flag.String(flag).pipe(
+    Flag.withMetavar(metavar),
+    Flag.withDescription(description),
+    Flag.map((value) => Config.setting(`--${flag}`, name, value)),
+    Flag.optional,
+  )
+
+const toggle = (flag: string, name: string, description: string): Flag.Flag<Given> =>
+  Flag.Boolean(flag).pipe(
+    Flag.withDescription(description),
+    Flag.map((value) => Config.setting(`--${flag}`, name, value)),
+    Flag.optional,
+  )
+
+export const configFlag = Flag.String("config").pipe(
+  Flag.withMetavar("FILE"),
+  Flag.withDescription("Settings file (default: mqdesk.toml, if present)"),
+  Flag.optional,
+)
+
+export const stateFlags = {
+  dataDir: text("data-dir", "data_dir", "DIR", "Where state is kept (default: the user's data directory)"),
+}
+
+export const brokerFlags = {
+  mqtt: text("mqtt", "mqtt.url", "URL", "An outside MQTT broker, in place of the embedded one"),
+}
+
+export const serviceFlags = {
+  host: text("host", "http.host", "ADDRESS", "Address to listen on (default: 127.0.0.1)"),
+  port: text("port", "http.port", "PORT", "Port to listen on (default: 8080)"),
+  mqttPort: text("mqtt-port", "mqtt.port", "PORT", "The embedded MQTT broker's port (default: 1883)"),
+  readOnly: toggle("read-only", "mcp.read_only", "List and run only read tools"),
+}
+
+export const loadSettings = (input: {
+  readonly config: Option.Option<string>
+  readonly settings: Readonly<Record<string, Given>>
+}) =>
+  Config.load({
+    file: Option.getOrUndefined(input.config),
+    environment: process.env,
+    flags: Object.values(input.settings).flatMap(Option.toArray),
+  })

@@ -1,0 +1,97 @@
+// Merges defaults, mqdesk.toml, conf.d/*.toml, the environment and flags, in that order.
+import { existsSync, globSync, readFileSync } from "node:fs"
+import { dirname, join } from "node:path"
+import * as Effect from "effect/Effect"
+import * as Toml from "effect/encoding/Toml"
+import * as UserDirectories from "effect/persistence/UserDirectories"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { describeProblems, lenientDecoder, type Problem } from "../schema/codecs.ts"
+import { StartupError } from "../StartupError.ts"
+import { type Settings, SettingsSchema } from "./Settings.ts"
+
+/** Settings from one place, named so that an error can point there. */
+export interface Source {
+  readonly origin: string
+  readonly values: Readonly<Record<string, unknown>>
+}
+
+const nest = (path: ReadonlyArray<string>, value: unknown): unknown =>
+  path.reduceRight((inner, key) => ({ [key]: inner }), value)
+
+/** One setting by its dotted name. */
+export const setting = (origin: string, name: string, value: unknown): Source => ({
+  origin,
+  values: nest(name.split("."), value) as Source["values"],
+})
+
+const readToml = Effect.fnUntraced(function* (file: string) {
+  const fail = (reason: string) => new StartupError({ message: `cannot read ${file}: ${reason}` })
+  const text = yield* Effect.try({
+    try: () => new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)),
+    catch: (cause) => fail(cause instanceof TypeError ? "save it as UTF-8" : (cause as Error).message),
+  })
+  const values = yield* Effect.mapError(Effect.fromResult(Toml.parse(text)), (error) => fail(error.message))
+  return { origin: file, values }
+})
+
+const fileSources = (named: string | undefined) => {
+  const main = named ?? "mqdesk.toml"
+  const folder = join(dirname(main), "conf.d")
+  const fragments = globSync("*.toml", { cwd: folder })
+    .toSorted()
+    .map((name) => join(folder, name))
+  return Effect.forEach(named !== undefined || existsSync(main) ? [main, ...fragments] : fragments, readToml)
+}
+
+// Other MQDESK_ variables are not settings: Kubernetes, for one, sets MQDESK_PORT for a Service of that name.
+const topLevelVariables = new Set(["MQDESK_DATA_DIR", "MQDESK_OPERATOR_KEY"])
+
+const environmentSources = (environment: NodeJS.ProcessEnv): Array<Source> =>
+  Object.entries(environment)
+    .filter(([name, value]) => value && (topLevelVariables.has(name) || /^MQDESK_\w+__\w/.test(name)))
+    .map(([name, value]) =>
+      setting(name, name.slice("MQDESK_".length).toLowerCase().replaceAll("__", "."), value),
+    )
+
+const merge = (base: unknown, over: unknown): unknown => {
+  if (!Predicate.isObject(base) || !Predicate.isObject(over)) return over
+  return {
+    ...base,
+    ...Object.fromEntries(Object.entries(over).map(([key, value]) => [key, merge(base[key], value)])),
+  }
+}
+
+const depthReached = (value: unknown, [step, ...rest]: Problem["path"]): number =>
+  step !== undefined && Predicate.hasProperty(value, step) ? 1 + depthReached(value[step], rest) : 0
+
+/** The last source that set the most of this path. */
+const blame = (sources: ReadonlyArray<Source>, { path }: Problem) =>
+  sources.toSorted((a, b) => depthReached(a.values, path) - depthReached(b.values, path)).at(-1)?.origin
+
+const decode = lenientDecoder(SettingsSchema)
+
+export const resolve = Effect.fnUntraced(function* (sources: ReadonlyArray<Source>) {
+  const decoded = decode(sources.map((source) => source.values).reduce<unknown>(merge, {}))
+  if (Result.isFailure(decoded)) {
+    const groups = Map.groupBy(decoded.failure, (problem) => blame(sources, problem))
+    const parts = [...groups].map(([origin, problems]) => `in ${origin}, ${describeProblems(problems)}`)
+    return yield* new StartupError({ message: `bad setting ${parts.join("; ")}` })
+  }
+  const data_dir =
+    decoded.success.data_dir ??
+    (yield* Effect.mapError(
+      UserDirectories.make().data("mqdesk"),
+      () => new StartupError({ message: "this user has no data directory; pass --data-dir" }),
+    ))
+  return { ...decoded.success, data_dir } satisfies Settings["Service"]
+})
+
+export const load = Effect.fnUntraced(function* (options: {
+  readonly file: string | undefined
+  readonly environment: NodeJS.ProcessEnv
+  readonly flags: ReadonlyArray<Source>
+}) {
+  const files = yield* fileSources(options.file)
+  return yield* resolve([...files, ...environmentSources(options.environment), ...options.flags])
+})

@@ -1,0 +1,87 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import { Authenticator, parseAuthorization } from "../access/Authenticator.ts"
+import type { Caller } from "../access/Caller.ts"
+import { Settings } from "../config/Settings.ts"
+import { quote } from "../schema/nearest.ts"
+import type { StoreError } from "../store/StoreError.ts"
+import { originRules } from "./origins.ts"
+import { refusal } from "./refusal.ts"
+
+type Response = HttpServerResponse.HttpServerResponse
+
+const unauthorized = (message: string) =>
+  refusal(401, "UNAUTHORIZED", message, { "www-authenticate": 'Bearer realm="mqdesk"' })
+
+const noKey = unauthorized(
+  "Send an API key as `Authorization: Bearer <api_secret>`. The first start saves one in admin.key in the data folder.",
+)
+const wrongKey = unauthorized("The API key is wrong or was revoked. `mqdesk keys create NAME` makes one.")
+const noScope = refusal(403, "FORBIDDEN", "This key has no scope. Ask an operator for one that has.")
+
+const preflight = (request: HttpServerRequest) =>
+  HttpServerResponse.empty({
+    headers: {
+      "access-control-allow-methods": "GET, POST, PUT, DELETE",
+      "access-control-allow-headers": request.headers["access-control-request-headers"] ?? "",
+    },
+  })
+
+/** What every request to a protected route passes first: Host, Origin, then its key. */
+export class Gate extends Context.Service<
+  Gate,
+  {
+    readonly admit: <E, R>(
+      handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<Response, E, R>,
+    ) => Effect.Effect<Response, E | StoreError, R | HttpServerRequest>
+  }
+>()("mqdesk/http/Gate") {
+  static readonly layer = Layer.effect(
+    Gate,
+    Effect.gen(function* () {
+      const rules = originRules((yield* Settings).http)
+      const authenticator = yield* Authenticator
+
+      const admit = <E, R>(
+        handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<Response, E, R>,
+      ) => {
+        const withKey = (request: HttpServerRequest) => {
+          const credentials = parseAuthorization(request.headers.authorization)
+          if (credentials === undefined) return Effect.succeed(noKey)
+          return Effect.flatMap(authenticator.authenticate(credentials), (caller) => {
+            if (caller === undefined) return Effect.succeed(wrongKey)
+            return caller.scopes.size === 0 ? Effect.succeed(noScope) : handle(request, caller)
+          })
+        }
+
+        return HttpServerRequest.use((request) => {
+          const { host, origin } = request.headers
+          if (!rules.allowsHost(host)) {
+            return Effect.succeed(
+              refusal(403, "FORBIDDEN", `The host ${quote(host ?? "")} is not in http.allowed_hosts.`),
+            )
+          }
+          if (origin === undefined) return withKey(request)
+          if (!rules.allowsOrigin(origin, host)) {
+            return Effect.succeed(
+              refusal(403, "FORBIDDEN", `The origin ${quote(origin)} is not in http.allowed_origins.`),
+            )
+          }
+          return Effect.map(
+            request.method === "OPTIONS" ? Effect.succeed(preflight(request)) : withKey(request),
+            HttpServerResponse.setHeaders({
+              "access-control-allow-origin": origin,
+              "access-control-expose-headers": "mcp-session-id, www-authenticate",
+              vary: "origin",
+            }),
+          )
+        })
+      }
+
+      return { admit }
+    }),
+  )
+}

@@ -1,0 +1,66 @@
+import { createServer, type Server } from "node:http"
+import type { AddressInfo } from "node:net"
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import { Shutdown } from "../catalog/Shutdown.ts"
+import { Settings } from "../config/Settings.ts"
+import { listenError } from "../StartupError.ts"
+import { refusal } from "./refusal.ts"
+
+const listen = (server: Server, host: string, port: number) =>
+  Effect.callback<AddressInfo, unknown>((resume) => {
+    server.once("error", (error) => resume(Effect.fail(error)))
+    server.listen({ host, port, backlog: 4096 }, () =>
+      resume(Effect.succeed(server.address() as AddressInfo)),
+    )
+  }).pipe(
+    Effect.mapError((cause) =>
+      listenError(cause, `${host}:${port}`, "Choose another with --port or --host."),
+    ),
+  )
+
+/** Stops accepting, lets requests finish within the grace period, then drops what is left. */
+const drain = (server: Server, graceSeconds: number) =>
+  Effect.callback<void>((resume) => void server.close(() => resume(Effect.void))).pipe(
+    // A connection that was busy at `close` would otherwise stay open for its next request.
+    Effect.race(
+      Effect.sync(() => server.closeIdleConnections()).pipe(Effect.delay("20 millis"), Effect.forever),
+    ),
+    Effect.timeoutOrElse({
+      duration: `${graceSeconds} seconds`,
+      orElse: () => Effect.sync(() => server.closeAllConnections()),
+    }),
+    Effect.interruptible,
+  )
+
+/** The one HTTP port. It opens last, once every route is there, and closes first. */
+export class Listener extends Context.Service<Listener, { readonly url: string }>()("mqdesk/http/Listener") {
+  static readonly layer = Layer.effect(
+    Listener,
+    Effect.gen(function* () {
+      const { http } = yield* Settings
+      const shutdown = yield* Shutdown
+      const router = yield* HttpRouter.HttpRouter
+      yield* router.add("GET", "/healthz", HttpServerResponse.jsonUnsafe({ status: "ok" }))
+      yield* router.add("*", "*", refusal(404, "NOT_FOUND", "There is no such route. MCP is at /mcp."))
+
+      const requests = yield* Scope.fork(yield* Effect.scope, "parallel")
+      const handler = yield* Effect.withTracerEnabled(
+        NodeHttpServer.makeHandler(router.asHttpEffect(), { scope: requests }),
+        false,
+      )
+      // Longer than the idle timeout of common load balancers, which would otherwise reuse a closing socket.
+      const server = createServer({ keepAliveTimeout: 65_000 }, handler)
+      const { address, family, port } = yield* Effect.acquireRelease(
+        listen(server, http.host, http.port),
+        () => Effect.andThen(shutdown.open, drain(server, http.shutdown_grace_seconds)),
+      )
+      return { url: `http://${family === "IPv6" ? `[${address}]` : address}:${port}` }
+    }),
+  )
+}

@@ -1,0 +1,13 @@
+// The public API: define toolsets, and run mqdesk with them.
+export type { Caller } from "./access/Caller.ts"
+export type { Extension } from "./app.ts"
+export type { Call } from "./catalog/Call.ts"
+export { Catalog } from "./catalog/Catalog.ts"
+export { type Content, text } from "./catalog/Content.ts"
+export * as Prompt from "./catalog/Prompt.ts"
+export * as Resource from "./catalog/Resource.ts"
+export * as Tool from "./catalog/Tool.ts"
+export { invalidArguments, ToolError } from "./catalog/ToolError.ts"
+export * as Toolset from "./catalog/Toolset.ts"
+export { run } from "./cli/run.ts"
+export * as Field from "./schema/Field.ts"

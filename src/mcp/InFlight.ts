@@ -1,0 +1,67 @@
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
+import type { Id } from "./jsonrpc.ts"
+
+/** Why a request did not finish: its client withdrew it, or its session ended. */
+export type Ending = "withdrawn" | "session_ended"
+
+interface Running {
+  readonly id: Id
+  readonly fiber: Fiber.Fiber<unknown, unknown>
+  ending?: Ending
+}
+
+/** The running requests of each session, so that a later message can stop them. */
+export class InFlight extends Context.Service<
+  InFlight,
+  {
+    readonly track: <A, E, R>(
+      sessionId: string,
+      id: Id,
+      work: Effect.Effect<A, E, R>,
+      orElse: (ending: Ending) => Effect.Effect<A, E>,
+    ) => Effect.Effect<A, E, R>
+    /** Stops one request, or with no id all of the session's, and waits for their finalizers. */
+    readonly stop: (sessionId: string, id?: Id) => Effect.Effect<void>
+  }
+>()("mqdesk/mcp/InFlight") {
+  static readonly layer = Layer.sync(InFlight, () => {
+    const sessions = new Map<string, Set<Running>>()
+
+    return {
+      track: (sessionId, id, work, orElse) =>
+        Effect.flatMap(Effect.forkChild(work, { startImmediately: true }), (fiber) => {
+          const finished = fiber.pollUnsafe()
+          if (finished !== undefined) return finished
+          const running: Running = { id, fiber }
+          const requests = sessions.get(sessionId) ?? new Set()
+          sessions.set(sessionId, requests.add(running))
+          fiber.addObserver(() => {
+            requests.delete(running)
+            if (requests.size === 0) sessions.delete(sessionId)
+          })
+          return Fiber.await(fiber).pipe(
+            Effect.onInterrupt(() => Fiber.interrupt(fiber)),
+            Effect.flatMap((exit) =>
+              running.ending && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
+                ? orElse(running.ending)
+                : exit,
+            ),
+          )
+        }),
+
+      stop: (sessionId, id) =>
+        Effect.suspend(() => {
+          const stopped = [...(sessions.get(sessionId) ?? [])].filter(
+            (running) => id === undefined || running.id === id,
+          )
+          for (const running of stopped) running.ending = id === undefined ? "session_ended" : "withdrawn"
+          return Fiber.interruptAll(stopped.map((running) => running.fiber))
+        }),
+    }
+  })
+}

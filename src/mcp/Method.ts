@@ -1,0 +1,45 @@
+// What the handlers of MCP methods share.
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Request } from "../catalog/Call.ts"
+import type { ToolError } from "../catalog/ToolError.ts"
+import { decoder, describeProblems } from "../schema/codecs.ts"
+import { codes, invalidParams, type Params, RpcError } from "./jsonrpc.ts"
+import type { Revision } from "./revisions.ts"
+
+/** Gives the result as JSON text. */
+export type Method = (
+  params: Params,
+  request: Request,
+  revision: Revision,
+) => Effect.Effect<string, RpcError, Scope.Scope>
+
+/** How long a client may keep a list. A key's rights can change, so not for long. */
+export const listTtlMs = 60_000
+
+export const withParams = <A>(
+  schema: Schema.Codec<A, unknown>,
+  handle: (params: A, request: Request, revision: Revision) => ReturnType<Method>,
+): Method => {
+  const decode = decoder(schema)
+  return (params, request, revision) => {
+    const decoded = decode(params)
+    return Result.isSuccess(decoded)
+      ? handle(decoded.success, request, revision)
+      : Effect.fail(invalidParams(`Invalid params: ${describeProblems(decoded.failure)}`))
+  }
+}
+
+/** An object's JSON text without its braces. */
+export const fieldsOf = (value: object): string => JSON.stringify(value).slice(1, -1)
+
+/** Outside tools, a failure is a protocol error that carries the tool error's fields. */
+export const toRpcError = (error: ToolError, code = error.wire.code): RpcError =>
+  new RpcError({
+    code:
+      error.code === "invalid_arguments" || error.code === "not_found" ? codes.invalidParams : codes.internal,
+    message: error.message,
+    data: { ...error.wire, code },
+  })

@@ -1,0 +1,117 @@
+// MCP over Streamable HTTP, at /mcp.
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import type * as HttpServerRequest from "effect/http/HttpServerRequest"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import type { Caller } from "../access/Caller.ts"
+import type { Client } from "../catalog/Call.ts"
+import { Settings } from "../config/Settings.ts"
+import { readBody } from "../http/body.ts"
+import { Gate } from "../http/Gate.ts"
+import { refusal, storeUnavailable } from "../http/refusal.ts"
+import { Dispatcher, failed, progressToken } from "./Dispatcher.ts"
+import * as httpReply from "./httpReply.ts"
+import { revisionOf } from "./httpRevision.ts"
+import { type Id, invalidRequest, parse, type RpcError } from "./jsonrpc.ts"
+import { declaredVersion } from "./revisions.ts"
+import { Sessions } from "./Sessions.ts"
+
+type Request = HttpServerRequest.HttpServerRequest
+
+const refuse = (id: Id | null, error: RpcError) => httpReply.whole(failed(id, error))
+
+const disabled = refusal(404, "NOT_FOUND", "The MCP endpoint is turned off by mcp.enabled.")
+const wrongMethod = refusal(
+  405,
+  "METHOD_NOT_ALLOWED",
+  "Send JSON-RPC with POST, or end a session with DELETE.",
+  {
+    allow: "POST, DELETE",
+  },
+)
+const notAcceptable = refuse(
+  null,
+  invalidRequest("Accept must allow application/json or text/event-stream", 406),
+)
+const noSession = invalidRequest("The session has ended or is unknown; send initialize again", 404)
+
+const noOptions = {}
+
+const clientOf = (request: Request, caller: Caller, sessionId: string | undefined): Client => {
+  const mark = request.url.indexOf("?")
+  const options = mark < 0 ? noOptions : Object.fromEntries(new URLSearchParams(request.url.slice(mark)))
+  return { caller, sessionId, options, address: Option.getOrUndefined(request.remoteAddress) }
+}
+
+export const layer = HttpRouter.use(
+  Effect.fnUntraced(function* (router) {
+    const { mcp, limits } = yield* Settings
+    const gate = yield* Gate
+    const sessions = yield* Sessions
+    const dispatcher = yield* Dispatcher
+
+    const post = Effect.fnUntraced(function* (request: Request, caller: Caller) {
+      const { headers } = request
+      const accepts = httpReply.parseAccept(headers.accept)
+      if (!accepts.json && !accepts.events) return notAcceptable
+      const body = yield* readBody(request, limits.request_bytes)
+      if (typeof body !== "string") return body
+      const parsed = parse(body, limits.batch_length)
+      if (Result.isFailure(parsed)) return refuse(null, parsed.failure)
+      const message = parsed.success
+      const single = Array.isArray(message) ? undefined : message
+      const id = single?._tag === "Request" ? single.id : null
+
+      if (
+        single?._tag === "Request" &&
+        single.method === "initialize" &&
+        declaredVersion(single.params) === undefined
+      ) {
+        const reply = dispatcher.initialize(single)
+        const response = httpReply.whole(reply, accepts)
+        if (reply.revision === undefined) return response
+        return HttpServerResponse.setHeader(
+          response,
+          "mcp-session-id",
+          sessions.issue(caller, reply.revision.version),
+        )
+      }
+
+      const sessionId = headers["mcp-session-id"]
+      const session = sessionId ? yield* sessions.find(caller, sessionId) : undefined
+      const named = revisionOf(dispatcher.revisions, headers, message, session?.version)
+      if (Result.isFailure(named)) return refuse(id, named.failure)
+      const revision = named.success
+      if (revision.handshake && sessionId && session === undefined) return refuse(id, noSession)
+
+      const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
+      if (single !== undefined && accepts.events && progressToken(single) !== undefined && id !== null) {
+        return yield* httpReply.streamed((notify) => dispatcher.handle(single, { client, revision, notify }))
+      }
+      return httpReply.whole(yield* dispatcher.handle(message, { client, revision }), accepts)
+    })
+
+    const endSession = Effect.fnUntraced(function* (request: Request, caller: Caller) {
+      const sessionId = request.headers["mcp-session-id"]
+      if (!sessionId) return refuse(null, invalidRequest("DELETE needs an Mcp-Session-Id header"))
+      const session = yield* sessions.find(caller, sessionId)
+      if (session === undefined) return refuse(null, noSession)
+      yield* sessions.end(session)
+      yield* dispatcher.endSession(session.id, clientOf(request, caller, session.id))
+      return HttpServerResponse.empty({ status: 204 })
+    }, Effect.uninterruptible)
+
+    const admitted = gate.admit((request, caller) => {
+      if (request.method === "POST") return post(request, caller)
+      return request.method === "DELETE" ? endSession(request, caller) : Effect.succeed(wrongMethod)
+    })
+
+    yield* router.add(
+      "*",
+      "/mcp",
+      mcp.enabled ? Effect.catchTag(admitted, "StoreError", storeUnavailable) : disabled,
+    )
+  }),
+)

@@ -1,0 +1,85 @@
+// Prompts, and the completion of prompt and template arguments.
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Client } from "../catalog/Call.ts"
+import { Catalog } from "../catalog/Catalog.ts"
+import { Pipeline } from "../catalog/Pipeline.ts"
+import { quote } from "../schema/nearest.ts"
+import { invalidParams } from "./jsonrpc.ts"
+import { fieldsOf, listTtlMs, type Method, toRpcError, withParams } from "./Method.ts"
+
+const GetParams = Schema.Struct({ name: Schema.String, arguments: Schema.optionalKey(Schema.Unknown) })
+
+const CompleteParams = Schema.Struct({
+  ref: Schema.Union([
+    Schema.Struct({ type: Schema.Literal("ref/prompt"), name: Schema.String }),
+    Schema.Struct({ type: Schema.Literal("ref/resource"), uri: Schema.String }),
+  ]),
+  argument: Schema.Struct({ name: Schema.String, value: Schema.String }),
+  context: Schema.optionalKey(
+    Schema.Struct({ arguments: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)) }),
+  ),
+})
+
+const mostCompletions = 100
+
+/** Candidates that start with the typed text come first, then those that hold it. */
+const narrow = (candidates: ReadonlyArray<string>, typed: string) => {
+  const position = (candidate: string) => candidate.toLowerCase().indexOf(typed.toLowerCase())
+  const values = [
+    ...candidates.filter((each) => position(each) === 0),
+    ...candidates.filter((each) => position(each) > 0),
+  ]
+  return {
+    values: values.slice(0, mostCompletions),
+    total: values.length,
+    hasMore: values.length > mostCompletions,
+  }
+}
+
+export const make = Effect.gen(function* () {
+  const catalog = yield* Catalog
+  const pipeline = yield* Pipeline
+
+  const findPrompt = (client: Client, name: string) =>
+    catalog.view(client).prompts.find(({ item }) => item.descriptor.name === name)
+
+  const findTemplate = (client: Client, uri: string) =>
+    catalog
+      .view(client)
+      .resources.find(({ item }) => "uriTemplate" in item.descriptor && item.descriptor.uriTemplate === uri)
+
+  const list: Method = (_, { client }, revision) => {
+    const prompts = catalog.view(client).prompts.map(({ item }) => item.descriptor)
+    return Effect.succeed(revision.result(fieldsOf({ prompts }), listTtlMs))
+  }
+
+  const get = withParams(GetParams, ({ name, arguments: args }, request, revision) => {
+    const source = findPrompt(request.client, name)
+    if (source === undefined)
+      return Effect.fail(invalidParams(`Unknown prompt ${quote(name)}; see prompts/list`))
+    const { description } = source.item.descriptor
+    const rendered = pipeline.run(request, {
+      source,
+      run: (call) => source.item.render(args, call),
+      serialize: (messages) => revision.result(fieldsOf({ description, messages })),
+    })
+    return Effect.mapError(rendered, (error) => toRpcError(error))
+  })
+
+  const complete = withParams(CompleteParams, ({ ref, argument, context }, request, revision) => {
+    const source =
+      ref.type === "ref/prompt" ? findPrompt(request.client, ref.name) : findTemplate(request.client, ref.uri)
+    if (source === undefined) return Effect.fail(invalidParams("ref names no prompt or resource template"))
+    const completed = pipeline.run(request, {
+      source,
+      run: (call) =>
+        source.item.complete?.({ ...argument, others: context?.arguments ?? {} }, call) ?? Effect.succeed([]),
+      serialize: (candidates) =>
+        revision.result(fieldsOf({ completion: narrow(candidates, argument.value) })),
+    })
+    return Effect.mapError(completed, (error) => toRpcError(error))
+  })
+
+  return { list, get, complete }
+})

@@ -1,0 +1,57 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Request } from "../catalog/Call.ts"
+import { Catalog } from "../catalog/Catalog.ts"
+import { Pipeline } from "../catalog/Pipeline.ts"
+import type { Output } from "../catalog/Tool.ts"
+import type { ToolError } from "../catalog/ToolError.ts"
+import type { View } from "../catalog/View.ts"
+import { invalidParams } from "./jsonrpc.ts"
+import { fieldsOf, listTtlMs, type Method, withParams } from "./Method.ts"
+import { checkCapabilities, type Revision } from "./revisions.ts"
+
+const CallParams = Schema.Struct({
+  name: Schema.String,
+  arguments: Schema.optionalKey(Schema.Unknown),
+  _meta: Schema.optionalKey(Schema.Unknown),
+})
+
+const successText = (revision: Revision, { content, structuredJson }: Output) => {
+  const structured = structuredJson === undefined ? "" : `,"structuredContent":${structuredJson}`
+  return revision.result(`"content":${JSON.stringify(revision.adaptContent(content))}${structured}`)
+}
+
+export const make = Effect.gen(function* () {
+  const catalog = yield* Catalog
+  const pipeline = yield* Pipeline
+  const lists = new WeakMap<View, string>()
+
+  const failureText = (request: Request, revision: Revision, tool: string, error: ToolError) => {
+    const schema_version = catalog.view(request.client).tools.get(tool)?.toolset.schemaVersion ?? "mqdesk.v1"
+    const text = JSON.stringify({ schema_version, request_id: request.id, tool, ...error.wire })
+    return revision.result(fieldsOf({ content: [{ type: "text", text }], isError: true }))
+  }
+
+  const list: Method = (_, request, revision) => {
+    const view = catalog.view(request.client)
+    const fields = lists.get(view) ?? fieldsOf({ tools: view.listedTools.map((tool) => tool.descriptor) })
+    lists.set(view, fields)
+    return Effect.succeed(revision.result(fields, listTtlMs))
+  }
+
+  const call = withParams(CallParams, (params, request, revision) => {
+    const { name } = params
+    const needed = catalog.view(request.client).tools.get(name)?.item.clientCapabilities
+    const incapable = needed && checkCapabilities(params, needed)
+    if (incapable !== undefined) return Effect.fail(incapable)
+    return Effect.catch(
+      pipeline.callTool(request, name, params.arguments, (output) => successText(revision, output)),
+      (error) =>
+        error._tag === "UnknownTool"
+          ? Effect.fail(invalidParams(error.message))
+          : Effect.succeed(failureText(request, revision, name, error)),
+    )
+  })
+
+  return { list, call, failureText }
+})

@@ -1,0 +1,81 @@
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { Settings } from "../config/Settings.ts"
+import { Sqlite } from "./Sqlite.ts"
+import type { StoreError } from "./StoreError.ts"
+
+export const AuditRecord = Schema.Struct({
+  time: Schema.Int,
+  /** `write` only for a write that ran. */
+  access: Schema.Literals(["read", "write"]),
+  from: Schema.Literals(["mcp", "rest_api", "cli"]),
+  key: Schema.String,
+  operation: Schema.String,
+  result: Schema.String,
+  durationMs: Schema.Int,
+  address: Schema.NullOr(Schema.String),
+})
+export type AuditRecord = typeof AuditRecord.Type
+
+/** Records that share an `access`, oldest first. A group is stored, and expires, as a unit. */
+export type AuditGroup = readonly [AuditRecord, ...Array<AuditRecord>]
+
+export const decodeGroup = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(AuditRecord)))
+
+export class AuditStore extends Context.Service<
+  AuditStore,
+  {
+    /** Succeeds once the group is durable. */
+    readonly append: (group: AuditGroup) => Effect.Effect<void, StoreError>
+    /** The groups, the last stored first. */
+    readonly newestFirst: Stream.Stream<ReadonlyArray<AuditRecord>, StoreError>
+  }
+>()("mqdesk/store/AuditStore") {
+  static readonly layerSqlite = Layer.effect(
+    AuditStore,
+    Effect.gen(function* () {
+      const { audit } = yield* Settings
+      const { database, read, write } = yield* Sqlite
+      const insert = database.prepare("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)")
+      const before = database.prepare("SELECT id, records FROM audit WHERE id < ? ORDER BY id DESC LIMIT 16")
+      const newest = database.prepare("SELECT total FROM audit WHERE access = ? ORDER BY total DESC LIMIT 1")
+      const dropExcess = database.prepare("DELETE FROM audit WHERE access = ? AND total <= ?")
+      const totalOf = (access: string) => Number(newest.get(access)?.total ?? 0)
+      const expire = database.prepare("DELETE FROM audit WHERE time <= ?")
+
+      yield* Clock.currentTimeMillis.pipe(
+        Effect.flatMap((now) =>
+          write(() => expire.run(now - Duration.toMillis(Duration.days(audit.max_days)))),
+        ),
+        Effect.ignore({ log: "Warn" }),
+        Effect.repeat(Schedule.spaced("1 hour")),
+        Effect.forkScoped,
+      )
+
+      return {
+        append: (group) =>
+          write(() => {
+            const { access, time } = group[0]
+            // `total` counts the records of this access so far, which makes retention one range delete.
+            const total = totalOf(access) + group.length
+            insert.run(access, total, time, JSON.stringify(group))
+            if (total > audit.max_records) dropExcess.run(access, total - audit.max_records)
+          }),
+        newestFirst: Stream.paginate(Number.MAX_SAFE_INTEGER, (id) =>
+          read(() => {
+            const rows = before.all(id)
+            const next = Option.map(Option.fromNullishOr(rows.at(-1)), (row) => Number(row.id))
+            return [rows.map((row) => decodeGroup(row.records)), next] as const
+          }),
+        ),
+      }
+    }),
+  )
+}

@@ -1,0 +1,144 @@
+import { closeSync, fdatasync, mkdirSync, openSync } from "node:fs"
+import { join } from "node:path"
+import { DatabaseSync } from "node:sqlite"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import { Settings } from "../config/Settings.ts"
+import { StartupError } from "../StartupError.ts"
+import { migrate } from "./migrations.ts"
+import { StoreError } from "./StoreError.ts"
+
+const openFile = (folder: string, name: string) =>
+  Effect.acquireRelease(
+    Effect.try(() => {
+      mkdirSync(folder, { recursive: true, mode: 0o700 })
+      const file = join(folder, name)
+      // SQLite gives its journals the main file's mode. An existing file is not opened here, since
+      // closing any descriptor of a file drops this process's locks on it.
+      try {
+        closeSync(openSync(file, "wx", 0o600))
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error
+      }
+      return new DatabaseSync(file)
+    }),
+    (database) => Effect.sync(() => database.close()),
+  )
+
+const unusable = (folder: string) => (error: { readonly cause?: unknown }) =>
+  new StartupError({
+    message: `cannot use the data folder ${folder}: ${StoreError.from(error.cause).message}`,
+  })
+
+interface Write {
+  readonly change: () => unknown
+  readonly resume: (exit: Exit.Exit<unknown, StoreError>) => void
+}
+
+/**
+ * Commits whatever was asked for since the last commit in one transaction, then syncs the log off the
+ * main thread. That is as durable as `synchronous = FULL`, and calls go on while the disk works.
+ */
+const groupCommitter = (database: DatabaseSync, log: number) => {
+  const [begin, commit, savepoint, release] = [
+    "BEGIN IMMEDIATE",
+    "COMMIT",
+    "SAVEPOINT one",
+    "RELEASE one",
+  ].map((sql) => database.prepare(sql))
+  let waiting: Array<Write> = []
+  let busy = false
+
+  const attempt = ({ change }: Write): Exit.Exit<unknown, StoreError> => {
+    savepoint?.run()
+    try {
+      const result = change()
+      release?.run()
+      return Exit.succeed(result)
+    } catch (cause) {
+      // A full disk rolls the whole transaction back, which fails the whole group.
+      if (!database.isTransaction) throw cause
+      database.exec("ROLLBACK TO one; RELEASE one")
+      return Exit.fail(StoreError.from(cause))
+    }
+  }
+
+  const commitGroup = () => {
+    const group = waiting
+    waiting = []
+    const finish = (outcome: (index: number) => Exit.Exit<unknown, StoreError> | undefined) => {
+      group.forEach((write, index) => write.resume(outcome(index) ?? Exit.void))
+      busy = waiting.length > 0
+      if (busy) setImmediate(commitGroup)
+    }
+    const fail = (cause: unknown) => finish(() => Exit.fail(StoreError.from(cause)))
+    let outcomes: Array<Exit.Exit<unknown, StoreError>>
+    try {
+      begin?.run()
+      outcomes = group.map(attempt)
+      commit?.run()
+    } catch (cause) {
+      if (database.isTransaction) database.exec("ROLLBACK")
+      return fail(cause)
+    }
+    fdatasync(log, (cause) => (cause ? fail(cause) : finish((index) => outcomes[index])))
+  }
+
+  return <A>(change: () => A): Effect.Effect<A, StoreError> =>
+    Effect.uninterruptible(
+      Effect.callback<A, StoreError>((resume) => {
+        waiting.push({ change, resume: resume as Write["resume"] })
+        if (!busy) setImmediate(commitGroup)
+        busy = true
+      }),
+    )
+}
+
+/** The data folder's database. Several processes may have it open. */
+export class Sqlite extends Context.Service<
+  Sqlite,
+  {
+    /** For preparing statements, which then run inside `read` or `write`. */
+    readonly database: DatabaseSync
+    readonly read: <A>(query: () => A) => Effect.Effect<A, StoreError>
+    /** Applies a change atomically, and succeeds once it is on disk. It can't be interrupted. */
+    readonly write: <A>(change: () => A) => Effect.Effect<A, StoreError>
+  }
+>()("mqdesk/store/Sqlite") {
+  static readonly layer = Layer.effect(
+    Sqlite,
+    Effect.gen(function* () {
+      const { data_dir } = yield* Settings
+      const database = yield* Effect.mapError(openFile(data_dir, "mqdesk.db"), unusable(data_dir))
+      const log = yield* Effect.acquireRelease(
+        Effect.try(() => {
+          database.exec("PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+          migrate(database)
+          return openSync(join(data_dir, "mqdesk.db-wal"), "r+")
+        }).pipe(Effect.mapError(unusable(data_dir))),
+        (descriptor) => Effect.sync(() => closeSync(descriptor)),
+      )
+      const write = groupCommitter(database, log)
+      // Queued behind every pending write, so that none meets a closed database.
+      yield* Effect.addFinalizer(() => Effect.ignore(write(() => undefined)))
+      return { database, read: (query) => Effect.try({ try: query, catch: StoreError.from }), write }
+    }),
+  )
+}
+
+/** Keeps a second service out of the folder. The system frees the lock however the process ends. */
+export const lockDataFolder = Layer.effectDiscard(
+  Effect.gen(function* () {
+    const { data_dir } = yield* Settings
+    const lock = yield* Effect.mapError(openFile(data_dir, "serve.lock"), unusable(data_dir))
+    yield* Effect.try({
+      try: () => lock.exec("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE"),
+      catch: () =>
+        new StartupError({
+          message: `the data folder ${data_dir} is in use by another mqdesk. Stop that one, or pass --data-dir.`,
+        }),
+    })
+  }),
+)

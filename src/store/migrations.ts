@@ -1,0 +1,35 @@
+import type { DatabaseSync } from "node:sqlite"
+
+/** Entry n takes the format from version n to n + 1. A released entry never changes. */
+export const migrations: ReadonlyArray<string> = [
+  `CREATE TABLE buckets (name TEXT PRIMARY KEY, revision INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+   CREATE TABLE entries (
+     bucket TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
+     revision INTEGER NOT NULL, written_at INTEGER NOT NULL,
+     PRIMARY KEY (bucket, key)
+   ) STRICT, WITHOUT ROWID;
+   CREATE INDEX entries_by_age ON entries (bucket, written_at);
+   CREATE TABLE audit (
+     id INTEGER PRIMARY KEY, access TEXT NOT NULL, total INTEGER NOT NULL, time INTEGER NOT NULL,
+     records TEXT NOT NULL
+   ) STRICT;
+   CREATE INDEX audit_by_total ON audit (access, total);
+   CREATE INDEX audit_by_time ON audit (time);`,
+]
+
+export const migrate = (database: DatabaseSync, steps = migrations): void => {
+  const current = () => Number(database.prepare("PRAGMA user_version").get()?.user_version)
+  if (current() === steps.length) return
+  // The version is read again under the write lock, since a `keys` command may be migrating too.
+  database.exec("BEGIN IMMEDIATE")
+  try {
+    const version = current()
+    if (version > steps.length) {
+      throw new Error(`it has format ${version} and this mqdesk reads up to ${steps.length}; upgrade mqdesk`)
+    }
+    for (const step of steps.slice(version)) database.exec(step)
+    database.exec(`PRAGMA user_version = ${steps.length}; COMMIT`)
+  } finally {
+    if (database.isTransaction) database.exec("ROLLBACK")
+  }
+}

@@ -1,0 +1,63 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { Effect } from "effect"
+import { expect, it, onTestFinished } from "vitest"
+import * as Config from "../../src/config/load.ts"
+import { tempFolder } from "../support/app.ts"
+
+const load = (files, environment = {}, flags = []) => {
+  const folder = tempFolder()
+  onTestFinished(() => rmSync(folder, { recursive: true }))
+  mkdirSync(join(folder, "conf.d"))
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text)
+  return Effect.runPromise(Config.load({ file: join(folder, "mqdesk.toml"), environment, flags }))
+}
+
+it("lets each source override the one before", async () => {
+  const settings = await load(
+    {
+      "mqdesk.toml":
+        "[http]\nport = 1\nhost = 'file'\n[limits]\nbatch_length = 1\ncalls_per_second = 1\nrequest_bytes = 1",
+      "conf.d/20.toml": "limits.batch_length = 3\nlimits.calls_per_second = 3",
+      "conf.d/10.toml": "limits.batch_length = 2",
+    },
+    {
+      MQDESK_LIMITS__CALLS_PER_SECOND: "4",
+      MQDESK_HTTP__PORT: "4",
+      MQDESK_MCP__READ_ONLY: "true",
+      MQDESK_PORT: "tcp://x",
+      MQDESK_MCP__PROTOCOLS: "2025-11-25",
+    },
+    [Config.setting("--port", "http.port", "5")],
+  )
+  expect(settings).toMatchObject({
+    http: { host: "file", port: 5 },
+    limits: { request_bytes: 1, batch_length: 3, calls_per_second: 4, call_timeout_seconds: 30 },
+    mcp: { read_only: true, protocols: ["2025-11-25"] },
+  })
+})
+
+it("reads a file with a BOM and CRLF as a clean one", async () => {
+  const text = "# ports\n[http]\nport = 9\nallowed_hosts = [\n'a',\n]\n"
+  expect(await load({ "mqdesk.toml": `\uFEFF${text.replaceAll("\n", "\r\n")}` })).toEqual(
+    await load({ "mqdesk.toml": text }),
+  )
+})
+
+it.each([
+  [
+    { "mqdesk.toml": "[mcp]\nenabled = true", "conf.d/a.toml": "[mcp]\nreadonly = true" },
+    {},
+    /a\.toml, mcp\.readonly: unknown field; did you mean "read_only"/,
+  ],
+  [
+    { "mqdesk.toml": "[http]\nport = 1" },
+    { MQDESK_HTTP__PORT: "http" },
+    /in MQDESK_HTTP__PORT, http\.port: expected number/,
+  ],
+  [{ "mqdesk.toml": "[http\n" }, {}, /cannot read .*mqdesk\.toml: .*line 1/],
+  [{ "mqdesk.toml": Buffer.from("\uFEFF[http]", "utf16le") }, {}, /save it as UTF-8/],
+  [{}, {}, /cannot read .*mqdesk\.toml: ENOENT/],
+])("names the cause and the place of a bad setting (%#)", async (files, environment, message) => {
+  await expect(load(files, environment)).rejects.toThrow(message)
+})

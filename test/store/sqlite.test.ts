@@ -1,0 +1,34 @@
+import { DatabaseSync } from "node:sqlite"
+import { Effect, Exit } from "effect"
+import { expect, it, onTestFinished } from "vitest"
+import { migrate } from "../../src/store/migrations.ts"
+import { Sqlite } from "../../src/store/Sqlite.ts"
+import { startApp } from "../support/app.ts"
+
+const steps = ["CREATE TABLE a (n); INSERT INTO a VALUES (1)", "ALTER TABLE a ADD m DEFAULT 2"]
+
+it("migrates in steps, all or nothing, and refuses a newer format", () => {
+  const database = new DatabaseSync(":memory:")
+  migrate(database, steps.slice(0, 1))
+  expect(() => migrate(database, [...steps, "not sql"])).toThrow(/syntax/)
+  expect(database.prepare("SELECT * FROM a").all()).toEqual([{ n: 1 }])
+  migrate(database, steps)
+  expect(database.prepare("SELECT * FROM a").all()).toEqual([{ n: 1, m: 2 }])
+  expect(() => migrate(database, steps.slice(0, 1))).toThrow(/format 2 .* upgrade mqdesk/)
+})
+
+it("undoes a failed change without touching the others in its commit", async () => {
+  const app = await startApp()
+  onTestFinished(app.stop)
+  const { database, write } = await app.run(Sqlite)
+  database.exec("CREATE TABLE t (n UNIQUE)")
+  const changes = ["(1)", "(2); INSERT INTO t VALUES (1)", "(3)"].map((rest) =>
+    Effect.exit(write(() => database.exec(`INSERT INTO t VALUES ${rest}`))),
+  )
+  expect((await app.run(Effect.all(changes, { concurrency: 3 }))).map(Exit.isSuccess)).toEqual([
+    true,
+    false,
+    true,
+  ])
+  expect(database.prepare("SELECT n FROM t").all()).toEqual([{ n: 1 }, { n: 3 }])
+})
