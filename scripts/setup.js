@@ -39,3 +39,8 @@ if (!isInstalled()) {
     fail("Node 24 needs the `node` package's install script. Run `npm rebuild node --ignore-scripts=false`.")
   }
 }
+
+if (process.argv.includes("--build")) {
+  const stdio = ["ignore", process.stderr, process.stderr]
+  if (spawnSync(ownNode, [join(root, "scripts/build.ts")], { stdio }).status !== 0) fail("the build failed")
+}

@@ -26,7 +26,7 @@ export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promi
   const dataDir = temporaryFolder("bench")
   const flags = ["--port", String(port), "--mqtt-port", "0", "--data-dir", dataDir]
   const server = await startServer(port, {
-    args: [join(projectRoot, "src/main.ts"), "serve", ...flags, ...args],
+    args: [join(projectRoot, "dist/bin/main.js"), "serve", ...flags, ...args],
     env: { MQDESK_LIMITS__CALLS_PER_SECOND: "1000000", ...env },
     // Away from any mqdesk.toml in the checkout.
     cwd: dataDir,

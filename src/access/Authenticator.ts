@@ -30,9 +30,21 @@ export const parseAuthorization = (header: string | undefined): Credentials | un
 /** How long the keys in memory are trusted, and so how long a revoked one can still work. */
 const trustedForMs = 400
 
+/** Compares in constant time. Hashing is a tenth of a light call, so a secret is hashed until it first matches. */
+const secretCheck = (expected: Buffer) => {
+  let proven: Buffer | undefined
+  return (secret: string): boolean => {
+    const given = Buffer.from(secret)
+    if (given.length === proven?.length) return timingSafeEqual(given, proven)
+    const matches = timingSafeEqual(digest(secret), expected)
+    if (matches) proven = given
+    return matches
+  }
+}
+
 const toKnown = (key: StoredKey) => ({
   apiKey: key.api_key,
-  digest: Buffer.from(key.secret_sha256, "hex"),
+  isSecret: secretCheck(Buffer.from(key.secret_sha256, "hex")),
   caller: {
     name: key.name,
     role: key.role,
@@ -55,7 +67,7 @@ export class Authenticator extends Context.Service<
       const keys = yield* Keys
       const clock = yield* Clock.Clock
       const oneAtATime = yield* Semaphore.make(1)
-      const operatorDigest = operator_key && digest(Redacted.value(operator_key))
+      const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
       let known = new Map<string, ReturnType<typeof toKnown>>()
       let revision = -1
       let readAt = -Infinity
@@ -76,14 +88,13 @@ export class Authenticator extends Context.Service<
         )
 
       const identify = ({ username, secret }: Credentials): Caller | undefined => {
-        const given = digest(secret)
         const key = known.get(apiKeyOf(secret))
-        if (key !== undefined && timingSafeEqual(key.digest, given)) {
+        if (key?.isSecret(secret)) {
           return username === undefined || username === key.apiKey || username === key.caller.name
             ? key.caller
             : undefined
         }
-        return operatorDigest !== undefined && timingSafeEqual(operatorDigest, given) ? operator : undefined
+        return isOperatorSecret?.(secret) ? operator : undefined
       }
 
       return {

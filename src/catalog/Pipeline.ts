@@ -136,7 +136,7 @@ export class Pipeline extends Context.Service<
           }
           const duration = work.timeout ?? defaultTimeout
           return Effect.scoped(Effect.suspend(() => work.run(call))).pipe(
-            Effect.provideContext(work.source.services),
+            Effect.setContext(work.source.services),
             Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(timedOut(duration)) }),
             Effect.flatMap((result) => capped(work.serialize(result), work.source)),
             Effect.catchDefect(hideDefect),

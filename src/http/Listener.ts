@@ -50,9 +50,12 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
       yield* router.add("*", "*", refusal(404, "NOT_FOUND", "There is no such route. MCP is at /mcp."))
 
       const requests = yield* Scope.fork(yield* Effect.scope, "parallel")
-      const handler = yield* Effect.withTracerEnabled(
-        NodeHttpServer.makeHandler(router.asHttpEffect(), { scope: requests }),
-        false,
+      const handler = yield* NodeHttpServer.makeHandler(router.asHttpEffect(), { scope: requests }).pipe(
+        // A flat context has room for each request's own services, which otherwise force a copy of all.
+        Effect.updateContext((context: Context.Context<never>) =>
+          Context.makeUnsafe<never>(context.mapUnsafe, { maxDepth: 32 }),
+        ),
+        Effect.withTracerEnabled(false),
       )
       // Longer than the idle timeout of common load balancers, which would otherwise reuse a closing socket.
       const server = createServer({ keepAliveTimeout: 65_000 }, handler)

@@ -58,6 +58,8 @@ export const layer = HttpRouter.use(
       if (!accepts.json && !accepts.events) return notAcceptable
       const body = yield* readBody(request, limits.request_bytes)
       if (typeof body !== "string") return body
+      // Requests that arrived together then run back to back, which keeps their code in the CPU's cache.
+      yield* Effect.yieldNow
       const parsed = parse(body, limits.batch_length)
       if (Result.isFailure(parsed)) return refuse(null, parsed.failure)
       const message = parsed.success
@@ -90,7 +92,10 @@ export const layer = HttpRouter.use(
       if (single !== undefined && accepts.events && progressToken(single) !== undefined && id !== null) {
         return yield* httpReply.streamed((notify) => dispatcher.handle(single, { client, revision, notify }))
       }
-      return httpReply.whole(yield* dispatcher.handle(message, { client, revision }), accepts)
+      const response = httpReply.whole(yield* dispatcher.handle(message, { client, revision }), accepts)
+      // Likewise replies: written back to back, they wake the reader once rather than once each.
+      yield* Effect.yieldNow
+      return response
     })
 
     const endSession = Effect.fnUntraced(function* (request: Request, caller: Caller) {

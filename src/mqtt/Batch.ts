@@ -26,36 +26,24 @@ export const cutText = (text: Buffer, mostBytes: number): string => {
   return text.toString("utf8", 0, end)
 }
 
-const rowCutter = ({ topic, qos, retain, payload }: Message) => {
+const toRow = ({ topic, qos, retain, payload }: Message): Row => {
   // Judged on the whole payload, or a cut inside a character would make text look binary.
   const isText = isUtf8(payload)
-  return (mostBytes: number): Row => ({
+  return {
     topic,
     qos,
     retain,
-    payload: isText ? cutText(payload, mostBytes) : payload.toString("base64", 0, mostBytes),
+    payload: isText ? cutText(payload, mostPayloadBytes) : payload.toString("base64", 0, mostPayloadBytes),
     payload_encoding: isText ? "plain" : "base64",
     payload_bytes: payload.length,
-    truncated: payload.length > mostBytes,
-  })
+    truncated: payload.length > mostPayloadBytes,
+  }
 }
 
 /** A reply holds each row twice: as JSON, and as that JSON escaped again inside a text block. */
 export const replyBytes = (row: Row): number => {
   const json = JSON.stringify(row)
   return Buffer.byteLength(json) + Buffer.byteLength(JSON.stringify(json))
-}
-
-/** Searches, because escaping makes one byte of payload cost anything from 2 to 13. */
-const cutToFit = (cut: (mostBytes: number) => Row, budget: number): Row => {
-  let fits = 0
-  let tooLong = mostPayloadBytes
-  while (tooLong - fits > 1) {
-    const middle = (fits + tooLong) >> 1
-    if (replyBytes(cut(middle)) <= budget) fits = middle
-    else tooLong = middle
-  }
-  return cut(fits)
 }
 
 export class Batch {
@@ -72,11 +60,10 @@ export class Batch {
 
   add(message: Message): void {
     if (this.full !== undefined) return
-    const cut = rowCutter(message)
-    const row = cut(mostPayloadBytes)
+    const row = toRow(message)
     const cost = replyBytes(row)
     if (cost > this.#bytesLeft) {
-      if (this.rows.length === 0) this.rows.push(cutToFit(cut, this.#bytesLeft))
+      if (this.rows.length === 0) this.rows.push(row)
       this.full = "max_bytes"
       return
     }

@@ -35,7 +35,7 @@ type Observer = Pick<Call, "progress" | "stopping">
 const envelopeBytes = 800
 
 const hints: Partial<Record<StopReason, string>> = {
-  max_bytes: "The reply is full. For more, or for longer payloads, raise max_bytes or narrow topic_filter.",
+  max_bytes: "The reply is full. For more, raise max_bytes or narrow topic_filter.",
   shutdown: "The service began to stop, so later messages are missing. Collect again once it is back.",
   connection_lost: "The connection to the broker was lost, so later messages are missing. Collect again.",
 }

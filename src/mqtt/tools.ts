@@ -25,7 +25,7 @@ const subscribeCollect = Tool.make({
   description:
     "Subscribe briefly to an MQTT topic filter and return its retained messages, then those published during the " +
     "call. A timeout is a normal end; stop_reason says why it stopped. Binary payloads come as base64. A payload " +
-    "is cut at 64 KiB, or sooner to fit max_bytes.",
+    "is cut at 64 KiB.",
   scope: "publish",
   access: "write",
   // Only a backstop: the wait is bounded by timeout_seconds, and each exchange with the broker by its own limit.
@@ -41,7 +41,7 @@ const subscribeCollect = Tool.make({
     max_bytes: Field.withDefault(
       Field.intBetween(2000, 8_000_000),
       48_000,
-      "Stops before the reply passes this size. The reply holds each message twice.",
+      "Stops before the reply passes this size, though one message always comes. The reply holds each twice.",
     ),
   }),
   output: Collected,

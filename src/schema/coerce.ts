@@ -83,7 +83,7 @@ export const coercer = (shape: JsonShape): Coercer => {
     const [only, another] = options.filter((option) => option.type === type)
     return only === undefined || another !== undefined ? keep : make(only)
   }
-  const object = inside("object", (object) => objectCoercer(object, types.size === 1))
+  const object = inside("object", (option) => objectCoercer(option, types.size === 1))
   const array = inside("array", arrayCoercer)
   if (types.size === 1 && types.has("string")) return keep
 
@@ -94,6 +94,8 @@ export const coercer = (shape: JsonShape): Coercer => {
       if (types.has(jsonType(parsed))) value = parsed
     }
     if (value !== null && types.has("array") && !types.has(jsonType(value))) value = [value]
-    return Array.isArray(value) ? array(value, path, problems) : object(value, path, problems)
+    return Array.isArray(value) && types.has("array")
+      ? array(value, path, problems)
+      : object(value, path, problems)
   }
 }

@@ -32,13 +32,14 @@ describe("cutting messages", () => {
         for (const bytes of sent) batch.add({ topic: "t", payload: bytes, qos: 0, retain: false })
 
         expect(batch.rows.length).toBeGreaterThan(0)
-        expect(batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)).toBeLessThanOrEqual(budget)
+        const bytes = batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)
+        expect(bytes <= budget || batch.rows.length === 1).toBe(true)
         for (const [index, row] of batch.rows.entries()) {
           const bytes = Buffer.from(row.payload, row.payload_encoding === "plain" ? "utf8" : "base64")
           expect(sent[index]?.subarray(0, bytes.length).equals(bytes)).toBe(true)
           expect(row.truncated).toBe(bytes.length !== sent[index]?.length)
         }
-        const complete = batch.rows.length === sent.length && !batch.rows[0]?.truncated
+        const complete = batch.rows.length === sent.length && bytes <= budget
         expect(batch.full).toBe(complete ? undefined : "max_bytes")
       }),
       seeded,

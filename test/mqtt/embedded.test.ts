@@ -48,6 +48,17 @@ describe("the embedded broker", () => {
     await expect(device(app.mqttUrl, { username: "a", password: "wrong" })).rejects.toMatchObject({ code: 4 })
   })
 
+  it("delivers each message of a burst at mixed QoS once, through overlapping subscriptions", async () => {
+    const app = await appForTest({ allow_anonymous: true })
+    const [sender, receiver] = [await device(app.mqttUrl), await device(app.mqttUrl)]
+    const heard: Array<number> = []
+    receiver.on("message", (_, payload) => heard.push(Number(payload)))
+    await receiver.subscribeAsync(["burst/#", "burst/+"], { qos: 1 })
+    const sent = Array.from({ length: 200 }, (_, n) => n)
+    await Promise.all(sent.map((n) => sender.publishAsync("burst/a", String(n), { qos: n % 2 ? 0 : 1 })))
+    await expect.poll(() => heard.toSorted((a, b) => a - b), patiently).toEqual(sent)
+  })
+
   it("admits nobody in read-only mode", async () => {
     const app = await appForTest({ allow_anonymous: true }, { mcp: { read_only: true } })
     await expect(device(app.mqttUrl, await login(app, "sensor"))).rejects.toMatchObject({ code: 5 })

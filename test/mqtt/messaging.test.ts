@@ -80,17 +80,16 @@ const behaviour = (
     expect(messages).toMatchObject([{ payload, payload_encoding: "base64", payload_bytes: 256 }])
   })
 
-  it("cuts long text between characters: at 64 KiB, and by default to a 50 KB reply", async () => {
+  it("cuts long text between characters at 64 KiB, and stops at the byte budget", async () => {
     await publish(app, { topic: "long", payload: "€".repeat(30_000), retain: true })
     const most = collected(await collect(app, { topic_filter: "long", max_bytes: 140_000 }))
     expect(most.messages).toMatchObject([
       { payload: "€".repeat(21_845), truncated: true, payload_bytes: 90_000 },
     ])
 
-    const result = await collect(app, { topic_filter: "long", max_messages: 10 })
-    expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThan(48_000)
-    expect(collected(result)).toMatchObject({
-      messages: [{ payload: expect.stringMatching(/^€{7000,}$/), truncated: true }],
+    // The first message comes whole even when it alone is over the budget.
+    expect(collected(await collect(app, { topic_filter: "long", max_messages: 2 }))).toMatchObject({
+      messages: most.messages,
       stop_reason: "max_bytes",
       hint: expect.stringContaining("max_bytes"),
     })

@@ -11,6 +11,7 @@ import {
   type QoS,
 } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
+import { isFirstCopy } from "./duplicates.ts"
 import type { Store } from "./store.ts"
 
 const packetBytes = ({ topic, payload, qos }: Message) => {
@@ -22,7 +23,8 @@ const packetBytes = ({ topic, payload, qos }: Message) => {
 export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number): MqttBroker["Service"] => {
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const awaitingSubscriber = new WeakSet<object>()
-  broker.authorizeForward = (_client, packet) => {
+  broker.authorizeForward = (client, packet) => {
+    if (!isFirstCopy(client, packet)) return null
     if (typeof packet.payload === "object") awaitingSubscriber.delete(packet.payload)
     return packet
   }

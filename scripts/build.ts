@@ -1,0 +1,24 @@
+// Bundles the command line into dist/bin, unless that is newer than its sources.
+// One tree-shaken file starts in a third of the time that Effect's hundreds of modules take.
+import { globSync, rmSync, statSync } from "node:fs"
+import { join } from "node:path"
+import { projectRoot } from "./support/cache.ts"
+
+const folder = join(projectRoot, "dist/bin")
+
+const changedAt = (path: string) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
+const inputs = globSync(["src/**", "package*.json", "scripts/build.ts"], { cwd: projectRoot })
+const builtAt = changedAt(join(folder, "main.js"))
+
+if (inputs.some((path) => changedAt(join(projectRoot, path)) >= builtAt)) {
+  const { build } = await import("rolldown")
+  rmSync(folder, { recursive: true, force: true })
+  await build({
+    cwd: projectRoot,
+    input: "src/main.ts",
+    platform: "node",
+    external: (id) => /^[@\w]/.test(id) && !/^(effect|@effect|src)\b/.test(id),
+    treeshake: { moduleSideEffects: "no-external" },
+    output: { dir: folder, format: "esm", minify: "dce-only", comments: false },
+  })
+}
