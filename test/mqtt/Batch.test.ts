@@ -32,14 +32,14 @@ describe("cutting messages", () => {
         for (const bytes of sent) batch.add({ topic: "t", payload: bytes, qos: 0, retain: false })
 
         expect(batch.rows.length).toBeGreaterThan(0)
-        const bytes = batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)
-        expect(bytes <= budget || batch.rows.length === 1).toBe(true)
+        const cost = batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)
+        expect(cost <= budget || batch.rows.length === 1).toBe(true)
         for (const [index, row] of batch.rows.entries()) {
           const bytes = Buffer.from(row.payload, row.payload_encoding === "plain" ? "utf8" : "base64")
           expect(sent[index]?.subarray(0, bytes.length).equals(bytes)).toBe(true)
           expect(row.truncated).toBe(bytes.length !== sent[index]?.length)
         }
-        const complete = batch.rows.length === sent.length && bytes <= budget
+        const complete = batch.rows.length === sent.length && cost <= budget
         expect(batch.full).toBe(complete ? undefined : "max_bytes")
       }),
       seeded,

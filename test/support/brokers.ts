@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs"
 import { describe, inject, it } from "vitest"
 import type { BrokerName } from "../../scripts/brokers/launchers.ts"
 
-export { type Mosquitto, startMosquitto } from "../../scripts/brokers/mosquitto.ts"
+export { startMosquitto } from "../../scripts/brokers/mosquitto.ts"
 
 /** A suite that needs a real broker. Without the broker it is skipped and reported; in CI it fails. */
 export function describeWithBroker(broker: BrokerName, title: string, body: () => void): void {
