@@ -1,0 +1,117 @@
+// Every request that can be sent. Each only reads. Pull (11) and one group's config (352) are left out
+// on purpose: a broker creates the group that they name.
+import type { MessageRecord } from "../AdminSession.ts"
+import * as bodies from "./bodies.ts"
+import type { Fields, Frame } from "./frame.ts"
+import { parseRecords } from "./records.ts"
+
+type ReadCode = 12 | 21 | 26 | 28 | 29 | 33 | 43 | 105 | 106 | 201 | 202 | 203 | 208 | 300 | 307 | 321
+
+export interface Request<A> {
+  readonly code: ReadCode
+  readonly fields: Fields
+  /** Reads a successful reply, or throws. */
+  readonly read: (reply: Frame) => A
+  /** Tells an error reply that only means "there is none", and what to give for it. */
+  readonly absent?: { readonly when: (reply: Frame) => boolean; readonly value: A }
+}
+
+export const replyCodes = {
+  success: 0,
+  failure: 1,
+  busy: 2,
+  unsupported: 3,
+  unavailable: 14,
+  noPermission: 16,
+  noTopic: 17,
+  nothingFound: 22,
+  groupOffline: 206,
+  clientTimeout: 207,
+  stopping: 1500,
+}
+
+const request = <A>(code: ReadCode, fields: Fields, read: (reply: Frame) => A): Request<A> => ({
+  code,
+  fields,
+  read,
+})
+
+const orUndefined = <A>(base: Request<A>, code: number, remark = /^/): Request<A | undefined> => ({
+  ...base,
+  absent: { when: (reply) => reply.code === code && remark.test(reply.remark), value: undefined },
+})
+
+/** The most rows that a broker sends in one page. */
+const pageRows = "2000"
+
+export const brokers = request(106, {}, bodies.brokers)
+
+export const route = (topic: string) => orUndefined(request(105, { topic }, bodies.route), replyCodes.noTopic)
+
+export const topicConfigs = (from: number, dataVersion: string) =>
+  request(21, { topicSeq: String(from), maxTopicNum: pageRows, dataVersion }, bodies.topicConfigs)
+
+export const groupConfigs = (from: number, dataVersion: string) =>
+  request(201, { groupSeq: String(from), maxGroupNum: pageRows, dataVersion }, bodies.groupConfigs)
+
+export const topicStats = (topic: string) =>
+  orUndefined(request(202, { topic }, bodies.topicStats), replyCodes.noTopic)
+
+export const consumeStats = (consumerGroup: string, topic?: string) =>
+  request(208, { consumerGroup, ...(topic !== undefined && { topic }) }, bodies.consumeStats)
+
+export const committedOffsets = request(43, {}, bodies.committedOffsets)
+
+export const consumers = (consumerGroup: string) =>
+  orUndefined(request(203, { consumerGroup }, bodies.consumers), replyCodes.groupOffline)
+
+export const groupsOfTopic = (topic: string) => request(300, { topic }, bodies.groupsOfTopic)
+
+export const runningInfo = (consumerGroup: string, clientId: string) =>
+  orUndefined(
+    request(307, { consumerGroup, clientId, jstackEnable: "false" }, bodies.runningInfo),
+    replyCodes.failure,
+    /not online/,
+  )
+
+export const runtime = request(28, {}, bodies.runtime)
+
+export const brokerConfig = request(26, {}, bodies.brokerConfig)
+
+export const offsetNear = (topic: string, queueId: number, time: number) =>
+  request(29, { topic, queueId: String(queueId), timestamp: String(Math.ceil(time)) }, bodies.offset)
+
+export const position = (topic: string, queueId: number, offset: bigint) =>
+  request(
+    321,
+    // The broker fails without a group, though it only looks up that group's filter.
+    { topic, queueId: String(queueId), index: String(offset), count: "1", consumerGroup: "TOOLS_CONSUMER" },
+    bodies.position,
+  )
+
+/** The broker sends whatever lies at the position, which may be another topic's message or the middle of one. */
+const recordAt = (topic: string, at: bigint) => (reply: Frame) => {
+  try {
+    return parseRecords(reply.body).find((record) => record.topic === topic && record.position === at)
+  } catch {
+    return undefined
+  }
+}
+
+export const messageAtPosition = (topic: string, at: bigint) =>
+  orUndefined(
+    request(33, { topic, offset: String(at) }, recordAt(topic, at)),
+    replyCodes.failure,
+    /can not find message/,
+  )
+
+export const messagesByKey = (
+  topic: string,
+  key: string,
+  { most, from, to }: { readonly most: number; readonly from: number; readonly to: number },
+): Request<ReadonlyArray<MessageRecord>> => ({
+  code: 12,
+  fields: { topic, key, maxNum: String(most), beginTimestamp: String(from), endTimestamp: String(to) },
+  read: (reply) => parseRecords(reply.body),
+  absent: { when: (reply) => reply.code === replyCodes.nothingFound, value: [] },
+})
