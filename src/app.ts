@@ -6,6 +6,7 @@ import { Authenticator } from "./access/Authenticator.ts"
 import { FirstKey } from "./access/FirstKey.ts"
 import { Keys } from "./access/Keys.ts"
 import { RateLimit } from "./access/RateLimit.ts"
+import * as brokers from "./brokers.ts"
 import * as builtins from "./catalog/builtins.ts"
 import { Catalog } from "./catalog/Catalog.ts"
 import { Pipeline } from "./catalog/Pipeline.ts"
@@ -34,7 +35,9 @@ const dispatch = Dispatcher.layer.pipe(Layer.provideMerge(Layer.merge(Pipeline.l
 export const layer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
   Listener.layer.pipe(
     Layer.provideMerge(httpTransport.layer),
-    Layer.provideMerge(Layer.mergeAll(dispatch, Sessions.layer, builtins.layer, mqtt.layer, extension)),
+    Layer.provideMerge(
+      Layer.mergeAll(dispatch, Sessions.layer, builtins.layer, mqtt.layer, brokers.rocketmq, extension),
+    ),
     Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
     Layer.provideMerge(access),
     Layer.provideMerge(state.forService),

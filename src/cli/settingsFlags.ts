@@ -30,7 +30,22 @@ export const stateFlags = {
   dataDir: text("data-dir", "data_dir", "DIR", "Where state is kept (default: the user's data directory)"),
 }
 
+const clusterSetting = (value: string) => {
+  const [, name = "default", nameservers] = /^(?:([^=]+)=)?(.*)$/s.exec(value) ?? []
+  return [name, { nameservers }]
+}
+
 export const brokerFlags = {
+  rocketmq: Flag.String("rocketmq").pipe(
+    Flag.withMetavar("NAME=HOST:PORT"),
+    Flag.withDescription("A RocketMQ cluster, by its NameServer; repeatable"),
+    Flag.atLeast(0),
+    Flag.map((values): Given =>
+      Option.some(
+        Config.setting("--rocketmq", "rocketmq.clusters", Object.fromEntries(values.map(clusterSetting))),
+      ),
+    ),
+  ),
   mqtt: text("mqtt", "mqtt.url", "URL", "An outside MQTT broker, in place of the embedded one"),
 }
 

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
 import { MqttSettings } from "./mqtt.ts"
+import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
 
 export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"] as const
@@ -80,6 +81,7 @@ export const SettingsSchema = Schema.Struct({
     ),
   }),
   mqtt: MqttSettings,
+  rocketmq: RocketMqSettings,
 })
 
 type Decoded = typeof SettingsSchema.Type

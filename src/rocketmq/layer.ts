@@ -1,0 +1,26 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Catalog } from "../catalog/Catalog.ts"
+import * as Toolset from "../catalog/Toolset.ts"
+import { Settings } from "../config/Settings.ts"
+import { prompts } from "./prompts.ts"
+import { QueryFacade, schemaVersion } from "./QueryFacade.ts"
+import { readTools } from "./readTools.ts"
+import * as remoting from "./remoting/layer.ts"
+import { resources } from "./resources.ts"
+
+const toolset = ({ clusters, change_planning }: Settings["Service"]["rocketmq"]) =>
+  Toolset.make({
+    name: "rocketmq",
+    description: "Inspect and diagnose RocketMQ clusters, changing nothing.",
+    schemaVersion,
+    maxResultBytes: 1024 * 1024,
+    tools: [...readTools],
+    resources: resources(Object.keys(clusters).toSorted()),
+    prompts,
+  })
+
+/** Serves the `rocketmq` toolset on the configured clusters. */
+export const layer = Layer.unwrap(
+  Effect.map(Settings, ({ rocketmq }) => Catalog.add(toolset(rocketmq))),
+).pipe(Layer.provideMerge(QueryFacade.layer), Layer.provideMerge(remoting.layer))
