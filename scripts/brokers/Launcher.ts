@@ -17,5 +17,5 @@ export interface Launcher {
   /** Finds the broker, or fetches it into the cache without root. Rejects with the reason if it can't. */
   obtain(): Promise<unknown>
   /** Starts the broker on its usual loopback port, with sample data. */
-  startSample(): Promise<Broker>
+  startSample(): Promise<Pick<Broker, "url">>
 }

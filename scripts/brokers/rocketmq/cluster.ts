@@ -1,0 +1,216 @@
+import { randomBytes, randomInt } from "node:crypto"
+import { once } from "node:events"
+import { existsSync, writeFileSync } from "node:fs"
+import { createServer } from "node:net"
+import { join } from "node:path"
+import { setTimeout as sleep } from "node:timers/promises"
+import { writeLoopbackCertificate } from "../../support/certificate.ts"
+import { temporaryFolder } from "../../support/cleanup.ts"
+import { type Daemon, startDaemon } from "../../support/daemon.ts"
+import { loopback } from "../../support/ports.ts"
+import { run } from "../../support/programs.ts"
+import {
+  aclProperties,
+  type Bulk,
+  type Properties,
+  smallBroker,
+  writeBulk,
+  writeHome,
+  writeProperties,
+} from "./files.ts"
+import { obtainClassPath, type Version } from "./install.ts"
+import { startStage } from "./stage.ts"
+
+export interface RocketMqOptions {
+  readonly version?: Version
+  /** Two by default, named broker-a, broker-b and so on. */
+  readonly masters?: number
+  /** The NameServer's; a free one by default. */
+  readonly port?: number
+  readonly acl?: boolean
+  /** Serve TLS only. */
+  readonly tls?: boolean
+  /** Further properties for every broker. */
+  readonly config?: Properties
+  readonly bulk?: Bulk
+}
+
+const patienceMs = 120_000
+
+const quickJvm = [
+  ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"],
+  [
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dfile.encoding=UTF-8",
+    "-Drocketmq.client.rebalance.waitInterval=1000",
+  ],
+  ["java.lang", "java.net", "java.nio", "sun.nio.ch", "jdk.internal.ref"].map(
+    (name) => `--add-opens=java.base/${name}=ALL-UNNAMED`,
+  ),
+].flat()
+
+export async function startRocketMq(options: RocketMqOptions = {}) {
+  const { version = "5", masters = 2 } = options
+  const [serverClassPath, stageClassPath] = await Promise.all([
+    obtainClassPath(version, "server"),
+    // The 5.x client stages both versions.
+    obtainClassPath("5", "stage"),
+  ])
+  const home = temporaryFolder("rocketmq")
+  const port = options.port ?? (await freePorts())
+  const nameserver = `${loopback}:${port}`
+  const tls = options.tls ? await writeLoopbackCertificate(home) : undefined
+  const credentials = options.acl
+    ? { accessKey: "mqdesk", secretKey: randomBytes(12).toString("hex") }
+    : undefined
+  const properties = {
+    "rocketmq.home.dir": home,
+    "rocketmq.namesrv.addr": nameserver,
+    "rmq.logback.configurationFile": writeHome(home, credentials),
+    ...(tls && {
+      "tls.enable": true,
+      "tls.server.mode": "enforcing",
+      "tls.test.mode.enable": false,
+      "tls.server.certPath": tls.certFile,
+      "tls.server.keyPath": tls.keyFile,
+    }),
+  }
+  const java = (name: string, classPath: string, ...args: Array<string>) => [
+    ...quickJvm,
+    ...Object.entries(properties).map(([key, value]) => `-D${key}=${value}`),
+    `-Duser.home=${join(home, name)}`,
+    "-cp",
+    classPath,
+    ...args,
+  ]
+  const server = (kind: "namesrv" | "broker", name: string, settings: Properties) =>
+    restartable(
+      java(name, serverClassPath, "Server", kind, "-c", writeProperties(join(home, name), settings)),
+    )
+
+  const brokerSettings = {
+    ...smallBroker,
+    namesrvAddr: nameserver,
+    ...(credentials && aclProperties(version, credentials)),
+    ...options.config,
+  }
+  const prepareBroker = async (brokerName: string) => {
+    const listenPort = await freePorts()
+    const storePathRootDir = join(home, brokerName, "store")
+    if (options.bulk) writeBulk(storePathRootDir, options.bulk)
+    const own = { brokerName, listenPort, haListenPort: listenPort + 1, storePathRootDir }
+    const identity = { name: brokerName, address: `${loopback}:${listenPort}` }
+    return Object.assign(server("broker", brokerName, { ...brokerSettings, ...own }), identity)
+  }
+  const names = Array.from({ length: masters }, (_, n) => `broker-${String.fromCodePoint(97 + n)}`)
+  const brokers = await Promise.all(names.map(prepareBroker))
+  const nameServerProcess = server("namesrv", "namesrv", { listenPort: port, bindAddress: loopback })
+  const stage = startStage(
+    java("stage", stageClassPath, "Stage", ...Object.values(credentials ?? {})),
+    Object.fromEntries(brokers.map(({ name, address }) => [name, address])),
+  )
+  const stop = async () => {
+    await Promise.all([stage.close(), ...[nameServerProcess, ...brokers].map((each) => each.stop("SIGKILL"))])
+  }
+
+  try {
+    await nameServerProcess.start()
+    const starts = await Promise.allSettled(brokers.map((broker) => broker.start()))
+    for (const start of starts) if (start.status === "rejected") throw start.reason
+    await until("the brokers to register", async () => (await stage.registeredBrokers()).length === masters)
+  } catch (error) {
+    await stop()
+    throw error
+  }
+
+  return {
+    ...stage.commands,
+    nameserver,
+    nameServerProcess,
+    brokers,
+    /** The value for `rocketmq.clusters.NAME`. */
+    settings: {
+      nameservers: nameserver,
+      ...(credentials && { access_key: credentials.accessKey, secret_key: credentials.secretKey }),
+      ...(tls && { tls: true, ca_file: tls.certFile }),
+    },
+    stop,
+    [Symbol.asyncDispose]: stop,
+    /** RocketMQ's own command line, of the cluster's version. It starts a JVM, so it takes seconds. */
+    async mqadmin(...args: Array<string>): Promise<string> {
+      const command = java(
+        "mqadmin",
+        serverClassPath,
+        "org.apache.rocketmq.tools.command.MQAdminStartup",
+        ...args,
+      )
+      const { stdout, stderr } = await run("java", command, { timeout: patienceMs, maxBuffer: 2 ** 26 })
+      // It exits with 0 even when it fails.
+      if (stderr.includes("SubCommandException")) throw new Error(stderr)
+      return stdout
+    },
+    /** Deletes every message stored so far, in all topics. 4.9 moves only queues with a later message. */
+    async expire(): Promise<void> {
+      // The newest commit log file is never deleted, so first fill it through the broker's own topic.
+      const filler = { body: randomBytes(256 * 1024) }
+      const count = Math.ceil(Number(brokerSettings.mappedFileSizeCommitLog) / filler.body.length)
+      for (const name of names) {
+        await stage.commands.send(name, count, filler)
+        const request = join(home, name, "expire")
+        writeFileSync(request, "")
+        await until(`${name} to delete its files`, () => !existsSync(request))
+      }
+    },
+  }
+}
+
+function restartable(args: ReadonlyArray<string>) {
+  let daemon: Daemon | undefined
+  let isRunning = false
+  return {
+    get pid() {
+      return daemon?.pid
+    },
+    log: () => daemon?.log() ?? "",
+    /** SIGTERM lets a broker save its state and leave the NameServer; SIGKILL is a crash. */
+    async stop(signal: "SIGTERM" | "SIGKILL" = "SIGTERM"): Promise<void> {
+      if (daemon !== undefined && isRunning && signal === "SIGKILL") killIfAlive(daemon.pid)
+      isRunning = false
+      await daemon?.stop()
+    },
+    async start(): Promise<void> {
+      await daemon?.stop()
+      const isReady = (log: string) => log.includes("boot success")
+      daemon = await startDaemon({ command: "java", args, isReady, readyTimeoutMs: patienceMs })
+      isRunning = true
+    },
+  }
+}
+
+function killIfAlive(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL")
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error
+  }
+}
+
+async function until(what: string, isDone: () => boolean | Promise<boolean>): Promise<void> {
+  const deadline = performance.now() + patienceMs
+  while (!(await isDone())) {
+    if (performance.now() > deadline) throw new Error(`Gave up waiting for ${what}`)
+    await sleep(50)
+  }
+}
+
+/**
+ * A port that is free along with the two others that a broker takes. It lies below the range
+ * given to outgoing connections, one of which could take it while the JVM starts.
+ */
+async function freePorts(): Promise<number> {
+  const port = 12_002 + 4 * randomInt(5_000)
+  const servers = [port - 2, port, port + 1].map((each) => createServer().listen(each, loopback))
+  const results = await Promise.allSettled(servers.map((server) => once(server, "listening")))
+  await Promise.all(servers.map((server) => once(server.close(), "close")))
+  return results.every(({ status }) => status === "fulfilled") ? port : freePorts()
+}

@@ -1,0 +1,23 @@
+import type { Launcher } from "../Launcher.ts"
+import { startRocketMq } from "./cluster.ts"
+import { installCommand, obtainClassPath } from "./install.ts"
+
+export const rocketmq: Launcher = {
+  installCommand,
+  async obtain() {
+    await obtainClassPath("5", "stage")
+    await obtainClassPath("5", "server")
+    await obtainClassPath("4.9", "server")
+  },
+  /** `billing` is offline, having read 100 of the 300 messages in each of the eight queues of `orders`. */
+  async startSample() {
+    const cluster = await startRocketMq({ port: 9876 })
+    await cluster.createTopic("orders", { queues: 4 })
+    await cluster.createGroup("billing")
+    await cluster.send("orders", 2_400, { tag: "created" })
+    for (const { name } of cluster.brokers) {
+      for (const queueId of [0, 1, 2, 3]) await cluster.commit("billing", "orders", name, queueId, 100)
+    }
+    return { url: cluster.nameserver }
+  },
+}

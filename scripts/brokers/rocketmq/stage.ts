@@ -1,0 +1,111 @@
+import { spawn } from "node:child_process"
+import { once } from "node:events"
+import { createInterface } from "node:readline"
+import { onExit } from "../../support/cleanup.ts"
+
+interface Placement {
+  /** Broker names; all of them by default. */
+  readonly brokers?: ReadonlyArray<string>
+}
+
+interface MessageOptions {
+  /** Messages go to the matching queues in turn, ordered by broker and then queue id. */
+  readonly broker?: string
+  readonly queueId?: number
+  readonly tag?: string
+  readonly key?: string
+  readonly body?: string | Uint8Array
+}
+
+interface Sent {
+  readonly msgId: string
+  readonly offsetMsgId: string
+  readonly broker: string
+  readonly queueId: number
+  readonly queueOffset: number
+}
+
+interface ConsumerOptions {
+  readonly group: string
+  readonly topic: string
+  readonly tag?: string
+  readonly broadcast?: boolean
+  readonly threads?: number
+  /** The time that each message takes. */
+  readonly delayMs?: number
+  /** The first message taken from this queue never finishes. */
+  readonly stuckQueue?: { readonly broker: string; readonly queueId: number }
+  /** Asks for every message to be retried. */
+  readonly fail?: boolean
+  readonly maxReconsumeTimes?: number
+}
+
+/** Runs `java/stage` and matches its replies to commands. */
+function connect(javaArgs: ReadonlyArray<string>) {
+  const child = spawn("java", javaArgs)
+  const withdrawKill = onExit(() => child.kill("SIGKILL"))
+  let log = ""
+  child.stderr.setEncoding("utf8").on("data", (text) => (log = (log + text).slice(-4_000)))
+  // A write to a program that has ended is reported through `ended`.
+  child.stdin.on("error", () => {})
+  const ended = once(child, "close").finally(withdrawKill)
+
+  const lines = createInterface({ input: child.stdout })
+  lines.on("line", (line) => {
+    if (!line.startsWith("reply ")) return
+    const reply = JSON.parse(line.slice("reply ".length))
+    lines.emit(`reply ${reply.id}`, reply)
+  })
+
+  let lastId = 0
+  async function call<Result = number>(command: string, fields: object = {}): Promise<Result> {
+    const id = ++lastId
+    child.stdin.write(`${JSON.stringify({ ...fields, id, command })}\n`)
+    const [reply] = await Promise.race([
+      once(lines, `reply ${id}`),
+      ended.then(() => [{ error: `the staging program ended\n${log}` }]),
+    ])
+    if (reply.error !== undefined) throw new Error(`${command} failed: ${reply.error}`)
+    return reply.result
+  }
+  const close = async () => {
+    child.kill("SIGKILL")
+    await ended
+  }
+  return { call, close }
+}
+
+const encodeBody = ({ body, ...options }: MessageOptions) => ({
+  ...options,
+  bodyBase64: body === undefined ? undefined : Buffer.from(body).toString("base64"),
+})
+
+/** `addresses` are the masters', by name. */
+export function startStage(javaArgs: ReadonlyArray<string>, addresses: Readonly<Record<string, string>>) {
+  const { call, close } = connect(javaArgs)
+  const place = ({ brokers = Object.keys(addresses) }: Placement) => ({
+    addresses: Object.fromEntries(brokers.map((name) => [name, addresses[name]])),
+  })
+  const stopper = (handle: number) => ({ stop: () => call("stop", { handle }) })
+
+  const commands = {
+    /** Creates or updates a topic, and waits until its route says so. `queues` is per broker. */
+    createTopic: (topic: string, options: Placement & { queues?: number; perm?: number } = {}) =>
+      call("createTopic", { topic, queues: 4, perm: 6, ...options, ...place(options) }),
+    createGroup: (
+      group: string,
+      options: Placement & { consumeEnable?: boolean; retryMaxTimes?: number } = {},
+    ) => call("createGroup", { group, ...options, ...place(options) }),
+    send: (topic: string, count: number, options: MessageOptions = {}) =>
+      call<Array<Sent>>("send", { topic, count, ...encodeBody(options) }),
+    produce: async (topic: string, perSecond: number, options: MessageOptions = {}) =>
+      stopper(await call("produce", { topic, perSecond, ...encodeBody(options) })),
+    commit: (group: string, topic: string, broker: string, queueId: number, offset: number | bigint) =>
+      call("commit", { group, topic, broker, queueId, offset: String(offset), address: addresses[broker] }),
+    async startConsumer(options: ConsumerOptions) {
+      const handle = await call("consume", options)
+      return { ...stopper(handle), consumed: () => call("consumed", { handle }) }
+    },
+  }
+  return { commands, close, registeredBrokers: () => call<Array<string>>("registered") }
+}
