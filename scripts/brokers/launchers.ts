@@ -1,6 +1,7 @@
 import type { Launcher } from "./Launcher.ts"
 import { mosquitto } from "./mosquitto.ts"
+import { rocketmq } from "./rocketmq/launcher.ts"
 
-export const launchers = { mosquitto } satisfies Record<string, Launcher>
+export const launchers = { mosquitto, rocketmq } satisfies Record<string, Launcher>
 
 export type BrokerName = keyof typeof launchers

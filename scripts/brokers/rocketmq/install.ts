@@ -5,7 +5,7 @@ import { delimiter, join } from "node:path"
 import { cacheFolder } from "../../support/cache.ts"
 import { findProgram, run } from "../../support/programs.ts"
 
-const releases = { "5": "5.5.1", "4.9": "4.9.8" }
+const releases = { "5": "5.5.1", "4.9": "4.9.7" }
 export type Version = keyof typeof releases
 
 export const installCommand =
