@@ -61,7 +61,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
   const nameserver = `${loopback}:${port}`
   const tls = options.tls ? await writeLoopbackCertificate(home) : undefined
   const credentials = options.acl
-    ? { accessKey: "mqdesk", secretKey: randomBytes(12).toString("hex") }
+    ? { accessKey: "mqdesk-admin", secretKey: randomBytes(12).toString("hex") }
     : undefined
   const properties = {
     "rocketmq.home.dir": home,
