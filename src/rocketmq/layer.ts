@@ -3,19 +3,21 @@ import * as Layer from "effect/Layer"
 import { Catalog } from "../catalog/Catalog.ts"
 import * as Toolset from "../catalog/Toolset.ts"
 import { Settings } from "../config/Settings.ts"
+import { diagnoseTool } from "./diagnosis/tool.ts"
+import { planTools } from "./plans/tools.ts"
 import { prompts } from "./prompts.ts"
 import { QueryFacade, schemaVersion } from "./QueryFacade.ts"
 import { readTools } from "./readTools.ts"
 import * as remoting from "./remoting/layer.ts"
 import { resources } from "./resources.ts"
 
-const toolset = ({ clusters, change_planning }: Settings["Service"]["rocketmq"]) =>
+const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service"]["rocketmq"]) =>
   Toolset.make({
     name: "rocketmq",
     description: "Inspect and diagnose RocketMQ clusters, changing nothing.",
     schemaVersion,
     maxResultBytes: 1024 * 1024,
-    tools: [...readTools],
+    tools: [...readTools, diagnoseTool(lag_threshold), ...planTools(change_planning)],
     resources: resources(Object.keys(clusters).toSorted()),
     prompts,
   })
