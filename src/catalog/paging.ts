@@ -52,6 +52,19 @@ const refuse = (reason: string) =>
     invalidArguments(`cursor: ${reason}`, "Call again without a cursor to start from the first page."),
   )
 
+export const foreignCursor = refuse("it is malformed, or belongs to another query")
+
+export const writeCursor = (query: ReadonlyArray<string | undefined>, place: string): string =>
+  `v1.${crc32(JSON.stringify(query)).toString(36)}.${Buffer.from(place).toString("base64url")}`
+
+/** The place that was written, or undefined for a cursor of another query. */
+export const readCursor = (query: ReadonlyArray<string | undefined>, cursor: string): string | undefined => {
+  const prefix = writeCursor(query, "")
+  return cursor.startsWith(prefix)
+    ? Buffer.from(cursor.slice(prefix.length), "base64url").toString()
+    : undefined
+}
+
 /** `query` is whatever makes this list the list that it is, apart from the page size. */
 export const paginate = <A>(
   all: ReadonlyArray<A>,
@@ -59,11 +72,10 @@ export const paginate = <A>(
   query: ReadonlyArray<string | undefined>,
   keyOf: (item: A) => string,
 ): Effect.Effect<Page<A>, ToolError> => {
-  const prefix = `v1.${crc32(JSON.stringify(query)).toString(36)}.`
   let start = 0
   if (cursor) {
-    if (!cursor.startsWith(prefix)) return refuse("it is malformed, or belongs to another query")
-    const anchor = Buffer.from(cursor.slice(prefix.length), "base64url").toString()
+    const anchor = readCursor(query, cursor)
+    if (anchor === undefined) return foreignCursor
     start = all.findIndex((item) => keyOf(item) === anchor) + 1
     if (start === 0) return refuse("it is stale, since the item that it follows is gone")
   }
@@ -74,6 +86,6 @@ export const paginate = <A>(
     count: items.length,
     total_count: all.length,
     has_more: last !== undefined,
-    next_cursor: last === undefined ? null : prefix + Buffer.from(keyOf(last)).toString("base64url"),
+    next_cursor: last === undefined ? null : writeCursor(query, keyOf(last)),
   })
 }

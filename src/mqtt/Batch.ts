@@ -1,6 +1,6 @@
 // The messages of one collect, kept within its count and its byte budget.
-import { isUtf8 } from "node:buffer"
 import * as Schema from "effect/Schema"
+import { showPayload } from "../catalog/payload.ts"
 import * as Field from "../schema/Field.ts"
 import type { Message } from "./MqttBroker.ts"
 
@@ -17,28 +17,12 @@ export const Row = Schema.Struct({
 })
 export type Row = typeof Row.Type
 
-const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
-
-/** The longest start of valid UTF-8 that fits and ends on a whole character. */
-export const cutText = (text: Buffer, mostBytes: number): string => {
-  let end = mostBytes
-  while (isContinuationByte(text[end])) end--
-  return text.toString("utf8", 0, end)
-}
-
-const toRow = ({ topic, qos, retain, payload }: Message): Row => {
-  // Judged on the whole payload, or a cut inside a character would make text look binary.
-  const isText = isUtf8(payload)
-  return {
-    topic,
-    qos,
-    retain,
-    payload: isText ? cutText(payload, mostPayloadBytes) : payload.toString("base64", 0, mostPayloadBytes),
-    payload_encoding: isText ? "plain" : "base64",
-    payload_bytes: payload.length,
-    truncated: payload.length > mostPayloadBytes,
-  }
-}
+const toRow = ({ topic, qos, retain, payload }: Message): Row => ({
+  topic,
+  qos,
+  retain,
+  ...showPayload(payload, mostPayloadBytes),
+})
 
 /** A reply holds each row twice: as JSON, and as that JSON escaped again inside a text block. */
 export const replyBytes = (row: Row): number => {

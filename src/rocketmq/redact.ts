@@ -10,7 +10,7 @@ const authorization = /\b(Bearer|Basic) [\w.~+/=-]{8,}/g
 const urlAuthority = /(?<=:\/\/)[^\s/]+/g
 const ipv4 = /(?<!\d)\d{1,3}(?:\.\d{1,3}){3}(?::\d{1,5})?(?!\d)/g
 const maybeIpv6 =
-  /\[([\da-f:.]{2,45})(?:%\w{1,16})?\](?::\d{1,5})?|(?<![\da-z])[\da-f]{0,4}(?::[\da-f]{0,5}){2,8}(?![\da-z])/gi
+  /\[([\da-f:.]{2,45})(?:%\w{1,16})?\](?::\d{1,5})?|(?<![\da-z])[\da-f]{0,4}(?::[\da-f]{0,5}){2,8}(?:(?:\.\d{1,3}){3}(?::\d{1,5})?)?(?![\da-z])/gi
 // A letter tells a host from a time of day, and the last clause from a line of a stack trace.
 const hostAndPort = /(?<![\w.-])(?=[\d.-]*[a-z])(?!\d{4}-\d\d-\d\dT)[\w.-]+(?<!\.java):\d{2,5}(?!\w)/gi
 const localhost = /(?<![a-z\d])localhost(?![a-z\d])/gi
@@ -23,7 +23,7 @@ export const redact = (text: string): string =>
     .replace(secretAssignment, `$1${redacted}`)
     .replace(authorization, `$1 ${redacted}`)
     .replace(urlAuthority, redacted)
-    .replace(ipv4, redacted)
     .replace(maybeIpv6, (match, bracketed?: string) => (isAddress(bracketed ?? match) ? redacted : match))
+    .replace(ipv4, redacted)
     .replace(hostAndPort, redacted)
     .replace(localhost, redacted)

@@ -1,6 +1,7 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { Batch, cutText, replyBytes } from "../../src/mqtt/Batch.ts"
+import { cutText } from "../../src/catalog/payload.ts"
+import { Batch, replyBytes } from "../../src/mqtt/Batch.ts"
 
 const seeded = { seed: 1883, numRuns: 300 }
 const text = fc.string({ unit: "binary", maxLength: 200, size: "max" })

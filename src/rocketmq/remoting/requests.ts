@@ -36,9 +36,17 @@ const request = <A>(code: ReadCode, fields: Fields, read: (reply: Frame) => A): 
   read,
 })
 
-const orUndefined = <A>(base: Request<A>, code: number, remark = /^/): Request<A | undefined> => ({
+const hasCode =
+  (code: number, remark = /^/) =>
+  (reply: Frame) =>
+    reply.code === code && remark.test(reply.remark)
+
+const orUndefined = <A>(
+  base: Request<A>,
+  ...meanings: Array<(reply: Frame) => boolean>
+): Request<A | undefined> => ({
   ...base,
-  absent: { when: (reply) => reply.code === code && remark.test(reply.remark), value: undefined },
+  absent: { when: (reply) => meanings.some((means) => means(reply)), value: undefined },
 })
 
 /** The most rows that a broker sends in one page. */
@@ -46,7 +54,8 @@ const pageRows = "2000"
 
 export const brokers = request(106, {}, bodies.brokers)
 
-export const route = (topic: string) => orUndefined(request(105, { topic }, bodies.route), replyCodes.noTopic)
+export const route = (topic: string) =>
+  orUndefined(request(105, { topic }, bodies.route), hasCode(replyCodes.noTopic))
 
 export const topicConfigs = (from: number, dataVersion: string) =>
   request(21, { topicSeq: String(from), maxTopicNum: pageRows, dataVersion }, bodies.topicConfigs)
@@ -55,7 +64,7 @@ export const groupConfigs = (from: number, dataVersion: string) =>
   request(201, { groupSeq: String(from), maxGroupNum: pageRows, dataVersion }, bodies.groupConfigs)
 
 export const topicStats = (topic: string) =>
-  orUndefined(request(202, { topic }, bodies.topicStats), replyCodes.noTopic)
+  orUndefined(request(202, { topic }, bodies.topicStats), hasCode(replyCodes.noTopic))
 
 export const consumeStats = (consumerGroup: string, topic?: string) =>
   request(208, { consumerGroup, ...(topic !== undefined && { topic }) }, bodies.consumeStats)
@@ -63,15 +72,14 @@ export const consumeStats = (consumerGroup: string, topic?: string) =>
 export const committedOffsets = request(43, {}, bodies.committedOffsets)
 
 export const consumers = (consumerGroup: string) =>
-  orUndefined(request(203, { consumerGroup }, bodies.consumers), replyCodes.groupOffline)
+  orUndefined(request(203, { consumerGroup }, bodies.consumers), hasCode(replyCodes.groupOffline))
 
 export const groupsOfTopic = (topic: string) => request(300, { topic }, bodies.groupsOfTopic)
 
 export const runningInfo = (consumerGroup: string, clientId: string) =>
   orUndefined(
     request(307, { consumerGroup, clientId, jstackEnable: "false" }, bodies.runningInfo),
-    replyCodes.failure,
-    /not online/,
+    hasCode(replyCodes.failure, /not online/),
   )
 
 export const runtime = request(28, {}, bodies.runtime)
@@ -89,7 +97,7 @@ export const position = (topic: string, queueId: number, offset: bigint) =>
     bodies.position,
   )
 
-/** The broker sends whatever lies at the position, which may be another topic's message or the middle of one. */
+/** 4.9 sends whatever lies at the position, which may be another topic's message or the middle of one. */
 const recordAt = (topic: string, at: bigint) => (reply: Frame) => {
   try {
     return parseRecords(reply.body).find((record) => record.topic === topic && record.position === at)
@@ -101,8 +109,8 @@ const recordAt = (topic: string, at: bigint) => (reply: Frame) => {
 export const messageAtPosition = (topic: string, at: bigint) =>
   orUndefined(
     request(33, { topic, offset: String(at) }, recordAt(topic, at)),
-    replyCodes.failure,
-    /can not find message/,
+    hasCode(replyCodes.failure, /can not find message/),
+    hasCode(replyCodes.noPermission, /topic does not match/),
   )
 
 export const messagesByKey = (
@@ -113,5 +121,5 @@ export const messagesByKey = (
   code: 12,
   fields: { topic, key, maxNum: String(most), beginTimestamp: String(from), endTimestamp: String(to) },
   read: (reply) => parseRecords(reply.body),
-  absent: { when: (reply) => reply.code === replyCodes.nothingFound, value: [] },
+  absent: { when: hasCode(replyCodes.nothingFound), value: [] },
 })

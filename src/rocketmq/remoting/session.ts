@@ -13,6 +13,8 @@ import * as requests from "./requests.ts"
 const exactSearchRelease = 453
 const mostPages = 200
 
+const keyPart = (arg: unknown) => (typeof arg === "bigint" ? String(arg) : arg)
+
 /** Runs each distinct call once, in the session's Scope, so that no caller's interruption fails another. */
 const sharedIn =
   (scope: Scope.Scope) =>
@@ -20,7 +22,7 @@ const sharedIn =
     const answers = new Map<string, Deferred.Deferred<A, AdminError>>()
     return (...args: Args) =>
       Effect.uninterruptibleMask((restore) => {
-        const key = JSON.stringify(args.filter((arg) => arg !== undefined))
+        const key = JSON.stringify(Array.from({ length: load.length }, (_, n) => keyPart(args[n])))
         const known = answers.get(key)
         if (known) return restore(Deferred.await(known))
         const answer = Deferred.makeUnsafe<A, AdminError>()
@@ -96,6 +98,7 @@ export function makeSession(
     consumeStats: shared((broker: Endpoint, group: string, topic?: string) =>
       ask(broker, requests.consumeStats(group, topic)),
     ),
+    freshConsumeStats: (broker, group, topic) => ask(broker, requests.consumeStats(group, topic)),
     committedOffsets: shared((broker) => ask(broker, requests.committedOffsets)),
     consumers: shared((broker, group) => ask(broker, requests.consumers(group))),
     groupsOfTopic: shared((broker, topic) => ask(broker, requests.groupsOfTopic(topic))),
