@@ -4,6 +4,7 @@ import { Catalog } from "../catalog/Catalog.ts"
 import * as Toolset from "../catalog/Toolset.ts"
 import { Settings } from "../config/Settings.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
+import { messageTools } from "./messages/tools.ts"
 import { planTools } from "./plans/tools.ts"
 import { prompts } from "./prompts.ts"
 import { QueryFacade, schemaVersion } from "./QueryFacade.ts"
@@ -17,7 +18,7 @@ const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service
     description: "Inspect and diagnose RocketMQ clusters, changing nothing.",
     schemaVersion,
     maxResultBytes: 1024 * 1024,
-    tools: [...readTools, diagnoseTool(lag_threshold), ...planTools(change_planning)],
+    tools: [...readTools, diagnoseTool(lag_threshold), ...planTools(change_planning), ...messageTools],
     resources: resources(Object.keys(clusters).toSorted()),
     prompts,
   })

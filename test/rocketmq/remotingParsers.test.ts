@@ -154,7 +154,7 @@ it("corrects any nearest offset to the first at or after the time", () => {
     fc.nat(21),
     fc.nat(),
     (steps, time, pick) => {
-      const times = steps.map((step) => step * 3).sort((a, b) => a - b)
+      const times = steps.map((step) => step * 3).toSorted((a, b) => a - b)
       const first = times.filter((at) => at < time).length
       const exact = times.flatMap((at, offset) => (at === time ? [offset] : []))
       const picks = exact.length > 0 ? exact : [first - 1, first].filter((offset) => offset in times)

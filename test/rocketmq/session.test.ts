@@ -94,13 +94,24 @@ for (const [title, options] of Object.entries({
         const atPosition = (topic, position) => session.messageAtPosition(broker, topic, position)
         expect(yield* atPosition("orders", message.position)).toEqual(message)
         expect(yield* atPosition("TBW102", message.position)).toBeUndefined()
+        expect(yield* atPosition("orders", message.position + 4n)).toBeUndefined()
         expect(yield* atPosition("orders", hugeOffset)).toBeUndefined()
         const byKey = (key) =>
           session.messagesByKey(broker, "orders", key, { most: 7, from: 0, to: Date.now() + 1000 })
         expect(yield* byKey(sent[5].msgId)).toEqual([message])
-        expect(yield* byKey("order-7")).toHaveLength(7)
         expect(yield* byKey("order-8")).toEqual([])
       }))
+
+    const severalMatches = (session) =>
+      session.messagesByKey(broker, "orders", "order-7", { most: 7, from: 0, to: Number.MAX_SAFE_INTEGER })
+    if (options.version === "4.9") {
+      it("explains the reply that this version cuts short over TLS", () =>
+        sessionsOn(cluster.settings, { request_timeout_seconds: 2 })(function* (session) {
+          expect((yield* Effect.flip(severalMatches(session))).message).toMatch("can't send several matches")
+        }))
+    } else {
+      it("reads several matches of a key", async () => expect(await ask(severalMatches)).toHaveLength(7))
+    }
 
     it("reads a live consumer", async () => {
       await cluster.createGroup("live")

@@ -30,7 +30,9 @@ interface Slot {
 function* newestFirst<Queue extends { readonly slots: Array<Slot> }>(queues: ReadonlyArray<Queue>) {
   const headTime = (queue: Queue) => queue.slots[0]?.storeTime ?? -Infinity
   for (;;) {
-    const [queue] = queues.filter(({ slots }) => slots.length > 0).sort((a, b) => headTime(b) - headTime(a))
+    const [queue] = queues
+      .filter(({ slots }) => slots.length > 0)
+      .toSorted((a, b) => headTime(b) - headTime(a))
     const slot = queue?.slots.shift()
     if (queue === undefined || slot === undefined) return
     yield { queue, slot }

@@ -53,7 +53,9 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
     (by === "id" ? idOf(record) === text : keysOf(record).includes(text))
   const matches = answers
     .flatMap(([broker, records]) => records.filter(isMatch).map((record) => ({ broker, record })))
-    .sort((a, b) => b.record.storeTime - a.record.storeTime || Number(b.record.position - a.record.position))
+    .toSorted(
+      (a, b) => b.record.storeTime - a.record.storeTime || Number(b.record.position - a.record.position),
+    )
   const items = matches
     .slice(0, limit)
     .map(({ broker, record }) => toMessage(broker, record, mostPayloadBytes))

@@ -30,7 +30,7 @@ function signed(fields: Fields, { credentials }: Target): Fields {
   if (credentials === undefined) return fields
   const all: Fields = { ...fields, AccessKey: credentials.accessKey }
   const content = Object.keys(all)
-    .sort()
+    .toSorted()
     .map((name) => all[name])
     .join("")
   return {

@@ -31,7 +31,7 @@ const decodeQueue = strict(Struct({ topic: Text, brokerName: Text, queueId: Int 
 const byQueue = <A, B>(table: Readonly<Record<string, A>>, convert: (row: A) => B): Array<Admin.Queue & B> =>
   Object.entries(table)
     .map(([key, row]) => ({ ...decodeQueue(parseFastjson(key)), ...convert(row) }))
-    .sort(
+    .toSorted(
       (a, b) =>
         a.topic.localeCompare(b.topic) || a.brokerName.localeCompare(b.brokerName) || a.queueId - b.queueId,
     )
@@ -57,7 +57,7 @@ const brokerSets = (sets: ReadonlyArray<typeof BrokerData.Type>): Array<Admin.Br
         address,
       })),
     }))
-    .sort((a, b) => a.brokerName.localeCompare(b.brokerName))
+    .toSorted((a, b) => a.brokerName.localeCompare(b.brokerName))
 
 export const brokers = body(Struct({ brokerAddrTable: Table(BrokerData) }), ({ brokerAddrTable }) =>
   brokerSets(Object.values(brokerAddrTable)),

@@ -109,7 +109,7 @@ const recordAt = (topic: string, at: bigint) => (reply: Frame) => {
 export const messageAtPosition = (topic: string, at: bigint) =>
   orUndefined(
     request(33, { topic, offset: String(at) }, recordAt(topic, at)),
-    hasCode(replyCodes.failure, /can not find message/),
+    hasCode(replyCodes.failure, /can not find message|IllegalArgumentException/),
     hasCode(replyCodes.noPermission, /topic does not match/),
   )
 

@@ -13,6 +13,13 @@ import * as requests from "./requests.ts"
 const exactSearchRelease = 453
 const mostPages = 200
 
+/** 4.9 miscounts the bytes that it copies from its store into TLS, and never sends the rest of the frame. */
+const explainCutReply = (error: AdminError) => {
+  if (error.reason !== "timeout") return error
+  const message = `${error.message} (over TLS, RocketMQ 4.9 can't send several matches; search by offset id instead)`
+  return new AdminError({ reason: error.reason, source: error.source, message })
+}
+
 const keyPart = (arg: unknown) => (typeof arg === "bigint" ? String(arg) : arg)
 
 /** Runs each distinct call once, in the session's Scope, so that no caller's interruption fails another. */
@@ -114,6 +121,7 @@ export function makeSession(
     storeTimeAt,
     messageAt,
     messageAtPosition,
-    messagesByKey: (broker, topic, key, within) => ask(broker, requests.messagesByKey(topic, key, within)),
+    messagesByKey: (broker, topic, key, within) =>
+      Effect.mapError(ask(broker, requests.messagesByKey(topic, key, within)), explainCutReply),
   }
 }
