@@ -51,11 +51,9 @@ const quickJvm = [
 
 export async function startRocketMq(options: RocketMqOptions = {}) {
   const { version = "5", masters = 2 } = options
-  const [serverClassPath, stageClassPath] = await Promise.all([
-    obtainClassPath(version, "server"),
-    // The 5.x client stages both versions.
-    obtainClassPath("5", "stage"),
-  ])
+  const serverClassPath = await obtainClassPath(version, "server")
+  // The 5.x client stages both versions.
+  const stageClassPath = await obtainClassPath("5", "stage")
   const home = temporaryFolder("rocketmq")
   const port = options.port ?? (await freePorts())
   const nameserver = `${loopback}:${port}`
