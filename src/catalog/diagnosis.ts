@@ -1,0 +1,260 @@
+// What every diagnosis shares: evidence with its provenance, findings that cite it, and the report.
+import { createHash } from "node:crypto"
+import * as Schema from "effect/Schema"
+
+const EvidenceStatus = Schema.Literals([
+  "present",
+  "missing",
+  "unavailable",
+  "timeout",
+  "unauthorized",
+  "invalid",
+])
+const severities = ["unknown", "healthy", "low", "medium", "high", "critical"] as const
+const Severity = Schema.Literals(severities)
+const Level = Schema.Literals(["high", "medium", "low"])
+const Names = Schema.Array(Schema.String)
+
+type Severity = typeof Severity.Type
+
+/** Why a piece of evidence is not there. */
+export interface Absence {
+  readonly status: Exclude<typeof EvidenceStatus.Type, "present">
+  readonly errorCode: string | null
+  readonly summary: string
+}
+
+/** What one source gave. */
+export type Observation<A> =
+  | Absence
+  | { readonly status: "present"; readonly data: A; readonly summary: string }
+
+export const present = <A>(data: A, summary: string): Observation<A> => ({ status: "present", data, summary })
+
+interface EvidenceKind {
+  readonly kind: string
+  /** The tool that shows this evidence in full. */
+  readonly sourceTool: string
+  readonly data: Schema.Codec<object, unknown>
+}
+
+/** Each kind of evidence, by its id. */
+type Kinds = Readonly<Record<string, EvidenceKind>>
+
+export type Observations<K extends Kinds> = { readonly [Id in keyof K]?: Observation<K[Id]["data"]["Type"]> }
+
+/** The present evidence, by id. */
+export type Facts<K extends Kinds> = { readonly [Id in keyof K]?: K[Id]["data"]["Type"] }
+
+const itemFields = {
+  source_tool: Schema.String,
+  observed_at: Schema.String,
+  freshness_ms: Schema.Int,
+  status: EvidenceStatus,
+  query_hash: Schema.String,
+  error_code: Schema.NullOr(Schema.String),
+  summary: Schema.String,
+}
+
+type Item = Schema.Struct.Type<typeof itemFields> & {
+  readonly id: string
+  readonly kind: string
+  readonly payload: { readonly kind: string; readonly data: object } | null
+}
+
+/** The fields of a snapshot. It holds all that the rules read, so a stored one replays to the same report. */
+export const snapshotFields = (kinds: Kinds) => ({
+  evidence_version: Schema.String,
+  query_hash: Schema.String,
+  observed_at: Schema.String,
+  items: Schema.Array(
+    Schema.Union(
+      Object.entries(kinds).map(([id, { kind, data }]): Schema.Codec<Item, unknown> =>
+        Schema.Struct({
+          id: Schema.Literal(id),
+          kind: Schema.String,
+          ...itemFields,
+          payload: Schema.NullOr(Schema.Struct({ kind: Schema.Literal(kind), data })),
+        }),
+      ),
+    ),
+  ),
+})
+
+type Snapshot = Schema.Struct.Type<ReturnType<typeof snapshotFields>>
+
+/** Records the observations. Evidence that was not needed is left out, rather than reported as missing. */
+export const takeSnapshot = <K extends Kinds>(
+  kinds: K,
+  observations: Observations<K>,
+  origin: { readonly version: string; readonly query: ReadonlyArray<string>; readonly time: number },
+): Snapshot => {
+  const stamp = {
+    query_hash: createHash("sha256").update(origin.query.join("\0")).digest("hex"),
+    observed_at: new Date(origin.time).toISOString(),
+  }
+  const items = Object.entries(kinds).flatMap(([id, { kind, sourceTool }]): Array<Item> => {
+    const seen = observations[id]
+    if (seen === undefined) return []
+    const outcome =
+      seen.status === "present"
+        ? { payload: { kind, data: seen.data }, error_code: null }
+        : { payload: null, error_code: seen.errorCode }
+    const { status, summary } = seen
+    return [{ id, kind, source_tool: sourceTool, ...stamp, freshness_ms: 0, status, summary, ...outcome }]
+  })
+  return { evidence_version: origin.version, ...stamp, items }
+}
+
+const isPresent = (item: Item) => item.status === "present" && item.payload !== null
+
+// The snapshot's schema ties each id to its kind of data.
+export const factsOf = <K extends Kinds>(snapshot: Snapshot) =>
+  Object.fromEntries(
+    snapshot.items.filter(isPresent).map((item) => [item.id, item.payload?.data]),
+  ) as Facts<K>
+
+const adviceFields = {
+  action: Schema.String,
+  rationale: Schema.String,
+  risk: Schema.String,
+  verification: Schema.String,
+}
+
+/** What is true of a cause wherever it is found. */
+export interface Cause {
+  readonly cause: string
+  /** The least severity of a report that names it. */
+  readonly severity: Severity
+  /** What happens if nobody acts. */
+  readonly risk: string
+  readonly advice: Schema.Struct.Type<typeof adviceFields>
+}
+
+export interface Finding<Code extends string, Id extends string = string> {
+  readonly code: Code
+  /** Also the rank, so a cause is given more than its symptoms. */
+  readonly confidence: number
+  readonly cites: ReadonlyArray<Id>
+  readonly reasoning: string
+}
+
+/** The fields of a report that `conclude` fills, and its provenance. */
+export const reportFields = <Code extends string>(causes: Readonly<Record<Code, Cause>>) => ({
+  report_type: Schema.String,
+  evidence_version: Schema.String,
+  rules_version: Schema.String,
+  policy_profile: Schema.String,
+  generated_at: Schema.String,
+  summary: Schema.String,
+  severity: Severity,
+  confidence: Schema.Finite,
+  confidence_band: Level,
+  partial: Schema.Boolean,
+  root_causes: Schema.Array(
+    Schema.Struct({
+      code: Schema.Literals(Object.keys(causes) as Array<Code>),
+      cause: Schema.String,
+      confidence: Schema.Finite,
+      evidence_refs: Names,
+      reasoning: Schema.String,
+    }),
+  ),
+  recommendations: Schema.Array(Schema.Struct({ ...adviceFields, priority: Level })),
+  impacts: Schema.Array(
+    Schema.Struct({ area: Schema.String, description: Schema.String, severity: Severity }),
+  ),
+  risks: Names,
+  follow_up_metrics: Schema.Array(
+    Schema.Struct({ name: Schema.String, target: Schema.String, reason: Schema.String }),
+  ),
+  missing_evidence: Names,
+  evidence_refs: Names,
+  evidences: Schema.Array(
+    Schema.Struct({
+      id: Schema.String,
+      source_tool: Schema.String,
+      status: EvidenceStatus,
+      summary: Schema.String,
+      data: Schema.Unknown,
+    }),
+  ),
+})
+
+export const backlogSeverity = (backlog: number, threshold: number): Severity => {
+  if (backlog <= threshold) return "healthy"
+  if (backlog >= 20 * threshold) return "critical"
+  return backlog >= 10 * threshold ? "high" : "medium"
+}
+
+const worse = (a: Severity, b: Severity) => (severities.indexOf(a) >= severities.indexOf(b) ? a : b)
+
+const bandOf = (confidence: number): typeof Level.Type =>
+  confidence >= 0.8 ? "high" : confidence >= 0.5 ? "medium" : "low"
+
+// The rows are in the snapshot; repeating them would double the report.
+const withoutRows = (data: object) =>
+  Object.fromEntries(Object.entries(data).filter(([, value]) => !Array.isArray(value)))
+
+/** Ranks the findings, drops any that cite absent evidence, and words the report. */
+export const conclude = <Code extends string>(input: {
+  readonly snapshot: Snapshot
+  readonly causes: Readonly<Record<Code, Cause>>
+  readonly findings: ReadonlyArray<Finding<Code>>
+  /** What is affected, such as a topic and its group. */
+  readonly area: string
+  /** The backlog in a sentence, and how bad its size alone is. */
+  readonly backlog: { readonly description: string; readonly severity: Severity }
+  /** Some present evidence covers only part of its source. */
+  readonly incomplete?: boolean
+}) => {
+  const { snapshot, causes, backlog } = input
+  const presentIds = snapshot.items.filter(isPresent).map((item) => item.id)
+  const missing = snapshot.items.filter((item) => !isPresent(item)).map((item) => item.id)
+  const partial = missing.length > 0 || input.incomplete === true
+  const ranked = input.findings
+    .filter(({ cites }) => cites.length > 0 && cites.every((id) => presentIds.includes(id)))
+    .toSorted((a, b) => b.confidence - a.confidence)
+  const [first] = ranked
+
+  const found = ranked.map(({ code }) => causes[code].severity).reduce(worse, backlog.severity)
+  // Finding nothing in part of the evidence is not a clean bill of health.
+  const severity = found === "healthy" && partial ? "unknown" : found
+  const confidence = first?.confidence ?? (severity === "healthy" ? 0.9 : partial ? 0.3 : 0.5)
+  const verdict = first
+    ? `${causes[first.code].cause} (${first.code}). ${first.reasoning}`
+    : partial
+      ? "No cause was found, but the evidence is incomplete."
+      : "No fault was found."
+
+  return {
+    evidence_version: snapshot.evidence_version,
+    generated_at: snapshot.observed_at,
+    summary: `${verdict} ${backlog.description}`,
+    severity,
+    confidence,
+    confidence_band: bandOf(confidence),
+    partial,
+    root_causes: ranked.map(({ code, cites, ...finding }) => ({
+      code,
+      cause: causes[code].cause,
+      ...finding,
+      evidence_refs: cites,
+    })),
+    recommendations: ranked.map(({ code }, rank) => ({
+      ...causes[code].advice,
+      priority: rank === 0 ? ("high" as const) : ("medium" as const),
+    })),
+    impacts: [{ area: input.area, description: backlog.description, severity }],
+    risks: ranked.map(({ code }) => causes[code].risk),
+    missing_evidence: missing,
+    evidence_refs: presentIds,
+    evidences: snapshot.items.map(({ id, source_tool, status, summary, payload }) => ({
+      id,
+      source_tool,
+      status,
+      summary,
+      data: payload && withoutRows(payload.data),
+    })),
+  }
+}

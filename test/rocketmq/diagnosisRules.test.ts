@@ -1,0 +1,322 @@
+import { Schema } from "effect"
+import * as fc from "fast-check"
+import { describe, expect, it } from "vitest"
+import { conclude, present, takeSnapshot } from "../../src/catalog/diagnosis.ts"
+import { causes } from "../../src/rocketmq/diagnosis/causes.ts"
+import { evidenceKinds, evidenceVersion, Snapshot } from "../../src/rocketmq/diagnosis/evidence.ts"
+import { Report, reportOf } from "../../src/rocketmq/diagnosis/report.ts"
+import { secondLookMs } from "../../src/rocketmq/diagnosis/rules.ts"
+
+const seeded = { seed: 9876, numRuns: 300 }
+const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0)
+
+/** Evidence of one online push client. Each queue says how it differs from a quiet, drained one. */
+const factsOf = (changes, { client = {}, consumers = {}, ...others } = {}) => {
+  const quiet = {
+    waiting: 0,
+    age: 0,
+    inWindow: 0,
+    produced: 0,
+    consumed: 0,
+    stored: 1000,
+    overtaken_by: 0,
+    client: "c",
+  }
+  const queues = changes.map((change, queue_id) => ({ broker_name: "a", queue_id, ...quiet, ...change }))
+  const waiting = queues.filter((queue) => queue.waiting > 0)
+  const lag = total(queues, "waiting")
+  const status = {
+    client: "c",
+    subscription: "*",
+    queue_count: queues.length,
+    handler_ms: 0,
+    ok_tps: 0,
+    failed_tps: 0,
+  }
+  const rows = (pick) =>
+    waiting.map((queue) => ({ broker_name: "a", queue_id: queue.queue_id, ...pick(queue) }))
+  return {
+    consumer_lag: {
+      total_lag: lag,
+      max_queue_lag: Math.max(...queues.map((queue) => queue.waiting)),
+      consume_tps: 0,
+      expired_total: 0,
+      queue_count: queues.length,
+      broadcast: false,
+    },
+    topic_description: {
+      read_queue_count: queues.length,
+      write_queue_count: queues.length,
+      stored_messages: total(queues, "stored"),
+    },
+    topic_route: {
+      brokers: [{ broker_name: "a", readable: true, writable: true, lag, write_only_queues: 0 }],
+    },
+    broker_summary: { broker_count: 1, unavailable: [], unmeasured: [] },
+    group_config: { disabled_on: [] },
+    consumers: { client_count: 1, mode: "push", subscription: "*", other_topic_count: 0, ...consumers },
+    client_status: { unanswered: 0, clients: [{ ...status, ...client }] },
+    backlog: {
+      waiting_total: lag,
+      waiting_queue_count: waiting.length,
+      queues: rows((queue) => ({
+        waiting: queue.waiting,
+        stored: queue.stored,
+        oldest_offset: 7,
+        oldest_age_ms: queue.age * 1000,
+        client: queue.client,
+        overtaken_by: queue.overtaken_by,
+      })),
+    },
+    production: {
+      window_seconds: 60,
+      produced: total(queues, "inWindow"),
+      estimated: false,
+      queues: rows((queue) => ({ produced: queue.inWindow })),
+    },
+    retries: { window_seconds: 60, retried: 0, dead_lettered: 0, dead_letter_total: 0 },
+    progress: {
+      seconds: 2,
+      produced: total(queues, "produced"),
+      consumed: total(queues, "consumed"),
+      busy_clients: [],
+      queues: rows(({ produced, consumed }) => ({ produced, consumed })),
+    },
+    ...others,
+  }
+}
+
+const snapshotOf = (facts, { lost = [], threshold = 1000 } = {}) => {
+  const timedOut = { status: "timeout", errorCode: "timeout", summary: "a did not answer" }
+  const observations = Object.entries(facts).map(([id, data]) => [
+    id,
+    lost.includes(id) ? timedOut : present(data, id),
+  ])
+  return {
+    cluster: "main",
+    target: { topic: "orders", consumer_group: "billing" },
+    policy: { profile: "production-default", lag_threshold: threshold },
+    ...takeSnapshot(evidenceKinds, Object.fromEntries(observations), {
+      version: evidenceVersion,
+      query: ["main"],
+      time: 1e12,
+    }),
+  }
+}
+
+const codesOf = (facts, options) => reportOf(snapshotOf(facts, options)).root_causes.map(({ code }) => code)
+const late = { waiting: 500, age: 60 }
+const offline = {
+  consumers: { client_count: 0, mode: null, subscription: null },
+  client_status: { unanswered: 0, clients: [] },
+}
+const route = (broker) => ({
+  topic_route: {
+    brokers: [{ broker_name: "a", readable: true, writable: true, lag: 0, write_only_queues: 0, ...broker }],
+  },
+})
+const retries = (counts) => ({
+  retries: { window_seconds: 60, retried: 0, dead_lettered: 0, dead_letter_total: 0, ...counts },
+})
+
+describe("the rules", () => {
+  it.each([
+    [
+      "an old backlog that is draining fast",
+      [
+        { ...late, consumed: 200 },
+        { ...late, consumed: 200 },
+      ],
+      {},
+      [],
+    ],
+    [
+      "one that would take too long",
+      [
+        { ...late, consumed: 2 },
+        { ...late, consumed: 2 },
+      ],
+      {},
+      ["slow_consumers"],
+    ],
+    ["a queue that waits its turn", [{ ...late, consumed: 200 }, late], {}, []],
+    [
+      "a queue whose head has been overtaken",
+      [
+        { ...late, consumed: 200 },
+        { ...late, overtaken_by: 499 },
+      ],
+      {},
+      ["queue_stuck"],
+    ],
+    [
+      "a queue that no client holds",
+      [
+        { ...late, consumed: 200 },
+        { ...late, client: null },
+      ],
+      {},
+      ["queue_stuck"],
+    ],
+    [
+      "a handler that always takes long",
+      [{ waiting: 1, age: 20 }, {}],
+      { client: { handler_ms: 15_000 } },
+      [],
+    ],
+    [
+      "messages that a filter has yet to skip",
+      [{ waiting: 9, age: 12 }, {}],
+      { consumers: { subscription: "paid" } },
+      [],
+    ],
+    [
+      "a hot queue after its producers paused",
+      [{ ...late, consumed: 2, stored: 9000 }, {}, {}],
+      {},
+      ["queue_skew", "slow_consumers"],
+    ],
+    ["the last queue of an even backlog", [{ ...late, consumed: 200 }, {}, {}], {}, []],
+    ["unlisted consumers whose offsets move", [{ ...late, client: null, consumed: 200 }], offline, []],
+    ["a retired broker", [{}], route({ readable: false, writable: false }), []],
+    ["more write queues than read queues", [{}], route({ write_only_queues: 4 }), ["topic_not_readable"]],
+    ["a few failures in heavy traffic", [{ inWindow: 6000 }], retries({ retried: 50 }), []],
+    ["old dead letters", [{}], retries({ dead_letter_total: 5000 }), []],
+    [
+      "failures whose retries are still delayed",
+      [{}],
+      { client: { ok_tps: 1, failed_tps: 9 } },
+      ["retry_storm"],
+    ],
+    [
+      "a pull client without a subscription",
+      [{ waiting: 3 }],
+      { consumers: { mode: "pull", subscription: null }, client: { subscription: null } },
+      [],
+    ],
+  ])("judge %s", (_, queues, others, codes) => {
+    expect(codesOf(factsOf(queues, others))).toEqual(codes)
+  })
+
+  it("ask for a second look only where the first is ambiguous", () => {
+    expect(secondLookMs(factsOf([{ waiting: 5000, age: 1 }]))).toBeUndefined()
+    expect(secondLookMs(factsOf([{ ...late, client: null }], offline))).toBeUndefined()
+    expect(secondLookMs(factsOf([late], { group_config: { disabled_on: ["a"] } }))).toBeUndefined()
+    expect(secondLookMs(factsOf([late]))).toBe(2000)
+    expect(secondLookMs(factsOf([late], { consumers: { mode: "pull" } }))).toBe(6000)
+  })
+
+  it("give the time to catch up from the two rates", () => {
+    const { metrics } = reportOf(
+      snapshotOf(factsOf([{ waiting: 900, age: 90, inWindow: 600, consumed: 80 }])),
+    )
+    expect(metrics).toMatchObject({
+      oldest_message_age_seconds: 90,
+      production_per_second: 10,
+      consumption_per_second: 40,
+      catch_up_seconds: 30,
+    })
+  })
+
+  it.each([
+    [1000, "healthy"],
+    [1001, "medium"],
+    [10_000, "high"],
+    [20_000, "critical"],
+  ])("call a fresh lag of %i %s", (waiting, severity) => {
+    expect(reportOf(snapshotOf(factsOf([{ waiting }]))).severity).toBe(severity)
+  })
+
+  it("drop a finding that cites absent evidence, or none", () => {
+    const findings = [["retries"], [], ["backlog"]].map((cites) => ({
+      code: "retry_storm",
+      confidence: 0.9,
+      cites,
+      reasoning: "",
+    }))
+    const snapshot = snapshotOf(factsOf([{}]), { lost: ["retries"] })
+    const report = conclude({
+      snapshot,
+      causes,
+      findings,
+      area: "",
+      backlog: { description: "", severity: "healthy" },
+    })
+    expect(report.root_causes.map((cause) => cause.evidence_refs)).toEqual([["backlog"]])
+  })
+})
+
+describe("any evidence", () => {
+  const amount = fc.oneof(fc.constant(0), fc.nat(20), fc.nat(100_000))
+  const queue = fc.record({
+    waiting: amount,
+    age: fc.nat(120),
+    inWindow: amount,
+    produced: amount,
+    consumed: amount,
+    overtaken_by: amount,
+    client: fc.constantFrom("c", null),
+  })
+  const faults = [
+    offline,
+    route({ readable: false }),
+    retries({ retried: 900 }),
+    { group_config: { disabled_on: ["a"] } },
+    { broker_summary: { broker_count: 2, unavailable: ["b"], unmeasured: [] } },
+  ]
+  const facts = fc
+    .tuple(fc.array(queue, { minLength: 1, maxLength: 6 }), fc.subarray<object>(faults, { maxLength: 2 }))
+    .map(([queues, chosen]) => factsOf(queues, Object.assign({}, ...chosen)))
+  const lost = fc.subarray(Object.keys(evidenceKinds), { maxLength: 4 })
+
+  it("gives a valid report that a stored snapshot replays", () => {
+    fc.assert(
+      fc.property(facts, lost, (given, ids) => {
+        const stored = JSON.parse(
+          JSON.stringify(Schema.encodeSync(Report)(reportOf(snapshotOf(given, { lost: ids })))),
+        )
+        expect(reportOf(Schema.decodeUnknownSync(Snapshot)(stored.evidence_snapshot))).toEqual(stored)
+        expect(JSON.stringify(stored)).not.toMatch(/NaN|Infinity|undefined/)
+      }),
+      seeded,
+    )
+  })
+
+  it("gives ranked causes that cite only present evidence, and no clean bill when some is lost", () => {
+    fc.assert(
+      fc.property(facts, lost, (given, ids) => {
+        const report = reportOf(snapshotOf(given, { lost: ids }))
+        const confidences = report.root_causes.map((cause) => cause.confidence)
+        expect(confidences).toEqual(confidences.toSorted((a, b) => b - a))
+        expect(report.missing_evidence.toSorted()).toEqual(ids.toSorted())
+        for (const id of report.root_causes.flatMap((cause) => cause.evidence_refs))
+          expect(ids).not.toContain(id)
+        if (ids.length > 0) expect(report.partial).toBe(true)
+        if (report.partial || confidences.length > 0) expect(report.severity).not.toBe("healthy")
+      }),
+      seeded,
+    )
+  })
+
+  it("gives the same causes at any lag threshold", () => {
+    fc.assert(
+      fc.property(facts, (given) => {
+        expect(codesOf(given, { threshold: 1 })).toEqual(codesOf(given, { threshold: 1e9 }))
+      }),
+      seeded,
+    )
+  })
+
+  it("gives no cause while every waiting message is fresh, however many wait", () => {
+    const fresh = fc.array(
+      fc.tuple(queue, fc.nat(4)).map(([each, age]) => ({ ...each, age })),
+      { minLength: 1 },
+    )
+    fc.assert(
+      fc.property(fresh, (queues) => {
+        expect(codesOf(factsOf(queues))).toEqual([])
+      }),
+      seeded,
+    )
+  })
+})
