@@ -133,7 +133,7 @@ export interface MessageRecord {
 /**
  * One workflow's connections to a cluster. They open on first use, and any number of requests may run
  * at once. Every request here only reads, and none creates a group. A question about metadata or progress
- * is asked once and its answer kept, so a second sample needs a second session.
+ * is asked once and its answer kept.
  */
 export interface AdminSession {
   /** The registered brokers, by name; only those of `broker_cluster`, if that is set. */
@@ -150,6 +150,8 @@ export interface AdminSession {
     group: string,
     topic?: string,
   ) => Reply<{ readonly consumeTps: number; readonly queues: ReadonlyArray<QueueProgress> }>
+  /** As `consumeStats`, but asked anew each time. */
+  readonly freshConsumeStats: AdminSession["consumeStats"]
   /** Every committed offset, by `topic@group` and queue id. */
   readonly committedOffsets: (broker: Endpoint) => Reply<ReadonlyMap<string, ReadonlyMap<number, bigint>>>
   /** Undefined if the group is offline. */

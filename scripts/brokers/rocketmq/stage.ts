@@ -50,7 +50,7 @@ function connect(javaArgs: ReadonlyArray<string>) {
   child.stdin.on("error", () => {})
   const ended = once(child, "close").finally(withdrawKill)
 
-  const lines = createInterface({ input: child.stdout })
+  const lines = createInterface({ input: child.stdout }).setMaxListeners(0)
   lines.on("line", (line) => {
     if (!line.startsWith("reply ")) return
     const reply = JSON.parse(line.slice("reply ".length))

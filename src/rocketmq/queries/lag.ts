@@ -19,7 +19,7 @@ export interface QueueLag extends QueueRange {
   readonly lastTime: number | null
 }
 
-const atLeastZero = (value: bigint) => Math.max(0, Number(value))
+export const atLeastZero = (value: bigint) => Math.max(0, Number(value))
 
 /** Each queue counts for itself, so an offset past one queue's end can't cancel another's backlog. */
 export const queueLag = (
