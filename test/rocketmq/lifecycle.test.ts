@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from "node:timers/promises"
+import { Effect, Layer, ManagedRuntime } from "effect"
+import fc from "fast-check"
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { operator } from "../../src/access/Caller.ts"
+import { Settings } from "../../src/config/Settings.ts"
+import { AdminSessions } from "../../src/rocketmq/AdminSession.ts"
+import { overview } from "../../src/rocketmq/queries/brokers.ts"
+import { QueryFacade } from "../../src/rocketmq/QueryFacade.ts"
+import * as remoting from "../../src/rocketmq/remoting/layer.ts"
+import { settingsFor } from "../support/app.ts"
+import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
+import { appOn, billing, patiently, stageOrders } from "./orders.ts"
+import { channel } from "node:diagnostics_channel"
+
+describeWithBroker("rocketmq", "sessions on a real cluster", () => {
+  let cluster
+  beforeAll(async () => {
+    cluster = await startRocketMq()
+    await stageOrders(cluster)
+  }, 240_000)
+  afterAll(() => cluster?.stop())
+
+  it("100 identical concurrent misses open one, and invalidation forces another", async () => {
+    let opened = 0
+    const counting = Layer.effect(
+      AdminSessions,
+      Effect.map(AdminSessions, (real) => ({
+        open: (name) => Effect.suspend(() => (opened++, real.open(name))),
+      })),
+    )
+    const settings = settingsFor({
+      rocketmq: { clusters: { main: cluster.settings }, cache_ttl_ms: 600_000 },
+    })
+    const runtime = ManagedRuntime.make(
+      QueryFacade.layer.pipe(
+        Layer.provide(counting),
+        Layer.provide(remoting.layer),
+        Layer.provide(Layer.succeed(Settings, settings)),
+      ),
+    )
+    onTestFinished(() => runtime.dispose())
+    const facade = await runtime.runPromise(QueryFacade)
+    // The facade's own first look at the brokers.
+    await expect.poll(() => opened).toBe(1)
+
+    const read = () => runtime.runPromise(overview.read(operator, "main"))
+    await Promise.all(Array.from({ length: 100 }, read))
+    expect((await read()).cacheStatus).toBe("hit")
+    expect([opened, facade.cacheMetrics]).toMatchObject([2, { misses: 1, coalesced_waiters: 99, hits: 1 }])
+    await runtime.runPromise(facade.invalidateCache)
+    expect([(await read()).cacheStatus, opened]).toEqual(["miss", 3])
+  })
+
+  it("1,000 calls cancelled at seeded moments leave no socket or fiber", async () => {
+    const app = await appOn(cluster)
+    onTestFinished(app.stop)
+    const headers = { "mcp-session-id": await app.openSession() }
+    const ports = new Set(
+      [cluster.nameserver, ...cluster.brokers.map((broker) => broker.address)].map((address) =>
+        Number(address.split(":")[1]),
+      ),
+    )
+    const sockets = []
+    const watch = ({ socket }) => sockets.push(socket)
+    channel("net.client.socket").subscribe(watch)
+    onTestFinished(() => void channel("net.client.socket").unsubscribe(watch))
+    await app.data("get_cluster_overview")
+    const idleFibers = app.fiberCount()
+
+    const calls = [
+      ["get_consumer_lag", billing],
+      ["get_cluster_overview"],
+      ["list_consumer_groups"],
+      ["describe_topic", { topic: "orders" }],
+      ["diagnose_consumer_lag", billing],
+    ]
+    const moments = fc.sample(fc.tuple(fc.constantFrom(...calls), fc.nat(15), fc.boolean()), {
+      seed: 9876,
+      numRuns: 1000,
+    })
+    let cutShort = 0
+    const worker = async () => {
+      while (moments.length > 0) {
+        const id = moments.length
+        const [[name, args], afterMs, disconnect] = moments.pop()
+        const abort = new AbortController()
+        const call = app.call(name, args, { id, headers, signal: abort.signal }).catch(() => undefined)
+        await sleep(afterMs)
+        if (disconnect) abort.abort()
+        else
+          await app.post(
+            { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } },
+            { headers },
+          )
+        const result = await call
+        if (result === undefined) cutShort++
+        else expect(result.isError).toBeUndefined()
+      }
+    }
+    await Promise.all(Array.from({ length: 8 }, worker))
+
+    expect(cutShort).toBeGreaterThan(100)
+    expect(sockets.length).toBeGreaterThan(100)
+    await expect
+      .poll(
+        () =>
+          sockets.filter((socket) => !socket.destroyed && (socket.connecting || ports.has(socket.remotePort)))
+            .length,
+        patiently,
+      )
+      .toBe(0)
+    await expect.poll(app.fiberCount, patiently).toBeLessThanOrEqual(idleFibers)
+  }, 120_000)
+})
