@@ -9,7 +9,12 @@ import { freePort } from "./ports.ts"
 
 /** What the operator sees of a service with every toolset on. No outside broker is running. */
 export const wholeCatalog = async (): Promise<View> => {
-  const values = { data_dir: temporaryFolder("catalog"), http: { port: 0 }, mqtt: { port: 0 }, rocketmq: { clusters: { main: { nameservers: `127.0.0.1:${await freePort()}` } }, change_planning: true } }
+  const values = {
+    data_dir: temporaryFolder("catalog"),
+    http: { port: 0 },
+    mqtt: { port: 0 },
+    rocketmq: { clusters: { main: { nameservers: `127.0.0.1:${await freePort()}` } }, change_planning: true },
+  }
   const settings = Effect.runSync(Config.resolve([{ origin: "wholeCatalog", values }]))
   const view = Catalog.useSync((catalog) => catalog.view({ caller: operator, options: { toolsets: "all" } }))
   return Effect.runPromise(Effect.provide(view, App.layer(settings)))
