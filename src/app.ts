@@ -15,6 +15,8 @@ import { Settings } from "./config/Settings.ts"
 import { Gate } from "./http/Gate.ts"
 import { Listener } from "./http/Listener.ts"
 import { logging } from "./logging.ts"
+import * as mailbox from "./mailbox/layer.ts"
+import { layerSqlite } from "./mailbox/store/sqlite.ts"
 import { Dispatcher } from "./mcp/Dispatcher.ts"
 import * as httpTransport from "./mcp/httpTransport.ts"
 import { InFlight } from "./mcp/InFlight.ts"
@@ -36,7 +38,15 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
   Listener.layer.pipe(
     Layer.provideMerge(httpTransport.layer),
     Layer.provideMerge(
-      Layer.mergeAll(dispatch, Sessions.layer, builtins.layer, mqtt.layer, brokers.rocketmq, extension),
+      Layer.mergeAll(
+        dispatch,
+        Sessions.layer,
+        builtins.layer,
+        mqtt.layer,
+        Layer.provideMerge(mailbox.layer, layerSqlite),
+        brokers.rocketmq,
+        extension,
+      ),
     ),
     Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
     Layer.provideMerge(access),

@@ -21,7 +21,9 @@ interface ServerOptions {
 }
 
 /** `mqdesk serve` on a new data folder. Its rate limiter runs, with a limit that is out of reach. */
-export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promise<Server> {
+export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promise<
+  Server & { readonly dataDir: string }
+> {
   const port = await freePort()
   const dataDir = temporaryFolder("bench")
   const flags = ["--port", String(port), "--mqtt-port", "0", "--data-dir", dataDir]
@@ -31,7 +33,7 @@ export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promi
     // Away from any mqdesk.toml in the checkout.
     cwd: dataDir,
   })
-  return { ...server, secret: (await readFile(join(dataDir, "admin.key"), "utf8")).trim() }
+  return { ...server, dataDir, secret: (await readFile(join(dataDir, "admin.key"), "utf8")).trim() }
 }
 
 /** Runs `peers/NAME.ts`, a script that calls `serveWithOfficialSdk`. */

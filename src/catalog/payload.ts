@@ -1,5 +1,7 @@
-// How a message's bytes appear in a result.
+// How a message's bytes appear in arguments and results.
 import { isUtf8 } from "node:buffer"
+import * as Schema from "effect/Schema"
+import * as Field from "../schema/Field.ts"
 
 const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
 
@@ -21,3 +23,26 @@ export const showPayload = (payload: Buffer, mostBytes: number) => {
     truncated: payload.length > mostBytes,
   }
 }
+
+export const PayloadEncoding = Schema.Literals(["plain", "base64"])
+
+export const encodingField = Field.withDefault(PayloadEncoding, "plain", "Use base64 for binary data.")
+
+interface GivenPayload {
+  readonly payload: string
+  readonly payload_encoding: typeof PayloadEncoding.Type
+}
+
+const isBase64 = Schema.is(Schema.String.check(Schema.isBase64()))
+
+/** `Buffer.from` skips or replaces what it can't read, which would send something else. */
+export const isEncodedAsStated = Schema.makeFilter(({ payload, payload_encoding }: GivenPayload) => {
+  const issue =
+    payload_encoding === "base64"
+      ? isBase64(payload) || "expected padded base64, as payload_encoding says"
+      : payload.isWellFormed() || "is not valid Unicode; send binary data as base64"
+  return issue === true || { path: ["payload"], issue }
+})
+
+export const payloadBytes = ({ payload, payload_encoding }: GivenPayload): Buffer =>
+  Buffer.from(payload, payload_encoding === "base64" ? "base64" : "utf8")

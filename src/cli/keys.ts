@@ -3,19 +3,15 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { AccessScope, Role } from "../access/Caller.ts"
 import { type IssuedKey, KeyError, Keys } from "../access/Keys.ts"
-import { Settings } from "../config/Settings.ts"
 import { quote } from "../schema/nearest.ts"
-import * as state from "../store/layer.ts"
 import { jsonFlag, printRows } from "./print.ts"
-import { configFlag, loadSettings, stateFlags } from "./settingsFlags.ts"
+import { stateInput, withState } from "./withState.ts"
 
-const common = { config: configFlag, settings: stateFlags }
 const name = Argument.String("name").pipe(Argument.withDescription("The key's name, which is its identity"))
 
 const listFlag = (flag: string, description: string) =>
@@ -27,16 +23,10 @@ const listFlag = (flag: string, description: string) =>
     Flag.map(Option.getOrUndefined),
   )
 
-const withKeys = Effect.fnUntraced(function* <A, E>(
-  input: Parameters<typeof loadSettings>[0],
+const withKeys = <A, E>(
+  input: Parameters<typeof withState>[0],
   use: (keys: Keys["Service"]) => Effect.Effect<A, E>,
-) {
-  const settings = Layer.succeed(Settings, yield* loadSettings(input))
-  return yield* Effect.provide(
-    Keys.use(use),
-    Keys.layer.pipe(Layer.provide(state.forCommand), Layer.provide(settings)),
-  )
-})
+) => withState(input, Effect.provide(Keys.use(use), Keys.layer))
 
 const printIssued = (key: IssuedKey, json: boolean) => {
   const api_secret = Redacted.value(key.api_secret)
@@ -52,7 +42,7 @@ const isScope = Schema.is(AccessScope)
 const create = Command.make(
   "create",
   {
-    ...common,
+    ...stateInput,
     name,
     role: Flag.Literals("role", Role.literals).pipe(
       Flag.withDescription("Default: viewer, or member with --scopes"),
@@ -87,7 +77,7 @@ const create = Command.make(
 
 const list = Command.make(
   "list",
-  { ...common, json: jsonFlag },
+  { ...stateInput, json: jsonFlag },
   Effect.fnUntraced(function* (input) {
     const stored = yield* withKeys(input, (keys) => keys.list)
     const rows = stored.map(({ secret_sha256: _, ...key }) => ({
@@ -98,14 +88,14 @@ const list = Command.make(
   }),
 ).pipe(Command.withDescription("List the keys, without their secrets"))
 
-const rotate = Command.make("rotate", { ...common, name, json: jsonFlag }, (input) =>
+const rotate = Command.make("rotate", { ...stateInput, name, json: jsonFlag }, (input) =>
   Effect.flatMap(
     withKeys(input, (keys) => keys.rotate(input.name)),
     (key) => printIssued(key, input.json),
   ),
 ).pipe(Command.withDescription("Replace a key's secret, keeping its name and rights"))
 
-const revoke = Command.make("revoke", { ...common, name }, (input) =>
+const revoke = Command.make("revoke", { ...stateInput, name }, (input) =>
   Effect.andThen(
     withKeys(input, (keys) => keys.revoke(input.name)),
     Console.log(`Revoked ${input.name}.`),

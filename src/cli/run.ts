@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import type { Extension } from "../app.ts"
 import { version } from "../version.ts"
 import { keys } from "./keys.ts"
+import { mailboxes } from "./mailboxes.ts"
 import { serve } from "./serve.ts"
 
 const report = (error: unknown) => {
@@ -23,7 +24,7 @@ const report = (error: unknown) => {
 export const run = <E = never>(extension: Extension<E> = Layer.empty): Effect.Effect<void> =>
   Command.make("mqdesk").pipe(
     Command.withDescription("One MCP service through which agents operate and use message brokers"),
-    Command.withSubcommands([serve(extension), keys]),
+    Command.withSubcommands([serve(extension), keys, mailboxes]),
     Command.run({ version }),
     Effect.catch(report),
     Effect.provide(NodeServices.layer),

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
+import { MailboxSettings } from "./mailbox.ts"
 import { MqttSettings } from "./mqtt.ts"
 import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
@@ -80,6 +81,7 @@ export const SettingsSchema = Schema.Struct({
       "The form of log lines, which go to stderr.",
     ),
   }),
+  mailbox: MailboxSettings,
   mqtt: MqttSettings,
   rocketmq: RocketMqSettings,
 })

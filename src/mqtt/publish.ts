@@ -3,13 +3,13 @@ import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { ToolError } from "../catalog/ToolError.ts"
+import { encodingField, isEncodedAsStated, payloadBytes } from "../catalog/payload.ts"
 import * as Field from "../schema/Field.ts"
 import { MqttBroker, type Properties } from "./MqttBroker.ts"
 import { stringProblem, topicProblem } from "./topics.ts"
 
 const Topic = Schema.String.check(Schema.makeFilter(topicProblem))
 const MqttString = Schema.String.check(Schema.makeFilter(stringProblem))
-const isBase64 = Schema.is(Schema.String.check(Schema.isBase64()))
 
 const UserProperties = Schema.Record(Schema.String, MqttString).check(
   Schema.makeFilter((pairs) => {
@@ -39,28 +39,14 @@ export const PublishBody = Schema.Struct({
     Schema.String,
     "The message. Empty, with retain, it clears the topic's retained message.",
   ),
-  payload_encoding: Field.withDefault(
-    Schema.Literals(["plain", "base64"]),
-    "plain",
-    "Use base64 for binary data.",
-  ),
+  payload_encoding: encodingField,
   qos: Field.withDefault(Schema.Literals([0, 1, 2]), 0, "The quality of service."),
   retain: Field.withDefault(Schema.Boolean, false, "Keeps the message for later subscribers."),
   properties: Field.optional(
     BodyProperties,
     "MQTT 5 properties. A 3.1.1 broker, like the embedded one, has none.",
   ),
-}).check(
-  // `Buffer.from` skips or replaces what it can't read, which would publish something else.
-  Schema.makeFilter(({ payload, payload_encoding }) =>
-    payload_encoding === "base64"
-      ? isBase64(payload) || { path: ["payload"], issue: "expected padded base64, as payload_encoding says" }
-      : payload.isWellFormed() || {
-          path: ["payload"],
-          issue: "is not valid Unicode; send binary data as base64",
-        },
-  ),
-)
+}).check(isEncodedAsStated)
 
 export const PublishAnswer = Schema.Struct({
   id: Field.optional(Schema.String, "Present when the broker took the message."),
@@ -94,7 +80,7 @@ export const publish = (
   MqttBroker.use((broker) =>
     broker.publish({
       topic: body.topic,
-      payload: Buffer.from(body.payload, body.payload_encoding === "base64" ? "base64" : "utf8"),
+      payload: payloadBytes(body),
       qos: body.qos,
       retain: body.retain,
       properties: body.properties && toProperties(body.properties),

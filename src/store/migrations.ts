@@ -15,6 +15,25 @@ export const migrations: ReadonlyArray<string> = [
    ) STRICT;
    CREATE INDEX audit_by_total ON audit (access, total);
    CREATE INDEX audit_by_time ON audit (time);`,
+  `CREATE TABLE mailboxes (
+     name TEXT PRIMARY KEY, uid INTEGER NOT NULL, commits INTEGER NOT NULL, sweep_at INTEGER
+   ) STRICT, WITHOUT ROWID;
+   CREATE INDEX mailboxes_to_sweep ON mailboxes (sweep_at) WHERE sweep_at IS NOT NULL;
+   CREATE TABLE mail_documents (
+     uid INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (uid, key)
+   ) STRICT, WITHOUT ROWID;
+   CREATE TABLE mail (
+     uid INTEGER NOT NULL, lane INTEGER NOT NULL, id INTEGER NOT NULL, time INTEGER NOT NULL,
+     sender TEXT NOT NULL, agent TEXT NOT NULL, key TEXT, tags TEXT, expires_at INTEGER, header TEXT,
+     payload BLOB NOT NULL
+   ) STRICT;
+   CREATE UNIQUE INDEX mail_in_order ON mail (uid, lane, id);
+   CREATE INDEX mail_by_key ON mail (uid, key, lane, id) WHERE key IS NOT NULL;
+   CREATE INDEX mail_by_expiry ON mail (uid, expires_at) WHERE expires_at IS NOT NULL;
+   CREATE TABLE mail_marks (
+     uid INTEGER NOT NULL, key TEXT NOT NULL, id INTEGER NOT NULL, expires_at INTEGER, PRIMARY KEY (uid, key)
+   ) STRICT, WITHOUT ROWID;
+   CREATE INDEX mail_marks_by_expiry ON mail_marks (expires_at) WHERE expires_at IS NOT NULL;`,
 ]
 
 export const migrate = (database: DatabaseSync, steps = migrations): void => {

@@ -1,0 +1,27 @@
+import * as Schema from "effect/Schema"
+
+/** Why an mq9 command failed, and what to do next. */
+export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxError", {
+  reason: Schema.Literals([
+    "invalid",
+    "not_found",
+    "conflict",
+    "forbidden",
+    "full",
+    "busy",
+    "unavailable",
+    "crashed",
+  ]),
+  message: Schema.String,
+  next: Schema.String,
+}) {}
+
+export const refusal = (reason: MailboxError["reason"], message: string, next: string): MailboxError =>
+  new MailboxError({ reason, message, next })
+
+export const unavailable = (error: { readonly message: string }): MailboxError =>
+  refusal(
+    "unavailable",
+    `the mailbox store failed: ${error.message}`,
+    "Retry shortly. Give a send an idempotency_key, since it may have been stored.",
+  )

@@ -1,0 +1,123 @@
+// How one group moves through a mailbox. Every function here is pure.
+import {
+  type Group,
+  type Lane,
+  type Mail,
+  type Pending,
+  type PerLane,
+  type State,
+  withLane,
+} from "./state.ts"
+
+/** The moment and the limit that decide whether a pending message is leased, waiting or set aside. */
+export interface Moment {
+  readonly now: number
+  readonly maxDeliveries: number
+}
+
+type Place = Pick<Mail, "id" | "lane">
+
+export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: [], skipped: null }
+
+export const hasPassed = (group: Group, { id, lane }: Place): boolean => id < group.cursors[lane]
+
+export const pendingStatus = ({ until, deliveries }: Pending, { now, maxDeliveries }: Moment) =>
+  until > now ? "in_flight" : deliveries >= maxDeliveries ? "set_aside" : "waiting"
+
+/** Gives a function that tells where any stored message stands for the group. */
+export const statusIn = (state: State, group: Group, moment: Moment) => {
+  const pending = new Map(group.pending.map((entry) => [entry.id, entry]))
+  const delayed = new Set(state.delayed.map((entry) => entry.id))
+  return (place: Place) => {
+    const entry = pending.get(place.id)
+    if (entry !== undefined)
+      return { status: pendingStatus(entry, moment), deliveries: entry.deliveries } as const
+    if (delayed.has(place.id)) return { status: "delayed" } as const
+    if (!hasPassed(group, place)) return { status: "waiting" } as const
+    const skipped = group.skipped !== null && place.id >= group.skipped.from && place.id < group.skipped.to
+    return { status: skipped ? "skipped" : "acked" } as const
+  }
+}
+
+export const counts = (state: State, group: Group, moment: Moment) => {
+  const tally = {
+    waiting: state.head.count - state.delayed.length - group.passed,
+    in_flight: 0,
+    set_aside: 0,
+  }
+  for (const entry of group.pending) tally[pendingStatus(entry, moment)]++
+  return tally
+}
+
+/** The pending messages of a lane that can be delivered again, oldest first. */
+export const returned = (group: Group, lane: Lane, moment: Moment): Array<number> =>
+  group.pending
+    .filter((entry) => entry.lane === lane && pendingStatus(entry, moment) === "waiting")
+    .map((entry) => entry.id)
+    .toSorted((a, b) => a - b)
+
+export const acknowledge = (group: Group, ids: ReadonlySet<number>): Group =>
+  group.pending.some((entry) => ids.has(entry.id))
+    ? { ...group, pending: group.pending.filter((entry) => !ids.has(entry.id)) }
+    : group
+
+/** Leases messages, returned or new, and moves the cursors, which may also jump over gaps and delayed mail. */
+export const lease = (
+  group: Group,
+  taken: ReadonlyArray<Place>,
+  cursors: PerLane,
+  holder: string,
+  until: number,
+) => {
+  const before = new Map(group.pending.map((entry) => [entry.id, entry.deliveries]))
+  const leases = taken.map(({ id, lane }): Pending => ({
+    id,
+    lane,
+    deliveries: (before.get(id) ?? 0) + 1,
+    until,
+    holder,
+  }))
+  const others = acknowledge(group, new Set(taken.map((place) => place.id))).pending
+  const passed = group.passed + taken.filter((place) => !before.has(place.id)).length
+  return { leases, group: { ...group, cursors, passed, pending: [...others, ...leases] } satisfies Group }
+}
+
+export const renew = (group: Group, ids: ReadonlySet<number>, until: number): Group => ({
+  ...group,
+  pending: group.pending.map((entry) => (ids.has(entry.id) ? { ...entry, until } : entry)),
+})
+
+/** Takes back leases whose reply was never written, as if those deliveries had not happened. */
+export const unlease = (group: Group, leases: ReadonlyArray<Pending>, wereAcknowledged: boolean): Group => {
+  const current = new Map(group.pending.map((entry) => [entry.id, entry]))
+  for (const given of leases) {
+    const entry = current.get(given.id)
+    const untouched = wereAcknowledged
+      ? entry === undefined && hasPassed(group, given)
+      : entry?.until === given.until && entry.deliveries === given.deliveries
+    if (untouched) current.set(given.id, { ...given, deliveries: given.deliveries - 1, until: 0 })
+  }
+  return { ...group, pending: [...current.values()] }
+}
+
+/** The lowest id that the group may not be done with. */
+const firstOpen = ({ head }: State, group: Group) =>
+  [
+    ...group.pending.map((entry) => entry.id),
+    ...group.cursors.filter((cursor, lane) => cursor < (head.laneEnds[lane] ?? 0)),
+  ].reduce((least, id) => Math.min(least, id), head.nextId)
+
+/** Restarts the group at an id, given how many stored messages have that id or a later one. */
+export const reset = (state: State, group: Group, id: number, storedFrom: number): Group => {
+  const from = Math.min(firstOpen(state, group), group.skipped?.from ?? id)
+  const to = firstOpen(state, group) < id ? id : Math.min(id, group.skipped?.to ?? id)
+  return {
+    cursors: [id, id, id],
+    passed: state.head.count - storedFrom - state.delayed.filter((entry) => entry.id < id).length,
+    pending: [],
+    skipped: from < to ? { from, to } : null,
+  }
+}
+
+export const advance = (cursors: PerLane, lane: Lane, next: number): PerLane =>
+  next > cursors[lane] ? withLane(cursors, lane, next) : cursors

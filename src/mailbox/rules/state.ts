@@ -1,0 +1,92 @@
+// A mailbox is a log of immutable messages and a few small documents, which are committed together.
+import * as Schema from "effect/Schema"
+
+/** An index into `priorities`; 0 is fetched first. */
+export type Lane = 0 | 1 | 2
+export const lanes = [0, 1, 2] as const
+
+const Lane = Schema.Literals(lanes)
+const PerLane = Schema.Tuple([Schema.Int, Schema.Int, Schema.Int])
+export type PerLane = typeof PerLane.Type
+
+export const withLane = (values: PerLane, lane: Lane, value: number): PerLane => [
+  lane === 0 ? value : values[0],
+  lane === 1 ? value : values[1],
+  lane === 2 ? value : values[2],
+]
+
+/** Times here and below are epoch milliseconds. */
+export interface Mail {
+  readonly id: number
+  readonly lane: Lane
+  readonly time: number
+  readonly sender: string
+  readonly agent: string
+  readonly key: string | null
+  readonly tags: ReadonlyArray<string>
+  readonly header: string | null
+  readonly expiresAt: number | null
+  readonly payload: Uint8Array
+}
+
+/** What a message counts against the mailbox's limit. */
+export const sizeOf = (mail: Pick<Mail, "payload" | "header" | "tags" | "key">): number =>
+  mail.tags.reduce(
+    (size, tag) => size + tag.length,
+    mail.payload.length + (mail.header?.length ?? 0) + (mail.key?.length ?? 0),
+  )
+
+export const Head = Schema.Struct({
+  /** Random, so that a mailbox made again under the same name shares nothing with the old one. */
+  uid: Schema.Int,
+  /** Null for a mailbox that a send made, until its recipient creates it. */
+  owner: Schema.NullOr(Schema.String),
+  shared: Schema.Boolean,
+  desc: Schema.String,
+  expiresAt: Schema.NullOr(Schema.Int),
+  nextId: Schema.Int,
+  /** One past each lane's newest id. */
+  laneEnds: PerLane,
+  count: Schema.Int,
+  bytes: Schema.Int,
+  /** Send times never go back, so they can be searched by id. */
+  lastTime: Schema.Int,
+  /** No message expires before this. */
+  nextExpiry: Schema.NullOr(Schema.Int),
+})
+export type Head = typeof Head.Type
+
+/** A message that the group's cursor has passed and that it has not acknowledged. */
+export const Pending = Schema.Struct({
+  id: Schema.Int,
+  lane: Lane,
+  deliveries: Schema.Int,
+  /** When its lease ends; 0 if it has none. */
+  until: Schema.Int,
+  holder: Schema.String,
+})
+export type Pending = typeof Pending.Type
+
+export const Group = Schema.Struct({
+  /** The next id to look at in each lane. Anything before it is pending, delayed, skipped or acknowledged. */
+  cursors: PerLane,
+  /** How many stored, undelayed messages are before the cursors. */
+  passed: Schema.Int,
+  pending: Schema.Array(Pending),
+  /** Ids in this range may have been jumped over by a reset, so they don't count as acknowledged. */
+  skipped: Schema.NullOr(Schema.Struct({ from: Schema.Int, to: Schema.Int })),
+})
+export type Group = typeof Group.Type
+
+export const Delayed = Schema.Array(Schema.Struct({ id: Schema.Int, lane: Lane, due: Schema.Int }))
+
+export interface State {
+  readonly head: Head
+  readonly groups: ReadonlyMap<string, Group>
+  /** Messages that can't be fetched yet. */
+  readonly delayed: typeof Delayed.Type
+}
+
+/** These keep the documents small enough to rewrite on every commit. */
+export const mostPending = 10_000
+export const mostDelayed = 10_000

@@ -1,0 +1,59 @@
+import * as Effect from "effect/Effect"
+import type { Step } from "../Actors.ts"
+import { refusal } from "../MailboxError.ts"
+import type { Input, Output, Requester } from "../protocol.ts"
+import * as Groups from "../rules/group.ts"
+import { withGroup } from "../rules/mailbox.ts"
+import { holderOf } from "./fetch.ts"
+import { readable } from "./open.ts"
+
+/** Acknowledges, or renews, all of the ids or none. */
+export const ack = (input: Input<"ack">, requester: Requester, groupName: string): Step<Output<"ack">> =>
+  Effect.fnUntraced(function* (transaction) {
+    const state = yield* readable(transaction, requester)
+    const { now, name: mail_address } = transaction
+    const ids = new Set([input.msg_id].flat())
+    const { renew_seconds } = input
+    const before = state.groups.get(groupName)
+    const notFetched = (id: number | undefined) =>
+      refusal(
+        "not_found",
+        `the group ${JSON.stringify(groupName)} has not fetched message ${id} from ${mail_address}`,
+        "Use a msg_id from fetch_messages, with the same group_name.",
+      )
+    if (before === undefined) return yield* notFetched([...ids][0])
+    const pending = new Map(before.pending.map((entry) => [entry.id, entry]))
+
+    for (const id of ids) {
+      const entry = pending.get(id)
+      if (renew_seconds !== undefined) {
+        if (entry !== undefined && entry.until > now && entry.holder === holderOf(requester)) continue
+        return yield* refusal(
+          "conflict",
+          `you hold no lease on message ${id}; it ended, or the message is gone`,
+          "Another worker may have it now. Fetch again before you go on.",
+        )
+      }
+      if (entry !== undefined) continue
+      // Acknowledging twice, or acknowledging mail that has since been removed, is no error.
+      const mail = yield* transaction.get(id)
+      const isDone =
+        mail === undefined
+          ? id < state.head.nextId
+          : Groups.hasPassed(before, mail) && !state.delayed.some((each) => each.id === id)
+      if (!isDone) return yield* notFetched(id)
+    }
+
+    const group =
+      renew_seconds === undefined
+        ? Groups.acknowledge(before, ids)
+        : Groups.renew(before, ids, now + renew_seconds * 1000)
+    transaction.state = withGroup(state, groupName, group)
+    return {
+      acked: renew_seconds === undefined,
+      msg_ids: [...ids],
+      mail_address,
+      group_name: groupName,
+      ...Groups.counts(state, group, transaction),
+    }
+  })

@@ -1,0 +1,139 @@
+import * as Effect from "effect/Effect"
+import type { Step } from "../Actors.ts"
+import { refusal } from "../MailboxError.ts"
+import type { Input, Output, Requester } from "../protocol.ts"
+import * as Groups from "../rules/group.ts"
+import { withGroup } from "../rules/mailbox.ts"
+import {
+  type Group,
+  lanes,
+  type Mail,
+  mostPending,
+  type Pending,
+  sizeOf,
+  type State,
+} from "../rules/state.ts"
+import type { Transaction } from "../Transaction.ts"
+import { readable, toMessage } from "./open.ts"
+import { moveTo } from "./position.ts"
+
+export const holderOf = ({ key, agent }: Requester): string => `${key} ${agent}`
+
+/** A message's share of a reply: itself, and about this much around it. */
+export const replyCost = (mail: Mail): number => sizeOf(mail) + mail.sender.length + mail.agent.length + 160
+
+/** Picks the group's next mail by priority, then id, within the count and the size asked for. */
+const choose = Effect.fnUntraced(function* (
+  transaction: Transaction,
+  state: State,
+  group: Group,
+  input: Input<"fetch">,
+) {
+  const delayed = new Set(state.delayed.map((entry) => entry.id))
+  const taken: Array<Mail> = []
+  let { cursors } = group
+  let bytesLeft = input.max_bytes
+  let freshLeft = input.auto_ack ? Infinity : mostPending - group.pending.length
+  const take = (mail: Mail) => {
+    bytesLeft -= replyCost(mail)
+    return (bytesLeft >= 0 || taken.length === 0) && taken.push(mail) > 0
+  }
+  const isDone = () => taken.length >= input.max_messages || bytesLeft <= 0
+
+  for (const lane of lanes) {
+    for (const id of Groups.returned(group, lane, transaction)) {
+      if (isDone()) break
+      const mail = yield* transaction.get(id, lane)
+      if (mail !== undefined) take(mail)
+    }
+    const end = state.head.laneEnds[lane]
+    while (!isDone() && freshLeft > 0 && cursors[lane] < end) {
+      const limit = Math.min(input.max_messages - taken.length, freshLeft) + Math.min(delayed.size, 100)
+      const page = yield* transaction.scan({ lane, fromId: cursors[lane], limit, mostBytes: bytesLeft })
+      if (page.length === 0) cursors = Groups.advance(cursors, lane, end)
+      for (const mail of page) {
+        if (!delayed.has(mail.id) && (isDone() || freshLeft-- <= 0 || !take(mail))) break
+        cursors = Groups.advance(cursors, lane, mail.id + 1)
+      }
+    }
+  }
+  return { taken, cursors }
+})
+
+export interface Fetched {
+  readonly output: Output<"fetch">
+  readonly uid: number
+  readonly leases: ReadonlyArray<Pending>
+  /** Where the group stood afterwards. */
+  readonly group: Group
+}
+
+/** `resumed` is where an earlier, empty try of the same fetch left the group, so that it is moved only once. */
+export const fetch = (
+  input: Input<"fetch">,
+  requester: Requester,
+  groupName: string,
+  resumed: Group | undefined,
+): Step<Fetched> =>
+  Effect.fnUntraced(function* (transaction) {
+    const state = yield* readable(transaction, requester)
+    const { max_groups } = transaction.limits
+    const existing = input.ungrouped ? resumed : state.groups.get(groupName)
+    if (existing === undefined && !input.ungrouped && state.groups.size >= max_groups) {
+      return yield* refusal(
+        "full",
+        `mailbox ${transaction.name} has ${max_groups} groups, which is the limit`,
+        "Use an existing group_name.",
+      )
+    }
+    const position = resumed ? undefined : (input.reset_to ?? (existing ? undefined : input.start_at))
+    let group = existing ?? Groups.newGroup
+    if (position !== undefined) group = yield* moveTo(transaction, state, group, position)
+
+    const { taken, cursors } = yield* choose(transaction, state, group, input)
+    const leased = Groups.lease(
+      group,
+      taken,
+      cursors,
+      holderOf(requester),
+      transaction.now + input.lease_seconds * 1000,
+    )
+    if (taken.length > 0 || cursors !== group.cursors) {
+      group = input.auto_ack
+        ? Groups.acknowledge(leased.group, new Set(taken.map((mail) => mail.id)))
+        : leased.group
+    }
+    if (!input.ungrouped) transaction.state = withGroup(state, groupName, group)
+
+    const counts = Groups.counts(state, group, transaction)
+    const stalled = taken.length === 0 && group.pending.length >= mostPending
+    const output = {
+      messages: taken.map((mail, index) => ({
+        ...toMessage(mail),
+        delivery_count: leased.leases[index]?.deliveries ?? 1,
+      })),
+      mail_address: transaction.name,
+      group_name: groupName,
+      ...counts,
+      ...(stalled && {
+        hint: `The group has ${mostPending} unacknowledged messages, which is the limit. Acknowledge some to get new mail.`,
+      }),
+      ...(!stalled &&
+        counts.set_aside > 0 && {
+          hint: "query_mailbox with status set_aside shows the mail set aside, and reset_to revives it.",
+        }),
+    }
+    return { output, uid: state.head.uid, leases: leased.leases, group }
+  })
+
+/** Undoes a fetch whose reply was never written. */
+export const unfetch = ({ uid, leases, output }: Fetched, wereAcknowledged: boolean): Step<void> =>
+  Effect.fnUntraced(function* (transaction) {
+    const { state } = transaction
+    const group = state?.head.uid === uid ? state.groups.get(output.group_name) : undefined
+    if (state === undefined || group === undefined) return
+    const stored = wereAcknowledged
+      ? yield* Effect.filter(leases, ({ id, lane }) => Effect.map(transaction.get(id, lane), Boolean))
+      : leases
+    transaction.state = withGroup(state, output.group_name, Groups.unlease(group, stored, wereAcknowledged))
+  })

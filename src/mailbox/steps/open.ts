@@ -1,0 +1,80 @@
+// Making a mailbox, and getting at one.
+import { randomInt } from "node:crypto"
+import * as Effect from "effect/Effect"
+import type { Step } from "../Actors.ts"
+import { type MailboxError, refusal } from "../MailboxError.ts"
+import { type Input, type Message, type Output, priorities, type Requester } from "../protocol.ts"
+import { empty, mayRead } from "../rules/mailbox.ts"
+import type { Mail, State } from "../rules/state.ts"
+import type { Transaction } from "../Transaction.ts"
+
+export const missing = (name: string): MailboxError =>
+  refusal(
+    "not_found",
+    `mailbox ${name} does not exist`,
+    "Check the address, find it with discover_agents, or make it with create_mailbox.",
+  )
+
+export const after = (time: number, seconds: number | undefined): number | null =>
+  seconds ? time + seconds * 1000 : null
+
+export const newMailbox = (terms: Parameters<typeof empty>[1]): State => empty(randomInt(1, 2 ** 47), terms)
+
+export const readable = (
+  { state, name }: Transaction,
+  requester: Requester,
+): Effect.Effect<State, MailboxError> => {
+  if (state === undefined) return Effect.fail(missing(name))
+  if (mayRead(state.head, requester)) return Effect.succeed(state)
+  return Effect.fail(
+    state.head.owner === null
+      ? refusal(
+          "forbidden",
+          `mailbox ${name} was made by a send, and has no owner yet`,
+          "If it is yours, claim it with create_mailbox.",
+        )
+      : refusal(
+          "forbidden",
+          `mailbox ${name} belongs to another key`,
+          "Read your own mailbox, or use one that was created with shared: true.",
+        ),
+  )
+}
+
+export const create =
+  ({ ttl, desc = "", shared }: Input<"create">, requester: Requester): Step<Output<"create">> =>
+  (transaction) => {
+    const { state, name } = transaction
+    const owner = state?.head.owner ?? null
+    if (owner !== null && owner !== requester.key) {
+      const next = state?.head.shared ? "It is shared, so you can use it as it is." : "Choose another name."
+      return Effect.fail(
+        refusal("conflict", `mailbox ${name} already exists, and belongs to another key`, next),
+      )
+    }
+    const terms = { owner: requester.key, shared, desc, expiresAt: after(transaction.now, ttl) }
+    const { head } = (transaction.state =
+      state === undefined
+        ? newMailbox(terms)
+        : owner === null
+          ? { ...state, head: { ...state.head, ...terms } }
+          : state)
+    return Effect.succeed({
+      mail_address: name,
+      created: owner === null,
+      shared: head.shared,
+      expires_at: head.expiresAt && Math.ceil(head.expiresAt / 1000),
+    })
+  }
+
+export const toMessage = (mail: Mail): Message => ({
+  msg_id: mail.id,
+  payload: mail.payload,
+  priority: priorities[mail.lane],
+  create_time: Math.floor(mail.time / 1000),
+  sender: mail.sender,
+  sender_agent: mail.agent,
+  ...(mail.key !== null && { message_key: mail.key }),
+  ...(mail.tags.length > 0 && { tags: mail.tags }),
+  ...(mail.header !== null && { header: mail.header }),
+})

@@ -1,0 +1,119 @@
+import * as Effect from "effect/Effect"
+import type { Step } from "../Actors.ts"
+import { refusal } from "../MailboxError.ts"
+import { type Input, mostPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
+import { counts, statusIn } from "../rules/group.ts"
+import { type Lane, lanes, type Mail, mostDelayed, sizeOf, type State } from "../rules/state.ts"
+import { keyMark, type Transaction } from "../Transaction.ts"
+import { after, missing, newMailbox } from "./open.ts"
+
+const idempotencySeconds = 24 * 3600
+const scanStep = { limit: 32, mostBytes: mostPayloadBytes }
+
+const full = (transaction: Transaction, state: State) => {
+  const backlogs = [...state.groups].map(([name, group]) => {
+    const { waiting, in_flight, set_aside } = counts(state, group, transaction)
+    return { name, open: waiting + in_flight + set_aside }
+  })
+  const [worst] = backlogs.toSorted((a, b) => b.open - a.open)
+  return worst === undefined || worst.open === 0
+    ? refusal(
+        "full",
+        `mailbox ${transaction.name} is full of mail that no group has acknowledged`,
+        "Retry once its reader has fetched and acknowledged some.",
+      )
+    : refusal(
+        "full",
+        `mailbox ${transaction.name} is full, and the group ${JSON.stringify(worst.name)} has ${worst.open} messages unacknowledged`,
+        "Retry once that group has caught up. If it is abandoned, an operator can remove it with `mqdesk mailboxes delete`.",
+      )
+}
+
+/** Chooses the oldest mail that some group has acknowledged and no group still needs, until enough is free. */
+const findRoom = Effect.fnUntraced(function* (
+  transaction: Transaction,
+  state: State,
+  needed: { count: number; bytes: number },
+  except: Mail | undefined,
+) {
+  const groups = [...state.groups.values()]
+  if (groups.length === 0) return yield* full(transaction, state)
+  const statuses = groups.map((group) => statusIn(state, group, transaction))
+  const chosen: Array<Mail> = []
+  let bytes = 0
+  for (const lane of lanes.toReversed()) {
+    const end = Math.min(...groups.map((group) => group.cursors[lane]))
+    for (let fromId = 0; fromId < end;) {
+      const page = yield* transaction.scan({ lane, fromId, ...scanStep })
+      if (page.length === 0) break
+      for (const mail of page) {
+        const views = statuses.map((statusOf) => statusOf(mail).status)
+        const skippedByAll = views.every((status) => status === "skipped")
+        fromId = skippedByAll
+          ? Math.min(...groups.map((group) => group.skipped?.to ?? Infinity))
+          : mail.id + 1
+        if (skippedByAll) break
+        if (mail.id === except?.id || views.some((status) => status !== "acked" && status !== "skipped"))
+          continue
+        bytes += sizeOf(mail)
+        if (chosen.push(mail) >= needed.count && bytes >= needed.bytes) return chosen
+      }
+    }
+  }
+  return yield* full(transaction, state)
+})
+
+export const send = (input: Input<"send">, requester: Requester): Step<Output<"send">> =>
+  Effect.fnUntraced(function* (transaction) {
+    const { name: mail_address, now, limits } = transaction
+    const { payload, message_key: key = null, idempotency_key } = input
+    if (payload.length > mostPayloadBytes) {
+      return yield* refusal(
+        "invalid",
+        `the payload is ${payload.length} bytes, and the limit is ${mostPayloadBytes}`,
+        "Split it, or send a link to it.",
+      )
+    }
+    const created = transaction.state === undefined
+    if (created && !input.create) return yield* missing(mail_address)
+    const state = transaction.state ?? newMailbox({ owner: null, shared: false, desc: "", expiresAt: null })
+
+    // Agents that share a key choose their keys without knowing of each other, so the label counts too.
+    const retryMark =
+      idempotency_key && `retry ${JSON.stringify([requester.key, requester.agent, idempotency_key])}`
+    const earlier = retryMark ? yield* transaction.mark(retryMark) : undefined
+    if (earlier !== undefined) return { msg_id: earlier, mail_address, duplicate: true }
+
+    const due = after(now, input.delay)
+    const mail: Mail = {
+      id: state.head.nextId,
+      lane: priorities.indexOf(input.priority) as Lane,
+      time: Math.max(now, state.head.lastTime),
+      sender: requester.key,
+      agent: requester.agent,
+      key,
+      tags: input.tags ?? [],
+      header: input.header ?? null,
+      expiresAt: after(due ?? now, input.ttl),
+      payload,
+    }
+    const replacedId = key === null ? undefined : yield* transaction.mark(keyMark(mail, key))
+    const replaced = replacedId === undefined ? undefined : yield* transaction.get(replacedId)
+    if (due !== null && state.delayed.length >= mostDelayed) {
+      return yield* refusal(
+        "full",
+        `mailbox ${mail_address} holds ${mostDelayed} delayed messages, which is the limit`,
+        "Retry once some are due.",
+      )
+    }
+    const excess = {
+      count: state.head.count + (replaced ? 0 : 1) - limits.max_messages,
+      bytes: state.head.bytes + sizeOf(mail) - (replaced ? sizeOf(replaced) : 0) - limits.max_bytes,
+    }
+    const evicted =
+      excess.count > 0 || excess.bytes > 0 ? yield* findRoom(transaction, state, excess, replaced) : []
+
+    transaction.append(transaction.remove(state, replaced ? [...evicted, replaced] : evicted), mail, due)
+    if (retryMark) transaction.setMark(retryMark, { id: mail.id, expiresAt: after(now, idempotencySeconds) })
+    return { msg_id: mail.id, mail_address, ...(created && { mailbox_created: true }) }
+  })
