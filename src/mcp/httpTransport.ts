@@ -37,11 +37,20 @@ const notAcceptable = refuse(
 )
 const noSession = invalidRequest("The session has ended or is unknown; send initialize again", 404)
 
-const noOptions = {}
+// A client sends the same URL with every request.
+const parsedUrls = new Map<string, Client["options"]>()
+
+const optionsOf = (url: string) => {
+  const known = parsedUrls.get(url)
+  if (known !== undefined) return known
+  if (parsedUrls.size >= 1000) parsedUrls.clear()
+  const options = Object.fromEntries(new URLSearchParams(url.replace(/^[^?]*/, "")))
+  parsedUrls.set(url, options)
+  return options
+}
 
 const clientOf = (request: Request, caller: Caller, sessionId: string | undefined): Client => {
-  const mark = request.url.indexOf("?")
-  const options = mark < 0 ? noOptions : Object.fromEntries(new URLSearchParams(request.url.slice(mark)))
+  const options = optionsOf(request.url)
   return { caller, sessionId, options, address: Option.getOrUndefined(request.remoteAddress) }
 }
 

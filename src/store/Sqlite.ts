@@ -115,6 +115,10 @@ export class Sqlite extends Context.Service<
       const log = yield* Effect.acquireRelease(
         Effect.try(() => {
           database.exec("PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+          // Checkpoints block, and rarer ones write each hot page fewer times. Savepoints stay off the disk.
+          database.exec(
+            "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY",
+          )
           migrate(database)
           return openSync(join(data_dir, "mqdesk.db-wal"), "r+")
         }).pipe(Effect.mapError(unusable(data_dir))),
