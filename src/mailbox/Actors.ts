@@ -84,10 +84,13 @@ export class Actors extends Context.Service<
       const clock = yield* Clock.Clock
       const fork = yield* FiberSet.makeRuntime()
       const actors = new Map<string, Actor>()
+      let stopped = false
+      yield* Effect.addFinalizer(() => Effect.sync(() => (stopped = true)))
 
       const live = Effect.fnUntraced(function* (name: string, actor: Actor) {
         let known: { readonly revision: string | undefined; readonly state: State | undefined } | undefined
         let watching = false
+        let lookedAt = 0
         const running = new Map<Job, Result.Result<unknown, MailboxError> | undefined>()
 
         const run = (job: Job, transaction: Transaction) =>
@@ -111,15 +114,19 @@ export class Actors extends Context.Service<
             known = { revision: snapshot?.revision, state: snapshot && (yield* decodeState(snapshot)) }
           }
           const { revision, state } = known
-          const transaction = new Transaction(store, limits, name, state, clock.currentTimeMillisUnsafe())
+          lookedAt = clock.currentTimeMillisUnsafe()
+          const transaction = new Transaction(store, limits, name, state, lookedAt)
           const current = yield* transaction.catchUp()
           if (current) {
-            for (const job of running.keys()) yield* run(job, transaction)
+            let someEmpty = false
+            for (const job of running.keys()) if (yield* run(job, transaction)) someEmpty = true
             for (const job of actor.inbox) {
               if (transaction.isLarge) break
               actor.inbox.delete(job)
-              yield* start(job, transaction)
+              if (yield* start(job, transaction)) someEmpty = true
             }
+            // A later command of this batch may have brought what an earlier one waits for.
+            if (someEmpty && running.size > 1) actor.wake.openUnsafe()
             // In the same commit as the send that they were waiting for.
             for (const queue of actor.parked.values()) {
               for (const job of queue) if (job.place === "parked" && (yield* start(job, transaction))) break
@@ -203,7 +210,7 @@ export class Actors extends Context.Service<
           const until =
             actor.parked.size === 0
               ? now + idleMs
-              : known?.state && nextChange(known.state, actor.parked.keys(), now)
+              : known?.state && nextChange(known.state, actor.parked.keys(), lookedAt)
           yield* until ? Effect.timeoutOption(actor.wake.await, until - now) : actor.wake.await
           if (actor.inbox.size === 0 && actor.parked.size === 0) return void actors.delete(name)
         }
@@ -226,6 +233,7 @@ export class Actors extends Context.Service<
 
       const ask = <A>(name: string, command: Command<A>): Effect.Effect<A, MailboxError> =>
         Effect.uninterruptibleMask((restore) => {
+          if (stopped) return Effect.fail(crashed)
           if ((actors.get(name)?.inbox.size ?? 0) >= inboxCapacity) return Effect.fail(busy)
           const reply = Deferred.makeUnsafe<A, MailboxError>()
           const job = { command, reply, place: "inbox", patient: command.wait !== undefined } as Job

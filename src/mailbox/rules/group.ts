@@ -2,9 +2,12 @@
 import {
   type Group,
   type Lane,
+  lanes,
   type Mail,
+  mostSpans,
   type Pending,
   type PerLane,
+  type Span,
   type State,
   withLane,
 } from "./state.ts"
@@ -17,9 +20,14 @@ export interface Moment {
 
 type Place = Pick<Mail, "id" | "lane">
 
-export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: [], skipped: null }
+export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: [], skipped: [] }
 
 export const hasPassed = (group: Group, { id, lane }: Place): boolean => id < group.cursors[lane]
+
+const covers = (span: Span, { id, lane }: Place) => span.lane === lane && span.from <= id && id < span.to
+
+export const skippedSpan = (group: Group, place: Place): Span | undefined =>
+  group.skipped.find((span) => covers(span, place))
 
 export const pendingStatus = ({ until, deliveries }: Pending, { now, maxDeliveries }: Moment) =>
   until > now ? "in_flight" : deliveries >= maxDeliveries ? "set_aside" : "waiting"
@@ -34,8 +42,7 @@ export const statusIn = (state: State, group: Group, moment: Moment) => {
       return { status: pendingStatus(entry, moment), deliveries: entry.deliveries } as const
     if (delayed.has(place.id)) return { status: "delayed" } as const
     if (!hasPassed(group, place)) return { status: "waiting" } as const
-    const skipped = group.skipped !== null && place.id >= group.skipped.from && place.id < group.skipped.to
-    return { status: skipped ? "skipped" : "acked" } as const
+    return { status: skippedSpan(group, place) ? "skipped" : "acked" } as const
   }
 }
 
@@ -94,28 +101,62 @@ export const unlease = (group: Group, leases: ReadonlyArray<Pending>, wereAcknow
     const entry = current.get(given.id)
     const untouched = wereAcknowledged
       ? entry === undefined && hasPassed(group, given)
-      : entry?.until === given.until && entry.deliveries === given.deliveries
+      : entry?.until === given.until && entry.holder === given.holder && entry.deliveries === given.deliveries
     if (untouched) current.set(given.id, { ...given, deliveries: given.deliveries - 1, until: 0 })
   }
   return { ...group, pending: [...current.values()] }
 }
 
-/** The lowest id that the group may not be done with. */
-const firstOpen = ({ head }: State, group: Group) =>
-  [
-    ...group.pending.map((entry) => entry.id),
-    ...group.cursors.filter((cursor, lane) => cursor < (head.laneEnds[lane] ?? 0)),
-  ].reduce((least, id) => Math.min(least, id), head.nextId)
+/** Joins spans that touch. While there are too many it also joins near ones, which errs towards keeping mail. */
+const tidy = (spans: ReadonlyArray<Span>, reach = 0): ReadonlyArray<Span> => {
+  const joined: Array<Span> = []
+  for (const span of spans
+    .filter(({ from, to }) => from < to)
+    .toSorted((a, b) => a.lane - b.lane || a.from - b.from)) {
+    const last = joined.at(-1)
+    if (last?.lane === span.lane && span.from <= last.to + reach)
+      joined[joined.length - 1] = { ...last, to: Math.max(last.to, span.to) }
+    else joined.push(span)
+  }
+  return joined.length <= mostSpans ? joined : tidy(joined, reach * 2 + 1)
+}
+
+/** Gives the group mail that its cursors went past while it was delayed. */
+export const receiveLate = (group: Group, late: ReadonlyArray<Place>): Group => ({
+  ...group,
+  passed: group.passed + late.length,
+  pending: [
+    ...group.pending,
+    ...late.map(({ id, lane }) => ({ id, lane, deliveries: 0, until: 0, holder: "" })),
+  ],
+  skipped: late.reduce(
+    (spans, place) =>
+      tidy(
+        spans.flatMap((span) =>
+          covers(span, place)
+            ? [
+                { ...span, to: place.id },
+                { ...span, from: place.id + 1 },
+              ]
+            : span,
+        ),
+      ),
+    group.skipped,
+  ),
+})
 
 /** Restarts the group at an id, given how many stored messages have that id or a later one. */
 export const reset = (state: State, group: Group, id: number, storedFrom: number): Group => {
-  const from = Math.min(firstOpen(state, group), group.skipped?.from ?? id)
-  const to = firstOpen(state, group) < id ? id : Math.min(id, group.skipped?.to ?? id)
+  const unacknowledged = [
+    ...group.skipped,
+    ...group.pending.map((entry) => ({ lane: entry.lane, from: entry.id, to: entry.id + 1 })),
+    ...lanes.map((lane) => ({ lane, from: group.cursors[lane], to: state.head.laneEnds[lane] })),
+  ]
   return {
     cursors: [id, id, id],
     passed: state.head.count - storedFrom - state.delayed.filter((entry) => entry.id < id).length,
     pending: [],
-    skipped: from < to ? { from, to } : null,
+    skipped: tidy(unacknowledged.map((span) => ({ ...span, to: Math.min(span.to, id) }))),
   }
 }
 

@@ -1,6 +1,6 @@
 // How a mailbox changes as mail comes and goes. Every function here is pure.
 import type { Requester } from "../protocol.ts"
-import { acknowledge, hasPassed } from "./group.ts"
+import { acknowledge, hasPassed, receiveLate } from "./group.ts"
 import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "./state.ts"
 
 export const earliest = (a: number | null, b: number | null): number | null =>
@@ -63,12 +63,8 @@ export const releaseDue = (state: State, now: number): State => {
   return {
     head: state.head,
     groups: mapGroups(state, (group) => {
-      const behind = due
-        .filter((entry) => hasPassed(group, entry))
-        .map(({ id, lane }) => ({ id, lane, deliveries: 0, until: 0, holder: "" }))
-      return behind.length === 0
-        ? group
-        : { ...group, passed: group.passed + behind.length, pending: [...group.pending, ...behind] }
+      const behind = due.filter((entry) => hasPassed(group, entry))
+      return behind.length === 0 ? group : receiveLate(group, behind)
     }),
     delayed: state.delayed.filter((entry) => entry.due > now),
   }

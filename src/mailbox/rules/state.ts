@@ -67,14 +67,18 @@ export const Pending = Schema.Struct({
 })
 export type Pending = typeof Pending.Type
 
+/** One lane's ids from `from` up to, but not including, `to`. */
+const Span = Schema.Struct({ lane: Lane, from: Schema.Int, to: Schema.Int })
+export type Span = typeof Span.Type
+
 export const Group = Schema.Struct({
   /** The next id to look at in each lane. Anything before it is pending, delayed, skipped or acknowledged. */
   cursors: PerLane,
   /** How many stored, undelayed messages are before the cursors. */
   passed: Schema.Int,
   pending: Schema.Array(Pending),
-  /** Ids in this range may have been jumped over by a reset, so they don't count as acknowledged. */
-  skipped: Schema.NullOr(Schema.Struct({ from: Schema.Int, to: Schema.Int })),
+  /** What resets jumped over, which doesn't count as acknowledged. */
+  skipped: Schema.Array(Span),
 })
 export type Group = typeof Group.Type
 
@@ -90,3 +94,4 @@ export interface State {
 /** These keep the documents small enough to rewrite on every commit. */
 export const mostPending = 10_000
 export const mostDelayed = 10_000
+export const mostSpans = 32

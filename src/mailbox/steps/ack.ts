@@ -34,6 +34,7 @@ export const ack = (input: Input<"ack">, requester: Requester, groupName: string
           "Another worker may have it now. Fetch again before you go on.",
         )
       }
+      if (entry?.deliveries === 0) return yield* notFetched(id)
       if (entry !== undefined) continue
       // Acknowledging twice, or acknowledging mail that has since been removed, is no error.
       const mail = yield* transaction.get(id)

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Step } from "../Actors.ts"
 import { refusal } from "../MailboxError.ts"
 import { type Input, mostPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
-import { counts, statusIn } from "../rules/group.ts"
+import { counts, skippedSpan, statusIn } from "../rules/group.ts"
 import { type Lane, lanes, type Mail, mostDelayed, sizeOf, type State } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
 import { after, missing, newMailbox } from "./open.ts"
@@ -50,7 +50,7 @@ const findRoom = Effect.fnUntraced(function* (
         const views = statuses.map((statusOf) => statusOf(mail).status)
         const skippedByAll = views.every((status) => status === "skipped")
         fromId = skippedByAll
-          ? Math.min(...groups.map((group) => group.skipped?.to ?? Infinity))
+          ? Math.min(...groups.map((group) => skippedSpan(group, mail)?.to ?? Infinity))
           : mail.id + 1
         if (skippedByAll) break
         if (mail.id === except?.id || views.some((status) => status !== "acked" && status !== "skipped"))

@@ -1,0 +1,159 @@
+import { Effect } from "effect"
+import fc from "fast-check"
+import { expect, test } from "vitest"
+import { Model } from "./model.ts"
+import { counts, epoch, openOffice, requester, stores, text } from "./stores.ts"
+
+const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq })
+const seldom = (arbitrary) => fc.oneof({ weight: 3, arbitrary: fc.constant(undefined) }, arbitrary)
+const between = (min, max) => fc.integer({ min, max })
+const of = fc.constantFrom
+
+const groups = ["red", "blue"]
+const group_name = of("red", ...groups)
+const id = between(0, 14)
+const time = between(epoch, epoch + 15)
+const tags = fc.subarray(["a", "b"], { minLength: 1 })
+const position = fc.oneof(
+  of("earliest", "latest"),
+  id.map((n) => `id:${n}`),
+  time.map((n) => `time:${n}`),
+)
+const kind = (weight, name, input, more = {}) => ({
+  weight,
+  arbitrary: fc.record({
+    name: fc.constant(name),
+    who: of("ann", "ann", "ben"),
+    input: fc.record(input),
+    ...more,
+  }),
+})
+
+const command = fc.oneof(
+  kind(8, "send", {
+    priority: of("normal", "urgent", "critical"),
+    message_key: seldom(of("k", "l")),
+    idempotency_key: seldom(of("i", "j")),
+    tags: maybe(tags),
+    delay: seldom(between(0, 4)),
+    ttl: seldom(between(0, 6)),
+  }),
+  kind(
+    6,
+    "fetch",
+    {
+      group_name,
+      max_messages: between(1, 4),
+      lease_seconds: between(1, 3),
+      auto_ack: of(false, false, true),
+      reset_to: seldom(position),
+    },
+    { delivered: of(true, true, true, false) },
+  ),
+  kind(5, "ack", { group_name, renew_seconds: seldom(between(0, 4)) }, { id }),
+  kind(1, "delete", {}, { id }),
+  kind(2, "query", {
+    group_name,
+    key: seldom(of("k", "l")),
+    tags: seldom(tags),
+    since: seldom(time),
+    status: maybe(of("waiting", "delayed", "in_flight", "set_aside", "acked", "skipped")),
+    from_id: seldom(id),
+    limit: between(1, 5),
+  }),
+)
+
+const turn = fc.oneof(
+  // Commands given together share a transaction, and so read each other's uncommitted changes.
+  { weight: 12, arbitrary: fc.record({ together: fc.array(command, { minLength: 1, maxLength: 4 }) }) },
+  {
+    weight: 5,
+    arbitrary: fc.record({
+      seconds: fc.oneof({ weight: 30, arbitrary: between(1, 3) }, fc.constant(86_400)),
+    }),
+  },
+  { weight: 1, arbitrary: fc.constant({ restart: true }) },
+)
+
+const shown = (reply, field) =>
+  reply.messages.map((message) => [message.msg_id, text(message), message[field]])
+const reasonOf = (error) => error.reason ?? Promise.reject(error)
+const queried = (reply) => ({ messages: shown(reply, "status"), next_id: reply.next_id })
+
+/** Gives a command to both, and returns the real answer's promise and the model's answer. */
+const give = (office, model, { name, who, input, id: msgId, delivered }, undos) => {
+  const caller = requester(who, delivered === false ? { ifUndelivered: (undo) => undos.push(undo) } : {})
+  const payload = `${who} ${model.nextId}`
+  switch (name) {
+    case "send":
+      return [
+        office.send(payload, input, caller).then((reply) => reply.msg_id, reasonOf),
+        model.send(who, payload, input),
+      ]
+    case "fetch": {
+      const messages = model.fetch(who, input, delivered)
+      const answer = (reply) => [shown(reply, "delivery_count"), delivered && counts(reply)]
+      return [
+        office.fetch(input, caller).then(answer),
+        [messages, delivered && model.counts(input.group_name)],
+      ]
+    }
+    case "ack": {
+      const outcome = model.ack(who, msgId, input)
+      return [
+        office.ack(msgId, input, caller).then(counts, reasonOf),
+        outcome === "ok" ? model.counts(input.group_name) : outcome,
+      ]
+    }
+    case "delete":
+      return [office.delete(msgId, caller).then((reply) => reply.deleted), model.delete(msgId)]
+    default:
+      return [office.query(input, caller).then(queried), model.query(input)]
+  }
+}
+
+const play = async (office, model, { together = [], seconds, restart }) => {
+  if (restart) await office.restart()
+  if (seconds) await office.pass(seconds).then(() => model.pass(seconds))
+  const undos = []
+  const given = []
+  const compare = async () => {
+    const batch = given.splice(0)
+    expect(await Promise.all(batch.map(([real]) => real))).toEqual(batch.map(([, modelled]) => modelled))
+    await office.runtime.runPromise(Effect.all(undos.splice(0)))
+  }
+  for (const each of together) {
+    given.push(give(office, model, each, undos))
+    // A query reads the log, and an undo runs, after the batch; so either one ends it.
+    if (each.name === "query" || each.delivered === false) await compare()
+  }
+  await compare()
+  for (const group of groups) {
+    const everything = { group_name: group, limit: 1000 }
+    const reply = await office.query(everything)
+    expect([queried(reply), counts(reply), reply.stored]).toEqual([
+      model.query(everything),
+      model.counts(group),
+      model.mail.length,
+    ])
+  }
+}
+
+test.each(stores)("a mailbox on $name does what the model does", { timeout: 180_000 }, async (store) => {
+  const limitsToTry = fc.record({ max_messages: of(3, 6, 1000), max_deliveries: of(1, 2, 10) })
+  const property = fc.asyncProperty(
+    limitsToTry,
+    fc.array(turn, { maxLength: 50, size: "max" }),
+    async (limits, turns) => {
+      const office = await openOffice(store, { limits })
+      try {
+        await office.create({ shared: true })
+        const model = new Model(limits, epoch)
+        for (const each of turns) await play(office, model, each)
+      } finally {
+        await office.close()
+      }
+    },
+  )
+  await fc.assert(property, { seed: 9, numRuns: 80 })
+})
