@@ -7,11 +7,11 @@ export interface Throughput {
   readonly generatorCpu: number
 }
 
-/** A figure of ours beside the peer's. */
+/** A figure of ours beside the peer's, if there is one. */
 export interface Comparison {
   readonly label: string
   readonly ours: number
-  readonly peer: number
+  readonly peer?: number
   /** A bound on ours divided by the peer's. */
   readonly target?: { readonly atLeast: number } | { readonly atMost: number } | undefined
 }

@@ -6,7 +6,7 @@ import type { Comparison } from "./Suite.ts"
 
 export const machine = `${cpus()[0]?.model}, ${availableParallelism()} cores, Node ${process.version}`
 
-export function missesTarget({ ours, peer, target }: Comparison): boolean {
+export function missesTarget({ ours, peer = NaN, target }: Comparison): boolean {
   if (target === undefined) return false
   return !("atLeast" in target ? ours / peer >= target.atLeast : ours / peer <= target.atMost)
 }
@@ -27,8 +27,9 @@ export function formatTable(comparisons: ReadonlyArray<Comparison>): string {
   const rows = comparisons.map((comparison) => [
     comparison.label,
     formatFigure(comparison.ours),
-    formatFigure(comparison.peer),
-    `${(comparison.ours / comparison.peer).toFixed(2)}x`,
+    ...(comparison.peer === undefined
+      ? ["", ""]
+      : [formatFigure(comparison.peer), `${(comparison.ours / comparison.peer).toFixed(2)}x`]),
     describeTarget(comparison),
   ])
   const widths = header.map((title, column) =>

@@ -1,3 +1,4 @@
+import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
 import { section } from "./section.ts"
 
@@ -10,4 +11,14 @@ export const MailboxSettings = section({
     "Unacknowledged deliveries after which a group sets a message aside.",
   ),
   max_groups: Field.withDefault(Field.positiveInt, 1000, "The most groups that read one mailbox."),
+  max_agents: Field.withDefault(Field.positiveInt, 20_000, "The most registered agents."),
+  presence_timeout_seconds: Field.withDefault(
+    Field.positiveInt,
+    600,
+    "Inactivity after which an agent that registered with `auto=presence` is unregistered.",
+  ),
+  embedding_model: Field.optional(
+    Schema.NonEmptyString,
+    "Turns on semantic discovery with this model, such as `Xenova/all-MiniLM-L6-v2`. Needs `@huggingface/transformers`.",
+  ),
 })

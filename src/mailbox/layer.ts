@@ -1,18 +1,27 @@
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Catalog } from "../catalog/Catalog.ts"
 import * as Toolset from "../catalog/Toolset.ts"
 import { Actors } from "./Actors.ts"
 import { Mailboxes, sweeper } from "./Mailboxes.ts"
+import { Automatic } from "./registry/Automatic.ts"
+import { Directory } from "./registry/Directory.ts"
+import { Registry } from "./registry/Registry.ts"
+import { registryTools } from "./registry/tools.ts"
 import { mailboxTools } from "./tools.ts"
 
 const toolset = Toolset.make({
   name: "mailbox",
   description: "Durable mailboxes and a registry, through which agents find and message each other.",
-  tools: mailboxTools,
+  tools: [...mailboxTools, ...registryTools],
+  onRequest: (client) =>
+    client.options.auto ? Automatic.use((automatic) => automatic.onRequest(client)) : Effect.void,
+  onSessionEnd: (client) => Automatic.use((automatic) => automatic.onSessionEnd(client)),
 })
 
 /** Serves the `mailbox` toolset on whichever MailStore is provided. */
 export const layer = Layer.merge(Catalog.add(toolset), sweeper).pipe(
-  Layer.provideMerge(Mailboxes.layer),
+  Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
+  Layer.provideMerge(Layer.merge(Mailboxes.layer, Directory.layer)),
   Layer.provideMerge(Actors.layer),
 )

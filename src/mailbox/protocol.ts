@@ -231,10 +231,18 @@ export const Register = command(
       Schema.String.check(Schema.isBetweenLength(1, 65_536)),
       "What it can do: plain text, or an A2A AgentCard as JSON text.",
     ),
-    mailbox: Field.optional(Address, "Where others should send to it."),
+    mailbox: Field.optional(
+      Address,
+      "Where others should send to it. If left out, the card's mailbox or your inbox.",
+    ),
     tags: Field.optional(Tags, "Labels for tag: searches."),
   },
-  { name: Schema.String, registered: Schema.Boolean, mailbox: Schema.NullOr(Schema.String) },
+  {
+    name: Schema.String,
+    registered: Schema.Boolean,
+    mailbox: Schema.NullOr(Schema.String),
+    hint: Schema.optionalKey(Schema.String),
+  },
 )
 
 export const Unregister = command(
@@ -258,6 +266,11 @@ export const Discover = command(
     ),
     limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most to return."),
     page: Field.withDefault(Field.positiveInt, 1, "The page, from 1."),
+    max_bytes: Field.withDefault(
+      Field.intBetween(1000, mostPayloadBytes),
+      12_000,
+      "Long agent_info is cut to fit this much in all.",
+    ),
   },
   {
     agents: Schema.Array(
@@ -268,13 +281,16 @@ export const Discover = command(
         tags: Schema.Array(Schema.String),
         /** The registered payload. */
         agent_info: Schema.String,
+        truncated: Schema.optionalKey(Schema.Boolean),
         registered_by: Schema.String,
         /** Unix seconds. */
         last_seen: Schema.Int,
+        report_info: Schema.optionalKey(Schema.String),
       }),
     ),
     ranking: Schema.Literals(["bm25", "semantic", "tag", "name"]),
     total_count: Schema.Int,
+    hint: Schema.optionalKey(Schema.String),
   },
 )
 

@@ -9,6 +9,7 @@ import { invalidArguments } from "../catalog/ToolError.ts"
 import * as Field from "../schema/Field.ts"
 import { Mailboxes } from "./Mailboxes.ts"
 import { Ack, Create, Fetch, Message, Query, Send } from "./protocol.ts"
+import { Automatic } from "./registry/Automatic.ts"
 import { behavioursOf, onBehalf } from "./requester.ts"
 
 const scope = "mailbox"
@@ -88,9 +89,12 @@ const fetchMessages = Tool.make({
   input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
   output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),
   handler: (input, call) =>
-    Effect.map(
-      onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.fetch(input, requester)),
-      showing,
+    Effect.andThen(
+      input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
+      Effect.map(
+        onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.fetch(input, requester)),
+        showing,
+      ),
     ),
 })
 

@@ -13,14 +13,27 @@ export interface Entry<A> {
   readonly revision: number
 }
 
+export interface Changes<A> {
+  /** Where to go on from. */
+  readonly revision: number
+  readonly entries: ReadonlyArray<Entry<A>>
+  /** Undefined if the store no longer knows. Then `entries` is the whole bucket. */
+  readonly removed: ReadonlyArray<string> | undefined
+}
+
+/** Removals are remembered for this many revisions. */
+const removalMemory = 10_000
+
 /** A small table of JSON values. A write is durable when it succeeds. */
 export interface Bucket<A> {
   readonly get: (key: string) => Effect.Effect<Entry<A> | undefined, StoreError>
   readonly entries: Effect.Effect<ReadonlyArray<Entry<A>>, StoreError>
   /** With `expected`, writes only over that revision (0 for no entry), and says whether it did. */
   readonly put: (key: string, value: A, expected?: number) => Effect.Effect<boolean, StoreError>
-  /** Says whether there was an entry to remove. */
-  readonly remove: (key: string) => Effect.Effect<boolean, StoreError>
+  /** Says whether there was an entry to remove. With `expected`, removes only that revision. */
+  readonly remove: (key: string, expected?: number) => Effect.Effect<boolean, StoreError>
+  /** What was written and removed after a revision (0 for everything). The end of a lifetime isn't reported. */
+  readonly changesAfter: (revision: number) => Effect.Effect<Changes<A>, StoreError>
   /** Rises with every change, whichever process makes it. */
   readonly revision: Effect.Effect<number, StoreError>
 }
@@ -48,6 +61,15 @@ export class Buckets extends Context.Service<
       const live = "SELECT key, value, revision FROM entries WHERE bucket = ? AND written_at > ?"
       const selectOne = database.prepare(`${live} AND key = ?`)
       const selectAll = database.prepare(`${live} ORDER BY key`)
+      const selectChanged = database.prepare(
+        "SELECT key, value, revision FROM entries INDEXED BY entries_by_revision WHERE bucket = ? AND written_at > ? AND revision > ?",
+      )
+      const selectRemoved = database.prepare(
+        `SELECT key FROM removals WHERE bucket = ? AND revision > ?
+         AND NOT EXISTS (SELECT 1 FROM entries WHERE bucket = removals.bucket AND key = removals.key)`,
+      )
+      const insertRemoval = database.prepare("INSERT INTO removals VALUES (?, ?, ?)")
+      const forgetRemovals = database.prepare("DELETE FROM removals WHERE bucket = ? AND revision <= ?")
       const upsert = database.prepare("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)")
       const deleteOne = database.prepare("DELETE FROM entries WHERE bucket = ? AND key = ?")
       const deleteOld = database.prepare("DELETE FROM entries WHERE bucket = ? AND written_at <= ?")
@@ -72,6 +94,7 @@ export class Buckets extends Context.Service<
           value: decode(row.value),
           revision: Number(row.revision),
         })
+        const currentRevision = () => Number(selectRevision.get(name)?.revision ?? 0)
         return {
           get: (key) =>
             read(() => {
@@ -88,9 +111,30 @@ export class Buckets extends Context.Service<
               upsert.run(name, key, encode(value), revision, clock.currentTimeMillisUnsafe())
               return true
             }),
-          remove: (key) =>
-            write(() => deleteOne.run(name, key).changes > 0 && raiseRevision.get(name) !== undefined),
-          revision: read(() => Number(selectRevision.get(name)?.revision ?? 0)),
+          remove: (key, expected) =>
+            write(() => {
+              if (expected !== undefined && selectOne.get(name, cutoff(), key)?.revision !== expected)
+                return false
+              if (deleteOne.run(name, key).changes === 0) return false
+              const revision = Number(raiseRevision.get(name)?.revision)
+              insertRemoval.run(name, revision, key)
+              forgetRemovals.run(name, revision - removalMemory)
+              return true
+            }),
+          changesAfter: (after) =>
+            read(() => {
+              // Read first, so that another process's write in between is reported twice rather than never.
+              const revision = currentRevision()
+              const remembered = revision - after < removalMemory
+              return {
+                revision,
+                entries: selectChanged.all(name, cutoff(), remembered ? after : 0).map(toEntry),
+                removed: remembered
+                  ? selectRemoved.all(name, after).map((row) => String(row.key))
+                  : undefined,
+              }
+            }),
+          revision: read(currentRevision),
         }
       }
 

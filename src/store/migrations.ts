@@ -34,6 +34,10 @@ export const migrations: ReadonlyArray<string> = [
      uid INTEGER NOT NULL, key TEXT NOT NULL, id INTEGER NOT NULL, expires_at INTEGER, PRIMARY KEY (uid, key)
    ) STRICT, WITHOUT ROWID;
    CREATE INDEX mail_marks_by_expiry ON mail_marks (expires_at) WHERE expires_at IS NOT NULL;`,
+  `CREATE INDEX entries_by_revision ON entries (bucket, revision);
+   CREATE TABLE removals (
+     bucket TEXT NOT NULL, revision INTEGER NOT NULL, key TEXT NOT NULL, PRIMARY KEY (bucket, revision)
+   ) STRICT, WITHOUT ROWID;`,
 ]
 
 export const migrate = (database: DatabaseSync, steps = migrations): void => {

@@ -1,0 +1,64 @@
+// Discovery among 10,000 agents, one call at a time. No other product does this, so there is no peer.
+import { measureInRounds } from "../compare.ts"
+import type { Workload } from "../load.ts"
+import { connectMcp } from "../mcp.ts"
+import { startMqdesk } from "../servers.ts"
+import type { Suite } from "../Suite.ts"
+import { loopback } from "../../support/ports.ts"
+
+const agents = 10_000
+const connections = 50
+const verbs = "translates reviews summarizes audits indexes classifies drafts tests monitors plans".split(" ")
+const things = "contracts invoices code tickets recipes papers logs emails maps songs budgets".split(" ")
+
+const task = (n: number) => `${verbs[n % verbs.length]} ${things[n % things.length]}`
+const agent = (n: number, edition = 0) => ({
+  name: `agent-${n}`,
+  payload: JSON.stringify({
+    description: `An agent that ${task(n)} for team ${n % 500}, edition ${edition}.`,
+    mailbox: `agent.${n}`,
+    skills: [{ name: task(n), description: `It also ${task(n * 7 + 3)}.`, tags: [`team${n % 500}`] }],
+  }),
+})
+
+async function callOnce({ port, path, headers, body, isSuccess }: Workload, id: number) {
+  const response = await fetch(`http://${loopback}:${port}${path}`, {
+    method: "POST",
+    headers,
+    body: body(id),
+  })
+  const reply = Buffer.from(await response.arrayBuffer())
+  if (!isSuccess(reply, id)) throw new Error(`A call failed: ${reply.toString()}`)
+}
+
+const discovery: Suite = async () => {
+  await using ours = await startMqdesk()
+  const mcp = await connectMcp(ours, "2025-11-25")
+  const register = mcp.callTool("register_agent", (n) => agent(n))
+  for (let first = 0; first < agents; first += connections) {
+    await Promise.all(Array.from({ length: connections }, (_, offset) => callOnce(register, first + offset)))
+  }
+  const prose = mcp.callTool("discover_agents", (n) => ({ query: `someone who ${task(n)}` }))
+  const startedAt = performance.now()
+  await callOnce(prose, 0)
+  const firstMs = performance.now() - startedAt
+  const results = await measureInRounds(
+    {
+      Prose: prose,
+      Tag: mcp.callTool("discover_agents", (n) => ({ query: `tag:team${n % 500}` })),
+      List: mcp.callTool("discover_agents"),
+      "Register again": mcp.callTool("register_agent", (n) => agent(n % agents, n)),
+    },
+    { connections: 1, warmUpSeconds: 0.5, rounds: 3, seconds: 0.5 },
+  )
+  return [
+    { label: "First search, which builds the index (ms)", ours: firstMs },
+    ...Object.entries(results).flatMap(([name, { p50Ms, p99Ms }]) => [
+      { label: `${name}: p50 (ms)`, ours: p50Ms },
+      { label: `${name}: p99 (ms)`, ours: p99Ms },
+    ]),
+    { label: "RSS after load (MiB)", ours: await ours.rssMib() },
+  ]
+}
+
+export default discovery

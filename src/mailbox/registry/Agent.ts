@@ -1,0 +1,45 @@
+// A registered agent as it is stored, and the pure rules of its presence.
+import * as Schema from "effect/Schema"
+import type { Requester } from "../protocol.ts"
+
+export const Agent = Schema.Struct({
+  payload: Schema.String,
+  mailbox: Schema.NullOr(Schema.String),
+  tags: Schema.Array(Schema.String),
+  /** The registering key, and the agent name under which it was calling. */
+  owner: Schema.String,
+  label: Schema.String,
+  seenAt: Schema.Number,
+  report: Schema.optionalKey(Schema.String),
+  /** When each session that keeps it registered was last active. Null if it stays until it is unregistered. */
+  holders: Schema.NullOr(Schema.Array(Schema.Struct({ session: Schema.String, seenAt: Schema.Number }))),
+})
+export type Agent = typeof Agent.Type
+
+const mostHolders = 64
+
+/** Callers without a session count as one. */
+export const sessionOf = (requester: Requester): string => requester.sessionId ?? ""
+
+export const identityOf = (key: string, label: string): string => `${key}\n${label}`
+
+/** `cutoff` is the time of the latest activity that no longer counts. */
+export const isLive = ({ holders }: Agent, cutoff: number): boolean =>
+  holders === null || holders.some((holder) => holder.seenAt > cutoff)
+
+export const isHeldBy = ({ holders }: Agent, session: string): boolean =>
+  holders?.some((holder) => holder.session === session) ?? false
+
+export const released = (agent: Agent, session: string): Agent => ({
+  ...agent,
+  holders: agent.holders && agent.holders.filter((holder) => holder.session !== session),
+})
+
+export const seen = (agent: Agent, session: string, seenAt: number): Agent => {
+  const { holders } = released(agent, session)
+  return {
+    ...agent,
+    seenAt: Math.max(agent.seenAt, seenAt),
+    holders: holders && [{ session, seenAt }, ...holders].slice(0, mostHolders),
+  }
+}
