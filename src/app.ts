@@ -31,6 +31,9 @@ const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.laye
   Layer.provideMerge(Keys.layer),
 )
 
+const configured = (settings: Settings["Service"]) =>
+  Layer.merge(Layer.succeed(Settings, settings), logging(settings.log))
+
 const dispatch = Dispatcher.layer.pipe(Layer.provideMerge(Layer.merge(Pipeline.layer, InFlight.layer)))
 
 /** The HTTP service. Layers close in the reverse of this order, so calls end before brokers and state do. */
@@ -51,5 +54,12 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
     Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
     Layer.provideMerge(access),
     Layer.provideMerge(state.forService),
-    Layer.provideMerge(Layer.merge(Layer.succeed(Settings, settings), logging(settings.log))),
+    Layer.provideMerge(configured(settings)),
+  )
+
+/** What `mqdesk stdio` serves: the outside brokers alone, with no port and no state, so that many can run. */
+export const stdioLayer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
+  Layer.mergeAll(dispatch, builtins.layer, mqtt.outsideOnly, brokers.rocketmq, extension).pipe(
+    Layer.provideMerge(Layer.mergeAll(Catalog.layer, Shutdown.layer, AuditLog.layerStderr, RateLimit.layer)),
+    Layer.provideMerge(configured(settings)),
   )

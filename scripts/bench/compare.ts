@@ -3,6 +3,9 @@ import type { Server } from "./servers.ts"
 import { median } from "./statistics.ts"
 import type { Comparison, Throughput } from "./Suite.ts"
 
+/** A workload over HTTP, or a function that runs some other load for so many seconds. */
+export type Contender = Workload | ((seconds: number) => Promise<Throughput>)
+
 interface RoundsOptions {
   readonly warmUpSeconds?: number
   readonly rounds?: number
@@ -15,19 +18,20 @@ interface RoundsOptions {
  * Taking turns spreads a noisy machine's slow spells over all of them.
  */
 export async function measureInRounds<Name extends string>(
-  workloads: Record<Name, Workload>,
+  workloads: Record<Name, Contender>,
   { warmUpSeconds = 2, rounds = 5, seconds = 1.5, ...load }: RoundsOptions = {},
 ): Promise<Record<Name, Throughput>> {
-  const contenders = Object.entries<Workload>(workloads).map(([name, workload]) => ({
+  const contenders = Object.entries<Contender>(workloads).map(([name, workload]) => ({
     name,
-    workload,
+    run:
+      typeof workload === "function"
+        ? workload
+        : (time: number) => generateLoad(workload, { ...load, seconds: time }),
     results: [] as Array<Throughput>,
   }))
-  for (const { workload } of contenders) await generateLoad(workload, { ...load, seconds: warmUpSeconds })
+  for (const { run } of contenders) await run(warmUpSeconds)
   for (let round = 0; round < rounds; round++) {
-    for (const { workload, results } of contenders) {
-      results.push(await generateLoad(workload, { ...load, seconds }))
-    }
+    for (const { run, results } of contenders) results.push(await run(seconds))
   }
   const entries = contenders.map(({ name, results }) => [name, medians(results)])
   return Object.fromEntries(entries) as Record<Name, Throughput>

@@ -2,7 +2,7 @@ import { once } from "node:events"
 import { connect, type Socket } from "node:net"
 import { loopback } from "../support/ports.ts"
 import { type HttpReply, replyReader } from "./httpReply.ts"
-import { percentile } from "./statistics.ts"
+import { throughputOf } from "./statistics.ts"
 import type { Throughput } from "./Suite.ts"
 
 /** A stream of POSTs to a loopback port. */
@@ -45,15 +45,7 @@ export async function generateLoad(
     await Promise.all(
       sockets.map((socket) => callUntil(startedAt + seconds * 1000, socket, workload, latencies)),
     )
-    const elapsedMs = performance.now() - startedAt
-    const cpu = process.cpuUsage(cpuBefore)
-    const sorted = Float64Array.from(latencies).toSorted()
-    return {
-      callsPerSecond: (sorted.length / elapsedMs) * 1000,
-      p50Ms: percentile(sorted, 0.5),
-      p99Ms: percentile(sorted, 0.99),
-      generatorCpu: (cpu.user + cpu.system) / 1000 / elapsedMs,
-    }
+    return throughputOf(latencies, performance.now() - startedAt, cpuBefore)
   } finally {
     clearTimeout(watchdog)
     for (const socket of sockets) socket.destroy()

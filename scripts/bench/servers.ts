@@ -15,6 +15,11 @@ export interface Server extends Daemon, AsyncDisposable {
   rssMib(): Promise<number>
 }
 
+export const mqdeskMain = join(projectRoot, "dist/bin/main.js")
+
+export const rssMibOf = async (pid: number): Promise<number> =>
+  Number((await run("ps", ["-o", "rss=", "-p", String(pid)])).stdout) / 1024
+
 interface ServerOptions {
   readonly args?: ReadonlyArray<string>
   readonly env?: DaemonOptions["env"]
@@ -28,7 +33,7 @@ export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promi
   const dataDir = temporaryFolder("bench")
   const flags = ["--port", String(port), "--mqtt-port", "0", "--data-dir", dataDir]
   const server = await startServer(port, {
-    args: [join(projectRoot, "dist/bin/main.js"), "serve", ...flags, ...args],
+    args: [mqdeskMain, "serve", ...flags, ...args],
     env: { MQDESK_LIMITS__CALLS_PER_SECOND: "1000000", ...env },
     // Away from any mqdesk.toml in the checkout.
     cwd: dataDir,
@@ -45,7 +50,7 @@ export async function startPeer(name: string, { args = [], env }: ServerOptions 
 
 async function startServer(port: number, options: Omit<DaemonOptions, "command" | "isReady">) {
   const daemon = await startDaemon({ ...options, command: process.execPath, isReady: () => isHealthy(port) })
-  const rssMib = async () => Number((await run("ps", ["-o", "rss=", "-p", String(daemon.pid)])).stdout) / 1024
+  const rssMib = () => rssMibOf(daemon.pid)
   return { ...daemon, port, idleRssMib: await rssMib(), rssMib, [Symbol.asyncDispose]: daemon.stop }
 }
 

@@ -55,4 +55,12 @@ export class AuditLog extends Context.Service<
       return { record: (record) => lanes[record.access](record) }
     }),
   )
+
+  /** One JSON line for each record, whatever the log level, for a process that keeps no state. */
+  static readonly layerStderr = Layer.succeed(AuditLog, {
+    record: (record) => {
+      process.stderr.write(`${JSON.stringify({ audit: record })}\n`)
+      return Effect.void
+    },
+  })
 }

@@ -11,7 +11,7 @@ export class RateLimit extends Context.Service<
   RateLimit,
   {
     /** Gives 0 if the call may run, and otherwise the milliseconds until one may. */
-    readonly take: (caller: Caller) => Effect.Effect<number>
+    readonly take: (caller: Pick<Caller, "name">) => Effect.Effect<number>
   }
 >()("mqdesk/access/RateLimit") {
   static readonly layer = Layer.effect(

@@ -1,12 +1,10 @@
 // Against DNS rebinding: a page on another site reaches this port only under that site's name.
 import { isIP } from "node:net"
 import type { Settings } from "../config/Settings.ts"
+import { isLoopback } from "../wire/loopback.ts"
 
 const hostnameOf = (authority: string) =>
   URL.parse(`http://${authority}`)?.hostname.replace(/^\[(.*)\]$/, "$1")
-
-export const isLoopback = (hostname: string): boolean =>
-  hostname === "localhost" || hostname === "::1" || (isIP(hostname) === 4 && hostname.startsWith("127."))
 
 export const originRules = ({ host, allowed_hosts, allowed_origins }: Settings["Service"]["http"]) => {
   const names = new Set([host, "localhost", ...allowed_hosts].map(hostnameOf))

@@ -3,7 +3,7 @@ import * as Result from "effect/Result"
 import { quote } from "../schema/nearest.ts"
 import { codes, type Message, RpcError, type RpcRequest } from "./jsonrpc.ts"
 import { checkMeta, declaredVersion, type Revision, type Revisions } from "./revisions.ts"
-import { decodeHeaderValue, routedName } from "./routingHeaders.ts"
+import { decodeHeaderValue, routedName } from "../wire/routingHeaders.ts"
 
 type Headers = Readonly<Record<string, string | undefined>>
 

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
 import type { Authenticator } from "../access/Authenticator.ts"
 import { Catalog } from "../catalog/Catalog.ts"
 import { Settings } from "../config/Settings.ts"
@@ -9,18 +10,27 @@ import type { MqttBroker } from "./MqttBroker.ts"
 import type { MqttEndpoint } from "./MqttEndpoint.ts"
 import { toolset } from "./tools.ts"
 
-type BrokerLayer = Layer.Layer<MqttBroker | MqttEndpoint, StartupError, Settings | Authenticator>
+type BrokerLayer<R> = Layer.Layer<MqttBroker | MqttEndpoint, StartupError, Settings | R>
 
 // Imported on demand, so that a process loads either aedes or mqtt.js and never both.
-const broker = Layer.unwrap(
-  Settings.use(({ mqtt: { url } }) =>
-    Effect.promise(async (): Promise<BrokerLayer> =>
-      url === undefined
-        ? (await import("./embedded/layer.ts")).layer
-        : (await import("./remote/layer.ts")).layer(url),
-    ),
-  ),
+const embedded: BrokerLayer<Authenticator> = Layer.unwrap(
+  Effect.promise(async () => (await import("./embedded/layer.ts")).layer),
 )
 
-/** Serves the `publish` toolset on the configured broker. */
-export const layer = Catalog.add(toolset).pipe(Layer.provide(Collector.layer), Layer.provideMerge(broker))
+const outside = (url: Redacted.Redacted): BrokerLayer<never> =>
+  Layer.unwrap(Effect.promise(async () => (await import("./remote/layer.ts")).layer(url)))
+
+const serving = <R>(broker: BrokerLayer<R>) =>
+  Catalog.add(toolset).pipe(Layer.provide(Collector.layer), Layer.provideMerge(broker))
+
+/** Serves the `publish` toolset on the outside broker, or else on the embedded one. */
+export const layer = Layer.unwrap(
+  Effect.map(Settings, ({ mqtt: { url } }) => serving(url === undefined ? embedded : outside(url))),
+)
+
+/** Serves it only if an outside broker is configured. */
+export const outsideOnly = Layer.unwrap(
+  Effect.map(Settings, ({ mqtt: { url } }): Layer.Layer<never, StartupError, Settings | Catalog> =>
+    url === undefined ? Layer.empty : serving(outside(url)),
+  ),
+)

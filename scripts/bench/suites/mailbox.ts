@@ -60,9 +60,9 @@ async function sends(): Promise<Array<Comparison>> {
   await callOnce(mcp.callTool("create_mailbox", { name: "ping" }))
   const latency = await mediansOf({
     async wake() {
-      const parked = callOnce(wait)
+      const waiting = callOnce(wait)
       await sleep(5)
-      const [time] = await Promise.all([timeMs(() => parked), callOnce(send)])
+      const [time] = await Promise.all([timeMs(() => waiting), callOnce(send)])
       return time
     },
     async send() {

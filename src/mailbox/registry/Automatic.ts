@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import { may } from "../../access/Caller.ts"
+import { RateLimit } from "../../access/RateLimit.ts"
 import type { Client } from "../../catalog/Call.ts"
 import { ToolError } from "../../catalog/ToolError.ts"
 import { Settings } from "../../config/Settings.ts"
@@ -25,6 +26,7 @@ const make = Effect.gen(function* () {
   const { mcp, mailbox } = yield* Settings
   const directory = yield* Directory
   const mailboxes = yield* Mailboxes
+  const rateLimit = yield* RateLimit
   const clock = yield* Clock.Clock
   const intervalMs = Math.min(30_000, (mailbox.presence_timeout_seconds * 1000) / 4)
   /** By identity: when its inbox was last made sure of, and when each of its sessions last gave a heartbeat. */
@@ -52,12 +54,16 @@ const make = Effect.gen(function* () {
     const identity = identityOf(requester.key, requester.agent)
     if (!isDue(inboxes.get(identity))) return Effect.void
     return mailboxes.create({ name: inboxOf(requester.agent), shared: false }, requester).pipe(
+      // A ping is free, so without this one could make a mailbox for each new `?agent=`, unmetered.
+      Effect.when(Effect.map(rateLimit.take({ name: requester.key }), (waitMs) => waitMs === 0)),
+      Effect.flatMap(Effect.fromOption),
       // The client hears that the name is another key's when it fetches.
       Effect.catchIf(
-        (error) => error.reason === "conflict",
+        (error) => error._tag === "MailboxError" && error.reason === "conflict",
         () => Effect.void,
       ),
       Effect.map(() => inboxes.set(identity, clock.currentTimeMillisUnsafe())),
+      Effect.catchNoSuchElement,
       Effect.ignore({ log: "Warn" }),
     )
   }

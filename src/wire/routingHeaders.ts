@@ -16,3 +16,8 @@ const isWrapped = (value: string) => value.startsWith("=?base64?") && value.ends
 
 export const decodeHeaderValue = (value: string): string =>
   isWrapped(value) ? Buffer.from(value.slice(9, -2), "base64").toString() : value
+
+export const encodeHeaderValue = (value: string): string =>
+  /^[\x20-\x7e]*$/.test(value) && value === value.trim() && !isWrapped(value)
+    ? value
+    : `=?base64?${Buffer.from(value).toString("base64")}?=`

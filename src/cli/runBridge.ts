@@ -1,0 +1,6 @@
+import * as Command from "effect/cli/Command"
+import { bridge } from "./bridge.ts"
+import { root, runCommand } from "./commandLine.ts"
+
+/** The command line with the bridge alone, which loads none of the server's modules. */
+export const run = () => runCommand(Command.withSubcommands(root, [bridge]))
