@@ -3,6 +3,7 @@ import { urlToHttpOptions } from "node:url"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
@@ -13,7 +14,11 @@ export class RelayError extends Data.TaggedError("RelayError")<{
   readonly message: string
   /** The connection was refused, so the server can't have seen the request. */
   readonly unsent?: boolean
+  /** The deadline passed, so there is no point in trying again. */
+  readonly timedOut?: boolean
 }> {}
+
+export const isTimeout = (error: unknown): boolean => error instanceof RelayError && error.timedOut === true
 
 export interface EndpointOptions {
   readonly url: string
@@ -32,6 +37,16 @@ export interface Exchange {
 }
 
 const mostRedirects = 3
+const lingerMs = 1000
+
+/** A reply often ends just after its answer. Waiting for that keeps the connection for the next call. */
+const release = (response: Http.IncomingMessage, exit: Exit.Exit<unknown, unknown>) => {
+  response.resume()
+  if (response.complete) return
+  if (Exit.isFailure(exit)) return void response.destroy()
+  const timer = setTimeout(() => response.destroy(), lingerMs).unref()
+  response.once("close", () => clearTimeout(timer))
+}
 
 const parseOptions = ({ url: given, key, headers: lines, allowHttp }: EndpointOptions) => {
   const url = URL.parse(given)
@@ -93,17 +108,16 @@ export class Endpoint extends Context.Service<
               headers: { ...headers, ...exchange.headers },
             })
             sent.setTimeout(silenceMs, () =>
-              (response ?? sent).destroy(new Error(`no answer for ${silenceMs / 1000} seconds`)),
+              (response ?? sent).destroy(
+                new RelayError({ message: `no answer for ${silenceMs / 1000} seconds`, timedOut: true }),
+              ),
             )
             sent.on("response", (incoming) => {
               // A reader finds the failure in `errored`.
               response = incoming.on("error", () => {})
               resume(
                 Effect.as(
-                  Scope.addFinalizer(
-                    scope,
-                    Effect.sync(() => (incoming.complete ? incoming.resume() : incoming.destroy())),
-                  ),
+                  Scope.addFinalizerExit(scope, (exit) => Effect.sync(() => release(incoming, exit))),
                   incoming,
                 ),
               )
@@ -111,7 +125,7 @@ export class Endpoint extends Context.Service<
             sent.on("error", (error: NodeJS.ErrnoException) => {
               const unsent = error.code === "ECONNREFUSED"
               const message = `${unsent ? "cannot reach" : "lost the request to"} ${url.origin}: ${error.message || error.code}`
-              resume(Effect.fail(new RelayError({ message, unsent })))
+              resume(Effect.fail(new RelayError({ message, unsent, timedOut: isTimeout(error) })))
             })
             sent.end(body)
             return Effect.sync(() => void sent.destroy())

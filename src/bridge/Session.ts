@@ -138,7 +138,8 @@ export const make = Effect.fnUntraced(function* ({ silenceMs, receive, warn }: S
           isEventStream(response) ? readEvents(response, bookmark, handle) : Effect.void,
         ),
         Effect.scoped,
-        Effect.match({ onSuccess: (response) => response.statusCode, onFailure: () => undefined }),
+        Effect.map((response) => response.statusCode),
+        Effect.catch((error) => (error.timedOut ? Effect.fail(error) : Effect.undefined)),
       )
       if (status === 404 || status === 405) break
       if (status === 200 && (bookmark.lastEventId !== before || bookmark.retryMs !== undefined)) failures = -1

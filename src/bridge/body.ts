@@ -4,7 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Sse from "effect/encoding/Sse"
 import { nextChunk } from "../wire/Stdio.ts"
-import { RelayError } from "./Endpoint.ts"
+import { isTimeout, RelayError } from "./Endpoint.ts"
 
 export const mostMessageBytes = 64 * 1024 * 1024
 
@@ -14,6 +14,7 @@ const tooLarge = () =>
 export const cutShort = (response: IncomingMessage): RelayError =>
   new RelayError({
     message: `the server's reply ended before its answer${response.errored ? ` (${response.errored.message})` : ""}`,
+    timedOut: isTimeout(response.errored),
   })
 
 export const isEventStream = (response: IncomingMessage): boolean =>
@@ -63,10 +64,14 @@ export const readEvents = Effect.fnUntraced(function* (
     for (const event of events.splice(0)) {
       if (event._tag === "Retry") bookmark.retryMs = Duration.toMillis(event.duration)
       else {
-        bookmark.lastEventId = event.id ?? bookmark.lastEventId
+        // An id that no header can carry is no use for resuming.
+        if (event.id !== undefined)
+          bookmark.lastEventId = /^\P{Cc}+$/u.test(event.id)
+            ? Buffer.from(event.id).toString("latin1")
+            : undefined
         if (event.event === "message" && event.data !== "" && (yield* handle(event.data))) return true
       }
     }
   }
-  return false
+  return isTimeout(response.errored) ? yield* cutShort(response) : false
 })

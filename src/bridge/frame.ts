@@ -67,7 +67,7 @@ const classifyOne = (value: unknown, text: string): Frame => {
     if (!("id" in message)) return { _tag: "Notification", method, params, text, message }
     if (id !== "null") return { _tag: "Request", id, method, params, text, message }
   }
-  if (method === undefined && ("result" in message || "error" in message))
+  if (message.jsonrpc === "2.0" && method === undefined && ("result" in message || "error" in message))
     return { _tag: "Response", id, text, message }
   return {
     _tag: "Invalid",

@@ -69,7 +69,7 @@ export const relay = Effect.fnUntraced(function* ({ maxCalls, silenceMs }: Relay
     )
   }
   const session = yield* Session.make({ silenceMs, receive, warn })
-  yield* Effect.addFinalizer(() => Effect.interruptible(Effect.timeoutOption(session.end, "1 second")))
+  yield* Effect.addFinalizer(() => Effect.timeoutOption(session.end, "1 second"))
 
   const work = yield* FiberSet.make<void, never>()
   const fork = yield* FiberSet.runtime(work)()
@@ -78,10 +78,12 @@ export const relay = Effect.fnUntraced(function* ({ maxCalls, silenceMs }: Relay
   const open = { frames: 0, bytes: 0 }
   const inOrder = makeGate()
 
-  const start = ({ method, text }: Request | Notification, send: Effect.Effect<void>) => {
+  const start = (frame: Request | Notification, send: Effect.Effect<void>) => {
+    const { method, text } = frame
     open.frames++
     open.bytes += text.length
-    const fiber = fork(inOrder(method, send))
+    // 2026-07-28 has no handshake to wait for.
+    const fiber = fork(declaredVersion(frame) === undefined ? inOrder(method, send) : send)
     fiber.addObserver(() => {
       open.frames--
       open.bytes -= text.length
@@ -121,7 +123,9 @@ export const relay = Effect.fnUntraced(function* ({ maxCalls, silenceMs }: Relay
   }
 
   const handle = (frame: Frame): Effect.Effect<void> => {
-    if (frame._tag === "Invalid") return stdio.write(errorLine(frame.id, frame.code, frame.reason))
+    // The line may be a broken answer to the server, whose ids can equal those of calls in flight.
+    if (frame._tag === "Invalid")
+      return stdio.write(errorLine(calls.has(frame.id) ? "null" : frame.id, frame.code, frame.reason))
     if (frame._tag === "Response") {
       return Effect.flatMap(serverRequests.settle(frame), (awaited) =>
         awaited ? Effect.void : warn(`dropped the client's answer to ${frame.id}, which nothing awaits`),

@@ -35,20 +35,21 @@ export const lineSplitter = (mostBytes: number): ((chunk: Buffer | undefined) =>
       : { problem, start: whole.toString("utf8", 0, startBytes) }
   }
 
-  return (chunk) => {
+  return (given) => {
+    // The end of the input ends its last line.
+    const chunk = given ?? Buffer.of(newline)
     const lines: Array<Line> = []
     let from = 0
-    for (let end = chunk?.indexOf(newline) ?? -1; chunk && end >= 0; end = chunk.indexOf(newline, from)) {
+    for (let end = chunk.indexOf(newline); end >= 0; end = chunk.indexOf(newline, from)) {
       add(chunk.subarray(from, end))
       lines.push(finish())
       from = end + 1
     }
-    if (chunk === undefined) lines.push(finish())
-    else if (from < chunk.length) add(chunk.subarray(from))
+    if (from < chunk.length) add(chunk.subarray(from))
     return lines.filter((line) => line !== "")
   }
 }
 
 /** The id of a line that can't be parsed, as JSON text, if it comes before any nested value. */
 export const leadingId = (start: string): string =>
-  /^\s*\{[^{[]*?(?<=[{,]\s*)"id"\s*:\s*(-?\d+|"[\w .:-]*")\s*[,}]/.exec(start)?.[1] ?? "null"
+  /^\s*\{[^{[]*?(?<=[{,]\s*)"id"\s*:\s*(0|-?[1-9]\d*|"[\w .:-]*")\s*[,}]/.exec(start)?.[1] ?? "null"
