@@ -42,7 +42,6 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
     Layer.provideMerge(httpTransport.layer),
     Layer.provideMerge(
       Layer.mergeAll(
-        dispatch,
         Sessions.layer,
         builtins.layer,
         mqtt.layer,
@@ -51,6 +50,7 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
         extension,
       ),
     ),
+    Layer.provideMerge(dispatch),
     Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
     Layer.provideMerge(access),
     Layer.provideMerge(state.forService),

@@ -23,6 +23,8 @@ export interface Request {
   readonly client: Client
   /** The JSON-RPC id, as text. */
   readonly id: string
+  /** The interface, for the audit log; MCP if left out. */
+  readonly from?: "rest_api"
   /** Does nothing unless the client asked for progress. */
   readonly progress: (update: Progress) => Effect.Effect<void>
 }

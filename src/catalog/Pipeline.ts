@@ -170,7 +170,7 @@ export class Pipeline extends Context.Service<
             time: startedAt,
             // A refused write changed nothing, so a flood of them can't push real writes out of the log.
             access: ran ? access : "read",
-            from: "mcp",
+            from: request.from ?? "mcp",
             key: client.caller.name,
             operation: name.slice(0, 128),
             result: resultCode(exit),

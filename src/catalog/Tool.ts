@@ -1,10 +1,12 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Access, AccessScope } from "../access/Caller.ts"
 import { describeProblems, jsonEncoder, lenientDecoder, type Parse } from "../schema/codecs.ts"
+import { coercer } from "../schema/coerce.ts"
 import * as JsonShape from "../schema/JsonShape.ts"
 import { portable } from "../schema/portable.ts"
 import type { Call, Handled } from "./Call.ts"
@@ -36,6 +38,8 @@ export interface Output {
   readonly content: ReadonlyArray<Content>
   /** `structuredContent`, already serialized. */
   readonly structuredJson?: string
+  /** The result as another interface than MCP would send it. */
+  readonly answer?: unknown
 }
 
 export interface Tool<R = never> {
@@ -63,19 +67,20 @@ export const checked = <A>(parse: Parse<A>, value: unknown): A =>
     (problems) => new Error(`invalid result: ${describeProblems(problems)}`),
   )
 
-const build = <Input, A, R>(
-  options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
-  outputSchema: JsonShape.JsonShape | undefined,
-  toOutput: (result: A) => Output,
+/** A tool that is described by JSON Schema, such as one derived from an API, and checks its own arguments. */
+export const fromJsonSchema = <R = never>(
+  options: Omit<Options<unknown>, "input"> & {
+    readonly inputSchema: JsonShape.JsonShape
+    readonly outputSchema?: JsonShape.JsonShape | undefined
+    readonly run: (args: unknown, call: Call) => Handled<Output, R>
+  },
 ): Tool<Exclude<R, Scope.Scope>> => {
-  const { name, title, description, access, hints = {}, handler } = options
-  const shape = JsonShape.fromSchema(options.input, "error")
-  const decode = lenientDecoder(options.input, shape)
+  const { name, title, description, access, hints = {}, outputSchema } = options
   const descriptor = {
     name,
     ...(title !== undefined && { title }),
     description,
-    inputSchema: portable(shape),
+    inputSchema: portable(options.inputSchema),
     ...(outputSchema && { outputSchema }),
     annotations: {
       ...(title !== undefined && { title }),
@@ -94,12 +99,35 @@ const build = <Input, A, R>(
     unavailable: options.unavailable,
     clientCapabilities: options.clientCapabilities,
     descriptor,
+    run: options.run as Tool<Exclude<R, Scope.Scope>>["run"],
+  }
+}
+
+const parseObject = coercer({ type: "object" })
+
+/** Arguments as an object, whether they came as one, as JSON text or not at all. */
+export const argumentsObject = (args: unknown): Readonly<Record<string, unknown>> | undefined => {
+  const value = typeof args === "string" ? parseObject(args, [], []) : (args ?? {})
+  return Predicate.isObject(value) ? value : undefined
+}
+
+const build = <Input, A, R>(
+  options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
+  outputSchema: JsonShape.JsonShape | undefined,
+  toOutput: (result: A) => Output,
+) => {
+  const inputSchema = JsonShape.fromSchema(options.input, "error")
+  const decode = lenientDecoder(options.input, inputSchema)
+  return fromJsonSchema<R>({
+    ...options,
+    inputSchema,
+    outputSchema,
     run: (args, call) => {
       const input = decode(args ?? {})
       if (Result.isFailure(input)) return Effect.fail(invalidArguments(describeProblems(input.failure)))
-      return Effect.map(handler(input.success, call), toOutput) as Handled<Output, Exclude<R, Scope.Scope>>
+      return Effect.map(options.handler(input.success, call), toOutput)
     },
-  }
+  })
 }
 
 /** A tool whose result is an object, sent as structured content and as JSON text. */

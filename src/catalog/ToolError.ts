@@ -30,6 +30,8 @@ export class ToolError extends Schema.TaggedError<ToolError>()("ToolError", {
   retryAfterMs: Schema.optionalKey(Schema.Int),
   /** A management API's own code, which callers see in place of `code`. */
   apiCode: Schema.optionalKey(Schema.String),
+  /** Its HTTP status there, if not the usual one for `code`. */
+  status: Schema.optionalKey(Schema.Int),
 }) {
   /** The fields that callers see. */
   get wire() {

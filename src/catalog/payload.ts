@@ -33,13 +33,13 @@ interface GivenPayload {
   readonly payload_encoding: typeof PayloadEncoding.Type
 }
 
-const isBase64 = Schema.is(Schema.String.check(Schema.isBase64()))
+export const isEncodedBase64 = Schema.is(Schema.String.check(Schema.isBase64()))
 
 /** `Buffer.from` skips or replaces what it can't read, which would send something else. */
 export const isEncodedAsStated = Schema.makeFilter(({ payload, payload_encoding }: GivenPayload) => {
   const issue =
     payload_encoding === "base64"
-      ? isBase64(payload) || "expected padded base64, as payload_encoding says"
+      ? isEncodedBase64(payload) || "expected padded base64, as payload_encoding says"
       : payload.isWellFormed() || "is not valid Unicode; send binary data as base64"
   return issue === true || { path: ["payload"], issue }
 })

@@ -23,7 +23,8 @@ const announce = Effect.gen(function* () {
     // Anything but a terminal may be a log.
     if (process.stdout.isTTY) yield* Console.log(clientSettings(url, secret))
   }
-  yield* Console.log(`MQTT: ${mqtt.embedded ? "embedded broker on" : "outside broker at"} ${mqtt.url}`)
+  if (mqtt.url !== undefined)
+    yield* Console.log(`MQTT: ${mqtt.embedded ? "embedded broker on" : "outside broker at"} ${mqtt.url}`)
   yield* Console.log(`mqdesk is ready at ${url}`)
 })
 

@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
 import { MailboxSettings } from "./mailbox.ts"
 import { MqttSettings } from "./mqtt.ts"
+import { MqttApiSettings } from "./mqttApi.ts"
 import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
 
@@ -83,6 +84,7 @@ export const SettingsSchema = Schema.Struct({
   }),
   mailbox: MailboxSettings,
   mqtt: MqttSettings,
+  mqtt_api: MqttApiSettings,
   rocketmq: RocketMqSettings,
 })
 

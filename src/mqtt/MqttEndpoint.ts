@@ -5,7 +5,7 @@ export class MqttEndpoint extends Context.Service<
   MqttEndpoint,
   {
     /** Holds no credentials, so it may be logged and shown. */
-    readonly url: string
+    readonly url: string | undefined
     readonly embedded: boolean
   }
 >()("mqdesk/mqtt/MqttEndpoint") {}

@@ -5,32 +5,61 @@ import type { Authenticator } from "../access/Authenticator.ts"
 import { Catalog } from "../catalog/Catalog.ts"
 import { Settings } from "../config/Settings.ts"
 import type { StartupError } from "../StartupError.ts"
+import type { Buckets } from "../store/Buckets.ts"
+import type { StoreError } from "../store/StoreError.ts"
 import { Collector } from "./Collector.ts"
+import { auditRoute } from "./management/auditRoute.ts"
+import * as http from "./management/http.ts"
+import { Management } from "./management/Management.ts"
+import { publishRoutes } from "./management/publishRoutes.ts"
 import type { MqttBroker } from "./MqttBroker.ts"
-import type { MqttEndpoint } from "./MqttEndpoint.ts"
+import { MqttEndpoint } from "./MqttEndpoint.ts"
 import { toolset } from "./tools.ts"
 
-type BrokerLayer<R> = Layer.Layer<MqttBroker | MqttEndpoint, StartupError, Settings | R>
+type Part<A, R = never> = Layer.Layer<A, StartupError | StoreError, Settings | Catalog | Management | R>
 
-// Imported on demand, so that a process loads either aedes or mqtt.js and never both.
-const embedded: BrokerLayer<Authenticator> = Layer.unwrap(
-  Effect.promise(async () => (await import("./embedded/layer.ts")).layer),
-)
+// Imported on demand, so that a process loads only the broker or client that it uses.
+const loaded = <A, R>(load: () => Promise<Part<A, R>>): Part<A, R> => Layer.unwrap(Effect.promise(load))
 
-const outside = (url: Redacted.Redacted): BrokerLayer<never> =>
-  Layer.unwrap(Effect.promise(async () => (await import("./remote/layer.ts")).layer(url)))
+const messaging = <R>(broker: Part<MqttBroker | MqttEndpoint, R>) =>
+  Layer.merge(Layer.provide(Catalog.add(toolset), Collector.layer), Management.serving(publishRoutes)).pipe(
+    Layer.provideMerge(broker),
+  )
 
-const serving = <R>(broker: BrokerLayer<R>) =>
-  Catalog.add(toolset).pipe(Layer.provide(Collector.layer), Layer.provideMerge(broker))
-
-/** Serves the `publish` toolset on the outside broker, or else on the embedded one. */
-export const layer = Layer.unwrap(
-  Effect.map(Settings, ({ mqtt: { url } }) => serving(url === undefined ? embedded : outside(url))),
-)
-
-/** Serves it only if an outside broker is configured. */
-export const outsideOnly = Layer.unwrap(
-  Effect.map(Settings, ({ mqtt: { url } }): Layer.Layer<never, StartupError, Settings | Catalog> =>
-    url === undefined ? Layer.empty : serving(outside(url)),
+const embedded = messaging(
+  loaded<MqttBroker | MqttEndpoint, Authenticator | Buckets>(
+    async () => (await import("./embedded/layer.ts")).layer,
   ),
 )
+
+const none = Layer.succeed(MqttEndpoint, { url: undefined, embedded: false })
+
+/** A broker's own API replaces what can be learned over MQTT alone, but never a route that mqdesk serves itself. */
+const outside = (url: Redacted.Redacted | undefined, hasApi: boolean): Part<MqttEndpoint> => {
+  const api = loaded(async () => (await import("./api/layer.ts")).layer)
+  if (url === undefined) return Layer.merge(api, none)
+  const remote = messaging(
+    loaded<MqttBroker | MqttEndpoint, never>(async () =>
+      (await import("./remote/layer.ts")).layer(url, !hasApi),
+    ),
+  )
+  return hasApi ? Layer.provideMerge(api, remote) : remote
+}
+
+const choosing = <R>(ifNoneConfigured: Part<MqttEndpoint, R>) =>
+  Layer.unwrap(
+    Effect.map(Settings, ({ mqtt: { url }, mqtt_api }): Part<MqttEndpoint, R> =>
+      url === undefined && mqtt_api.url === undefined
+        ? ifNoneConfigured
+        : outside(url, mqtt_api.url !== undefined),
+    ),
+  )
+
+/** Serves the outside broker, or else the embedded one, as tools and at `/api/v5`. */
+export const layer = Layer.merge(choosing(embedded), http.layer).pipe(
+  Layer.provide(Management.serving([auditRoute])),
+  Layer.provideMerge(Management.layer),
+)
+
+/** Serves tools only, and only if an outside broker is configured. */
+export const outsideOnly = Layer.provide(choosing(none), Management.layer)

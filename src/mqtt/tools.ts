@@ -3,21 +3,8 @@ import * as Tool from "../catalog/Tool.ts"
 import * as Toolset from "../catalog/Toolset.ts"
 import * as Field from "../schema/Field.ts"
 import { Collected, Collector } from "./Collector.ts"
-import { publish, PublishAnswer, PublishBody } from "./publish.ts"
+import { groupOf } from "./management/policy.ts"
 import { filterProblem } from "./topics.ts"
-
-const publishMessage = Tool.make({
-  name: "post_api_v5_publish",
-  title: "Publish an MQTT message",
-  description:
-    "Publish one MQTT message and wait for the broker to take it. Answers {id}, or reason_code 16 if the broker " +
-    "reports no subscriber; a retained message is kept either way. (POST /api/v5/publish)",
-  scope: "publish",
-  access: "write",
-  input: Schema.Struct({ body: Field.required(PublishBody, "The message to publish.") }),
-  output: PublishAnswer,
-  handler: ({ body }) => publish(body),
-})
 
 const subscribeCollect = Tool.make({
   name: "subscribe_collect",
@@ -49,7 +36,6 @@ const subscribeCollect = Tool.make({
 })
 
 export const toolset = Toolset.make({
-  name: "publish",
-  description: "Publish MQTT messages, and collect them from a topic filter.",
-  tools: [publishMessage, subscribeCollect],
+  ...groupOf({ method: "POST", path: "/publish" }),
+  tools: [subscribeCollect],
 })

@@ -11,7 +11,7 @@ import { subscriber } from "./subscriber.ts"
 import { makeTarget } from "./target.ts"
 
 /** Uses an outside broker. Nothing connects until a call needs it, so the broker may be down at the start. */
-export const layer = (secretUrl: Redacted.Redacted<string>) =>
+export const layer = (secretUrl: Redacted.Redacted<string>, _manageOverMqtt: boolean) =>
   Layer.effectContext(
     Effect.gen(function* () {
       const { mqtt } = yield* Settings
