@@ -1,4 +1,4 @@
-import { createHash, randomBytes } from "node:crypto"
+import { createHash, pbkdf2Sync, randomBytes } from "node:crypto"
 import { writeFileSync } from "node:fs"
 import { userInfo } from "node:os"
 import { join } from "node:path"
@@ -8,7 +8,12 @@ import { temporaryFolder } from "../support/cleanup.ts"
 import { startDaemon } from "../support/daemon.ts"
 import { freePort, loopback } from "../support/ports.ts"
 import type { Broker, Launcher } from "./Launcher.ts"
-import { installCommand, obtainMosquitto } from "./mosquittoInstall.ts"
+import { dynamicSecurityPlugin, installCommand, obtainMosquitto } from "./mosquittoInstall.ts"
+
+interface Account {
+  readonly username: string
+  readonly password: string
+}
 
 export interface MosquittoOptions {
   /** A free one by default. */
@@ -17,6 +22,8 @@ export interface MosquittoOptions {
   readonly users?: Readonly<Record<string, string>>
   /** The text of an ACL file. */
   readonly acl?: string
+  /** Turns dynamic security on, with this account as its administrator, who may use every topic. */
+  readonly dynamicSecurity?: Account
   /** Serve TLS only, with a certificate that `caFile` vouches for. */
   readonly tls?: boolean
   /** Further lines of mosquitto.conf, placed after the listener. */
@@ -45,7 +52,13 @@ export async function startMosquitto(options: MosquittoOptions = {}): Promise<Mo
     ...["error", "warning", "notice", "information"].map((type) => `log_type ${type}`),
     "set_tcp_nodelay true",
     `listener ${port} ${loopback}`,
-    `allow_anonymous ${options.users === undefined}`,
+    `allow_anonymous ${options.users === undefined && options.dynamicSecurity === undefined}`,
+    ...(options.dynamicSecurity
+      ? [
+          `plugin ${dynamicSecurityPlugin(program)}`,
+          `plugin_opt_config_file ${write("security.json", securityFile(options.dynamicSecurity))}`,
+        ]
+      : []),
     ...(options.users ? [`password_file ${write("passwords", passwordFile(options.users))}`] : []),
     ...(options.acl === undefined ? [] : [`acl_file ${write("acl", options.acl)}`]),
     ...(tls ? [`certfile ${tls.certFile}`, `keyfile ${tls.keyFile}`] : []),
@@ -86,6 +99,28 @@ function passwordFile(users: Readonly<Record<string, string>>): string {
       return `${name}:$6$${salt.toString("base64")}$${hash}`
     })
     .join("\n")
+}
+
+/** Written here so that `mosquitto_ctrl` is not needed. */
+function securityFile({ username, password }: Account): string {
+  const salt = randomBytes(12)
+  const iterations = 101
+  const hash = pbkdf2Sync(password, salt, iterations, 64, "sha512").toString("base64")
+  const acls = ["publishClientSend", "publishClientReceive", "subscribePattern"].flatMap((acltype) =>
+    ["$CONTROL/dynamic-security/#", "$SYS/#", "#"].map((topic) => ({ acltype, topic, allow: true })),
+  )
+  return JSON.stringify({
+    defaultACLAccess: {
+      publishClientSend: false,
+      publishClientReceive: true,
+      subscribe: false,
+      unsubscribe: true,
+    },
+    clients: [
+      { username, password: hash, salt: salt.toString("base64"), iterations, roles: [{ rolename: "admin" }] },
+    ],
+    roles: [{ rolename: "admin", acls }],
+  })
 }
 
 const retainedSamples = {

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs"
+import { existsSync, globSync } from "node:fs"
 import { readdir, rm, writeFile } from "node:fs/promises"
 import { delimiter, join } from "node:path"
 import { cacheFolder } from "../support/cache.ts"
@@ -68,6 +68,14 @@ async function assertRuns({ program, env }: MosquittoInstall): Promise<void> {
   await run(program, ["-h"], { env: { ...process.env, ...env } }).catch((error: { stdout?: string }) => {
     if (!error.stdout?.includes("mosquitto version")) throw error
   })
+}
+
+/** The plugin that came with this Mosquitto program. */
+export function dynamicSecurityPlugin(program: string): string {
+  const prefix = join(program, "../..")
+  const [plugin] = globSync("{lib,lib64,lib/*}/mosquitto_dynamic_security.so", { cwd: prefix })
+  if (plugin === undefined) throw new Error(`No dynamic security plugin is installed under ${prefix}`)
+  return join(prefix, plugin)
 }
 
 /** The machine's own Mosquitto, else one in the cache, fetched without root if need be. */

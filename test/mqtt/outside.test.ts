@@ -57,7 +57,8 @@ describe("an outside broker that has only MQTT 3.1.1", () => {
     })
     expect((await publish(app)).isError).toBeFalsy()
     expect((await publish(app)).isError).toBeFalsy()
-    expect(link.accepted).toBe(2)
+    // One more than the publishes need, for the probe at the start.
+    expect(link.accepted).toBe(3)
   })
 
   it("takes a key as its login, has no properties, and is refused when MQTT 5 is required", async () => {

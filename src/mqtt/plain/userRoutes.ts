@@ -1,0 +1,97 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "../../schema/Field.ts"
+import { Paged, pageOf, pageQuery } from "../management/pages.ts"
+import { route } from "../management/Route.ts"
+import { stringProblem } from "../topics.ts"
+import { type Account, deleteOwnRole, getAccount, listAccounts, lockOut } from "./accounts.ts"
+import { change } from "./dynamicSecurity.ts"
+import type { Link } from "./Link.ts"
+
+// Mosquitto would cut a name or password at a NUL, and so act on another.
+export const Text = Schema.NonEmptyString.check(Schema.isMaxLength(1024), Schema.makeFilter(stringProblem))
+
+const id = Field.required(Schema.Literals(["password_based:built_in_database"]), "The authenticator.")
+const user_id = Field.required(Text, "The user name.")
+
+const secrets = {
+  password: Field.required(Text, "The password."),
+  is_superuser: Field.optional(
+    Schema.Boolean.check(
+      Schema.makeFilter((asked) => !asked || "Mosquitto has no superusers; give the user rules"),
+    ),
+    "Only false.",
+  ),
+}
+
+const User = Schema.Struct({ user_id: Schema.String, disabled: Schema.optionalKey(Schema.Boolean) })
+
+const toUser = ({ username, disabled }: Account) => ({ user_id: username, ...(disabled && { disabled }) })
+
+const users = "/authentication/{id}/users"
+const oneUser = `${users}/{user_id}` as const
+
+export const userRoutes = (link: Link) => [
+  route({
+    method: "GET",
+    path: users,
+    description: "List the users who may log in to the broker.",
+    params: { id },
+    query: { ...pageQuery, like_user_id: Field.optional(Schema.String, "Part of a user name.") },
+    success: Paged(User),
+    handler: ({ query }) =>
+      Effect.map(listAccounts(link), (accounts) => {
+        const found = accounts.filter(({ username }) => username.includes(query.like_user_id ?? ""))
+        return pageOf(found, query, toUser, found.length)
+      }),
+  }),
+  route({
+    method: "POST",
+    path: users,
+    description:
+      "Create a user. By default Mosquitto lets it neither publish nor subscribe until it has rules.",
+    params: { id },
+    body: Schema.Struct({ user_id, ...secrets }),
+    success: User,
+    status: 201,
+    handler: ({ body }) =>
+      Effect.as(change(link, { command: "createClient", username: body.user_id, password: body.password }), {
+        user_id: body.user_id,
+      }),
+  }),
+  route({
+    method: "GET",
+    path: oneUser,
+    description: "Read one user.",
+    params: { id, user_id },
+    success: User,
+    handler: ({ user_id: username }) => Effect.map(getAccount(link, username), toUser),
+  }),
+  route({
+    method: "PUT",
+    path: oneUser,
+    description: "Set a user's password, which disconnects the user.",
+    params: { id, user_id },
+    body: Schema.Struct(secrets),
+    success: User,
+    handler: ({ user_id: username, body: { password } }) =>
+      Effect.gen(function* () {
+        if (username === link.username) return yield* lockOut("changing the password of")
+        yield* change(link, { command: "setClientPassword", username, password })
+        return toUser(yield* getAccount(link, username))
+      }),
+  }),
+  route({
+    method: "DELETE",
+    path: oneUser,
+    description: "Delete a user and its rules, and disconnect it.",
+    params: { id, user_id },
+    handler: ({ user_id: username }) =>
+      Effect.gen(function* () {
+        if (username === link.username) yield* lockOut("deleting")
+        // The account goes first, so that it is never left without its deny rules.
+        yield* change(link, { command: "deleteClient", username })
+        yield* deleteOwnRole(link, username)
+      }),
+  }),
+]
