@@ -12,7 +12,7 @@ import * as Toolset from "../../catalog/Toolset.ts"
 import type { JsonShape } from "../../schema/JsonShape.ts"
 import { type Answer, apiPrefix, type Operation } from "./Operation.ts"
 import { exclusionOf, groupOf, isDestructive, publishes, scopeOf, toolName } from "./policy.ts"
-import { redactionMarker } from "./secrets.ts"
+import { carriesMarker, markerProblem } from "./secrets.ts"
 
 /** A tool's arguments, not yet checked. `body_base64` has become `body`: bytes, or text where it can be. */
 export type Arguments = Readonly<Record<string, unknown>>
@@ -27,8 +27,9 @@ export const inputShape = ({ pathFields, query, body }: Operation): JsonShape =>
   type: "object",
   properties: {
     ...Record.map(pathFields, (field, name) => ({
-      description: `The ${name}.`,
+      description: field.description ?? `The ${name}.`,
       ...(field.type === "string" && field),
+      ...(field.type === "boolean" && { enum: ["true", "false"] }),
       type: "string",
     })),
     ...(query && { query: { description: "Query parameters.", ...query } }),
@@ -56,11 +57,8 @@ const withOneBody = (args: unknown) => {
   return { ...rest, body: isUtf8(bytes) ? bytes.toString() : bytes }
 }
 
-const carriesMarker = (body: unknown) =>
-  (Buffer.isBuffer(body) ? body : JSON.stringify(body ?? "")).includes(redactionMarker)
-
 const markerRefusal = invalidArguments(
-  `body: it holds "${redactionMarker}", which would overwrite a real secret`,
+  `body: ${markerProblem}`,
   "Put the real value there, or leave that field out.",
 )
 
@@ -105,13 +103,11 @@ export const toolsetsOf = (bindings: ReadonlyArray<Binding>): Array<Toolset.Tool
   const sorted = [...named].toSorted(([a], [b]) => (a < b ? -1 : 1))
   return [...Map.groupBy(sorted, ([, binding]) => groupOf(binding.operation).name).values()].flatMap(
     (members) =>
-      members
-        .slice(0, 1)
-        .map(([, first]) =>
-          Toolset.make({
-            ...groupOf(first.operation),
-            tools: members.map(([name, binding]) => toTool(binding, name)),
-          }),
-        ),
+      members.slice(0, 1).map(([, first]) =>
+        Toolset.make({
+          ...groupOf(first.operation),
+          tools: members.map(([name, binding]) => toTool(binding, name)),
+        }),
+      ),
   )
 }

@@ -27,6 +27,7 @@ export const exclusions: ReadonlyArray<{
   readonly reason: string
 }> = [
   { paths: /^\/api_key(\/|$)/, reason: "Managing keys stays with operators." },
+  { paths: /^\/users(\/|$)/, reason: "Console accounts stay with operators, and EMQX refuses keys there." },
   { paths: /^\/(login|logout)(\/|$)|\/(mfa|change_pwd)$/, reason: "Agents use keys, not sign-in flows." },
   {
     paths: /^\/sso\/(login|token_exchange|[^/]+\/(callback|acs|metadata))/,
@@ -92,13 +93,15 @@ export const groupOf = ({ path }: Key) => {
 }
 
 // `*` stands for one parameter. A route that a later broker adds is on neither list, and so needs `manage`.
-const monitoringReads = new Set([
-  ...["/status", "/nodes", "/nodes/*", "/nodes/*/metrics", "/nodes/*/stats", "/listeners_status"],
-  ...["/clients", "/clients_v2", "/clients/*", "/clients/*/subscriptions", "/sessions_count", "/banned"],
-  ...["/subscriptions", "/slow_subscriptions", "/topics", "/topics/*", "/mqtt/retainer/messages"],
-  ...["/metrics", "/stats", "/alarms", "/mqtt/topic_metrics", "/mqtt/topic_metrics/*", "/prometheus/stats"],
-  ...["/monitor", "/monitor/nodes/*", "/monitor_current", "/monitor_current/nodes/*"],
-])
+const monitoringReads = new Set(
+  [
+    ["/status", "/nodes", "/nodes/*", "/nodes/*/metrics", "/nodes/*/stats", "/listeners_status"],
+    ["/clients", "/clients_v2", "/clients/*", "/clients/*/subscriptions", "/sessions_count", "/banned"],
+    ["/subscriptions", "/slow_subscriptions", "/topics", "/topics/*", "/mqtt/retainer/messages"],
+    ["/metrics", "/stats", "/alarms", "/mqtt/topic_metrics", "/mqtt/topic_metrics/*", "/prometheus/stats"],
+    ["/monitor", "/monitor/nodes/*", "/monitor_current", "/monitor_current/nodes/*"],
+  ].flat(),
+)
 
 const bodyReads = new Set([
   "/clients/*/mqueue_messages",
@@ -121,6 +124,6 @@ export const isDestructive = ({ method, path }: Key): boolean =>
   method === "DELETE" ||
   method === "PUT" ||
   (method !== "GET" &&
-    /stop|kick|purge|reset|restart|deactivate|evacuat|banned|import|upgrade|unsubscribe|\{(operation|action)\}/.test(
+    /stop|kick|purge|reset|restart|deactivate|evacuat|banned|import|install|upgrade|unsubscribe|\/(move|write|request)$|rules\/all|\{(operation|action)\}/.test(
       path,
     ))

@@ -16,6 +16,8 @@ const bulkStatus = (answers: Answers) =>
       ? 202
       : 200
 
+export const PublishBodies = Schema.Array(PublishBody).check(Schema.isBetweenLength(1, 1000))
+
 export const publishRoutes = [
   route({
     method: "POST",
@@ -33,7 +35,7 @@ export const publishRoutes = [
     path: "/publish/bulk",
     description:
       "Publish several MQTT messages in order. One invalid message stops all. Each has its own answer; reason_code 131 marks a failure.",
-    body: Schema.Array(PublishBody).check(Schema.isBetweenLength(1, 1000)),
+    body: PublishBodies,
     success: Schema.Array(PublishAnswer),
     status: bulkStatus,
     handler: ({ body }) =>

@@ -1,0 +1,93 @@
+import fc from "fast-check"
+import { expect, test } from "vitest"
+import { targetEncoder } from "../../src/mqtt/api/target.ts"
+import { carriesMarker, redactJson, redactText } from "../../src/mqtt/management/secrets.ts"
+
+const options = { seed: 1, numRuns: 500 }
+const awkward = fc.oneof(
+  fc.string({ unit: "binary" }),
+  fc.string({
+    unit: fc.constantFrom(".", "/", "\\", "%2e", "#", "?", "&", "+", "{id}", "$&", "order", "\ud800"),
+    maxLength: 3,
+  }),
+)
+
+test("a path or query value is refused, or arrives whole on its own route", () => {
+  const text = { type: "string" }
+  const operation = { path: "/things/{id}", pathFields: { id: text }, query: { properties: { q: text } } }
+  const encode = targetEncoder(operation, ["/things/{id}", "/things/order"])
+  const property = fc.property(awkward, awkward, (id, q) => {
+    const problems = []
+    const url = new URL(encode({ id, query: { q } }, problems), "http://localhost")
+    const unfit = ["", ".", "..", "order"].includes(id) || !id.isWellFormed() || !q.isWellFormed()
+    expect(problems.length > 0).toBe(unfit)
+    if (unfit) return
+    expect(url.pathname.split("/").map(decodeURIComponent)).toEqual(["", "api", "v5", "things", id])
+    expect([...url.searchParams]).toEqual([["q", q]])
+  })
+  fc.assert(property, options)
+})
+
+const name = fc.constantFrom(
+  "password",
+  "bind_password",
+  "Authorization",
+  "x-api-key",
+  "secret",
+  "access_token",
+)
+const around = (part) => fc.tuple(part, part).map((parts) => parts.join("hunter2"))
+const word = fc.stringMatching(/^[a-z0-9]{0,6}$/)
+
+test("a secret at any depth of JSON is replaced, and its neighbours stay", () => {
+  const property = fc.property(
+    name,
+    around(fc.string()),
+    fc.array(word, { maxLength: 4 }),
+    (key, secret, steps) => {
+      const nested = steps.reduce((inner, step) => (step ? { [step]: inner } : [inner]), {
+        [key]: secret,
+        user: "ann",
+      })
+      const shown = JSON.stringify(redactJson(nested))
+      expect(shown).not.toContain("hunter2")
+      expect(shown).toContain('"user":"ann"')
+      expect(carriesMarker(shown)).toBe(true)
+    },
+  )
+  fc.assert(property, options)
+})
+
+test("a secret in text is replaced in each notation, once", () => {
+  const property = fc.property(name, around(fc.string()), around(word), (key, any, plain) => {
+    const quoted = JSON.stringify(any)
+    for (const line of [
+      `${key} = ${quoted}`,
+      `{"${key}":${quoted}}`,
+      `<<"${key}">> => <<${quoted}>>`,
+      `${key} = """\n${plain}\n"""`,
+      `error: ${key}=${plain}`,
+      `${key}: Bearer ${plain}`,
+      JSON.stringify(JSON.stringify({ [key]: plain })),
+      `url = "http://u:p@${plain}@host/"`,
+      `url = "http://host/?a=1&${key}=${plain}"`,
+      `-----BEGIN RSA PRIVATE KEY-----\n${plain}\n-----END RSA PRIVATE KEY-----`,
+    ]) {
+      const shown = redactText(`${line}\nuser = ann`)
+      expect(shown).not.toContain("hunter2")
+      expect(shown).toMatch(/\nuser = ann$/)
+      expect(redactText(shown)).toBe(shown)
+    }
+  })
+  fc.assert(property, options)
+})
+
+test("placeholders, counters and empty values stay", () => {
+  const value = {
+    password: "${password}",
+    secret: "",
+    bad_username_or_password: 3,
+    token_expired_time: "60m",
+  }
+  expect(redactJson(value)).toEqual(value)
+})
