@@ -156,6 +156,7 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
     await api("POST", users, { user_id: "pump", password: "pw" })
     expect((await setRules([{ ...given[1], qos: [0] }])).status).toBe(400)
     expect((await setRules(given)).status).toBe(204)
+    expect((await setRules(given)).status).toBe(409)
     expect((await api("GET", rules)).body.data).toMatchObject([
       { username: "desk", rules: [], other_roles: ["admin"] },
       { username: "pump", rules: given },
@@ -168,7 +169,9 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
     await pump.publishAsync("plant/flow", "open", { qos: 1 })
     await expect.poll(() => heard, patiently).toEqual(["open"])
 
-    expect((await api("PUT", `${rules}/pump`, { rules: given.slice(0, 1) })).status).toBe(204)
+    expect((await api("PUT", `${rules}/pump`, { username: "pump", rules: given.slice(0, 1) })).status).toBe(
+      204,
+    )
     await expect((await login("pw")).publishAsync("plant/flow", "x", { qos: 1 })).rejects.toThrow(
       /not authorized/i,
     )
@@ -180,7 +183,7 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
   it("keeps its own account usable, and survives being disconnected by a change", async () => {
     const { broker, app, api } = await secured()
     const own = (permission: string) =>
-      api("PUT", `${rules}/desk`, { rules: [{ topic: "#", permission, action: "all" }] })
+      api("PUT", `${rules}/desk`, { username: "desk", rules: [{ topic: "#", permission, action: "all" }] })
     const refused = [
       api("DELETE", `${users}/desk`),
       api("PUT", `${users}/desk`, { password: "x" }),

@@ -1,6 +1,7 @@
 // Between EMQX's ordered rules and the ACLs of a Mosquitto role.
 import * as Schema from "effect/Schema"
 import * as Field from "../../schema/Field.ts"
+import { ruleVerdict } from "../management/guardShapes.ts"
 import { filterProblem } from "../topics.ts"
 import type { Acl } from "./accounts.ts"
 
@@ -17,8 +18,7 @@ const unsupported = Field.optional(
 
 export const Rule = Schema.Struct({
   topic: Schema.String,
-  permission: Schema.Literals(["allow", "deny"]),
-  action: Schema.Literals(["publish", "subscribe", "all"]),
+  ...ruleVerdict,
 })
 export type Rule = typeof Rule.Type
 

@@ -2,21 +2,19 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { ToolError } from "../../catalog/ToolError.ts"
 import * as Field from "../../schema/Field.ts"
+import { mostShownBytes, oneRetained } from "../management/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../management/pages.ts"
 import { apiError, route } from "../management/Route.ts"
 import { type Message, MqttBroker, type QoS } from "../MqttBroker.ts"
-import { filterProblem, matches, topicProblem } from "../topics.ts"
+import { filterProblem, matches } from "../topics.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { replay } from "./replay.ts"
 import { versionTopic } from "./sysRoutes.ts"
 
 /** Mosquitto's default queue for one client, beyond which it drops messages in silence. */
 const mostListed = 1000
-const largestPayloadShown = 1024 * 1024
 
 const Row = Schema.Struct({ topic: Schema.String, qos: Schema.Int })
-
-const params = { topic: Field.required(Schema.String.check(Schema.makeFilter(topicProblem)), "The topic.") }
 
 const incomplete = (reason: string) =>
   new ToolError({
@@ -92,22 +90,20 @@ export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
     }),
     route({
       method: "GET",
-      path: "/mqtt/retainer/message/{topic}",
+      ...oneRetained,
       description: "Read a topic's retained message. The payload is base64, and left out above 1 MiB.",
-      params,
       success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
       handler: ({ topic }) =>
         Effect.map(existing(topic), ({ qos, payload }) => ({
           topic,
           qos,
-          ...(payload.length <= largestPayloadShown && { payload: payload.toString("base64") }),
+          ...(payload.length <= mostShownBytes && { payload: payload.toString("base64") }),
         })),
     }),
     route({
       method: "DELETE",
-      path: "/mqtt/retainer/message/{topic}",
+      ...oneRetained,
       description: "Delete a topic's retained message. Its current subscribers get an empty message.",
-      params,
       handler: ({ topic }) =>
         Effect.gen(function* () {
           yield* existing(topic)

@@ -2,9 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
+import { invalidArguments } from "../../catalog/ToolError.ts"
 import * as Field from "../../schema/Field.ts"
+import { quote } from "../../schema/nearest.ts"
+import { Name, rulesPath } from "../management/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../management/pages.ts"
-import { route } from "../management/Route.ts"
+import { apiError, route } from "../management/Route.ts"
 import {
   type Account,
   type Acl,
@@ -20,16 +23,17 @@ import {
 import { NewRule, Rule, toAcls, toRules } from "./acls.ts"
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
-import { Text } from "./userRoutes.ts"
 
 /** Above an operator's roles, which have -1 unless given more. */
 const rolePriority = 1000
 
-const params = { username: Field.required(Text, "An existing user's name.") }
+const params = { username: Field.required(Name, "An existing user's name.") }
 const rules = Field.required(
   Schema.Array(NewRule).check(Schema.isMaxLength(1000)),
   "The first that matches decides.",
 )
+
+const Entry = Schema.Struct({ ...params, rules })
 
 const UserRules = Schema.Struct({
   username: Schema.String,
@@ -66,20 +70,26 @@ const store = Effect.fnUntraced(function* (link: Link, account: Account, wanted:
 })
 
 /** Checks every entry before it changes any. */
-const replace = Effect.fnUntraced(function* (
+const storeAll = Effect.fnUntraced(function* (
   link: Link,
-  entries: ReadonlyArray<{ readonly username: string; readonly rules: ReadonlyArray<Rule> }>,
+  entries: ReadonlyArray<typeof Entry.Type>,
+  mode: "add" | "replace",
 ) {
   const checked = new Map<string, readonly [Account, ReadonlyArray<Rule>]>()
   for (const { username, rules: wanted } of entries) {
     if (username === link.username && wanted.some(({ permission }) => permission === "deny"))
       yield* lockOut("a deny rule for")
-    checked.set(username, [yield* getAccount(link, username), wanted])
+    const account = yield* getAccount(link, username)
+    if (mode === "add" && (hasOwnRole(account) || checked.has(username))) {
+      const message = `${quote(username)} already has rules, so nothing was added`
+      yield* apiError("conflict", "ALREADY_EXISTS", message, "Replace them with PUT.")
+    }
+    checked.set(username, [account, wanted])
   }
   for (const [account, wanted] of checked.values()) yield* store(link, account, wanted)
 })
 
-const users = "/authorization/sources/built_in_database/rules/users"
+const users = `${rulesPath}/users` as const
 const oneUser = `${users}/{username}` as const
 const fallback = "Where no rule matches, other_roles, groups and then Mosquitto's defaults decide."
 
@@ -106,9 +116,9 @@ export const ruleRoutes = (link: Link) => [
   route({
     method: "POST",
     path: users,
-    description: "Set the access rules of existing users, in place of those that they had.",
-    body: Schema.Array(Schema.Struct({ ...params, rules })).check(Schema.isBetweenLength(1, 100)),
-    handler: ({ body }) => replace(link, body),
+    description: "Add access rules for existing users who have none.",
+    body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
+    handler: ({ body }) => storeAll(link, body, "add"),
   }),
   route({
     method: "GET",
@@ -123,8 +133,11 @@ export const ruleRoutes = (link: Link) => [
     path: oneUser,
     description: "Replace a user's access rules, which may disconnect the user.",
     params,
-    body: Schema.Struct({ username: Field.optional(Text, "Ignored: the path names the user."), rules }),
-    handler: ({ username, body }) => replace(link, [{ username, rules: body.rules }]),
+    body: Entry,
+    handler: ({ username, body }) =>
+      body.username === username
+        ? storeAll(link, [body], "replace")
+        : Effect.fail(invalidArguments("body.username: must equal the path's")),
   }),
   route({
     method: "DELETE",

@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../schema/Field.ts"
+import { allUsers, Name, oneUser, Password } from "../management/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../management/pages.ts"
 import { route } from "../management/Route.ts"
 import { stringProblem } from "../topics.ts"
@@ -8,14 +9,9 @@ import { type Account, deleteOwnRole, getAccount, listAccounts, lockOut } from "
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
 
-// Mosquitto would cut a name or password at a NUL, and so act on another.
-export const Text = Schema.NonEmptyString.check(Schema.isMaxLength(1024), Schema.makeFilter(stringProblem))
-
-const id = Field.required(Schema.Literals(["password_based:built_in_database"]), "The authenticator.")
-const user_id = Field.required(Text, "The user name.")
-
 const secrets = {
-  password: Field.required(Text, "The password."),
+  // Mosquitto would cut a password at a NUL.
+  password: Password.check(Schema.makeFilter(stringProblem)),
   is_superuser: Field.optional(
     Schema.Boolean.check(
       Schema.makeFilter((asked) => !asked || "Mosquitto has no superusers; give the user rules"),
@@ -28,15 +24,11 @@ const User = Schema.Struct({ user_id: Schema.String, disabled: Schema.optionalKe
 
 const toUser = ({ username, disabled }: Account) => ({ user_id: username, ...(disabled && { disabled }) })
 
-const users = "/authentication/{id}/users"
-const oneUser = `${users}/{user_id}` as const
-
 export const userRoutes = (link: Link) => [
   route({
     method: "GET",
-    path: users,
+    ...allUsers,
     description: "List the users who may log in to the broker.",
-    params: { id },
     query: { ...pageQuery, like_user_id: Field.optional(Schema.String, "Part of a user name.") },
     success: Paged(User),
     handler: ({ query }) =>
@@ -47,11 +39,10 @@ export const userRoutes = (link: Link) => [
   }),
   route({
     method: "POST",
-    path: users,
+    ...allUsers,
     description:
       "Create a user. By default Mosquitto lets it neither publish nor subscribe until it has rules.",
-    params: { id },
-    body: Schema.Struct({ user_id, ...secrets }),
+    body: Schema.Struct({ user_id: Name, ...secrets }),
     success: User,
     status: 201,
     handler: ({ body }) =>
@@ -61,17 +52,15 @@ export const userRoutes = (link: Link) => [
   }),
   route({
     method: "GET",
-    path: oneUser,
+    ...oneUser,
     description: "Read one user.",
-    params: { id, user_id },
     success: User,
     handler: ({ user_id: username }) => Effect.map(getAccount(link, username), toUser),
   }),
   route({
     method: "PUT",
-    path: oneUser,
+    ...oneUser,
     description: "Set a user's password, which disconnects the user.",
-    params: { id, user_id },
     body: Schema.Struct(secrets),
     success: User,
     handler: ({ user_id: username, body: { password } }) =>
@@ -83,9 +72,8 @@ export const userRoutes = (link: Link) => [
   }),
   route({
     method: "DELETE",
-    path: oneUser,
+    ...oneUser,
     description: "Delete a user and its rules, and disconnect it.",
-    params: { id, user_id },
     handler: ({ user_id: username }) =>
       Effect.gen(function* () {
         if (username === link.username) yield* lockOut("deleting")
