@@ -1,7 +1,6 @@
 // One mqtt.js connection. It never reconnects, so it can't resend a publish or hide a gap in a subscription.
 import { randomBytes } from "node:crypto"
 import { Socket } from "node:net"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { connect, type MqttClient } from "mqtt"
@@ -69,23 +68,27 @@ const supervise = (client: MqttClient, timeoutSeconds: number) => {
     pings.waiting.delete(pings.answered)
   })
 
-  const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void) =>
+  const mute = new Disconnected({ kind: "mute", reason: `no answer within ${timeoutSeconds} s` })
+
+  // A plain timer, since `Effect.timeout` would cost each publish two more fibers.
+  const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void, patienceMs?: number) =>
     Effect.callback<A, E | Disconnected>((resume) => {
       if (loss !== undefined) return resume(Effect.fail(loss))
-      waiting.add(resume)
-      start((result) => {
-        waiting.delete(resume)
+      const timer = patienceMs === undefined ? undefined : setTimeout(drop, patienceMs, mute)
+      const forget = () => {
+        clearTimeout(timer)
+        waiting.delete(finish)
+      }
+      const finish: Resume<A, E | Disconnected> = (result) => {
+        forget()
         resume(result)
-      })
-      return Effect.sync(() => waiting.delete(resume))
+      }
+      waiting.add(finish)
+      start(finish)
+      return Effect.sync(forget)
     })
 
-  const mute = new Disconnected({ kind: "mute", reason: `no answer within ${timeoutSeconds} s` })
-  const patience = {
-    duration: Duration.seconds(timeoutSeconds),
-    orElse: () => Effect.failSync(() => drop(mute)),
-  }
-  const exchange: Connection["exchange"] = (send) => Effect.timeoutOrElse(unlessLost(send), patience)
+  const exchange: Connection["exchange"] = (send) => unlessLost(send, 1000 * timeoutSeconds)
 
   const connection: Connection = {
     client,

@@ -35,10 +35,23 @@ const makeSend = Effect.fnUntraced(function* (url: string, connection: Connectio
     if (isAck && packet.reasonCode === noMatchingSubscribers) unmatched.add(packet.messageId)
   })
 
+  // Messages of one turn of the event loop share a write, which costs far more than the bytes in it.
+  let corked = false
+  const holdWrites = () => {
+    if (corked) return
+    corked = true
+    client.stream.cork()
+    setImmediate(() => {
+      corked = false
+      client.stream.uncork()
+    })
+  }
+
   const transmit = ({ topic, payload, retain, properties, qos: asked }: Publication) => {
     // A broker drops a refused QoS 0 message in silence, so it travels at QoS 1 wherever that exists.
     const qos = asked === 0 && maximumQoS !== 0 ? 1 : asked
     const sent = connection.exchange<Receipt, ToolError>((resume) => {
+      holdWrites()
       client.publish(topic, payload, { qos, retain, ...(properties && { properties }) }, (error, packet) => {
         if (!error)
           resume(Effect.succeed(unmatched.delete(packet?.messageId) ? "no_subscribers" : "accepted"))
