@@ -1,9 +1,8 @@
 // Status and figures from `$SYS/broker/`, under EMQX's names. What the broker doesn't publish is left out.
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import { ToolError } from "../../catalog/ToolError.ts"
-import * as Field from "../../schema/Field.ts"
 import { route } from "../management/Route.ts"
+import { FiguresAnswer, figuresQuery, StatusAnswer, statusQuery } from "../management/shapes.ts"
 import type { Connection } from "../remote/Connection.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { replay } from "./replay.ts"
@@ -56,8 +55,6 @@ const stats = {
   "retained_with_sys.count": "retained messages/count",
 }
 
-const Figures = Schema.Record(Schema.String, Schema.Union([Schema.Finite, Schema.String]))
-
 const noFigures = new ToolError({
   code: "backend_error",
   message: `the broker publishes none of these figures under ${prefix}`,
@@ -71,10 +68,8 @@ const figureRoute = (link: Link, path: `/${string}`, what: string, sources: Reco
     method: "GET",
     path,
     description: `${what}, as the broker last published them in $SYS (every 10 s by default). Figures that it lacks are absent.`,
-    query: {
-      aggregate: Field.withDefault(Schema.Boolean, false, "One object, in place of one for each node."),
-    },
-    success: Schema.Union([Schema.Array(Figures), Figures]),
+    query: figuresQuery,
+    success: FiguresAnswer,
     handler: Effect.fnUntraced(function* ({ query }) {
       const texts = yield* withConnection(link, (connection) => readSys(connection, "#"))
       const found = Object.entries(sources).flatMap(([name, topic]) => {
@@ -92,21 +87,14 @@ export const figureRoutes = (link: Link) => [
   figureRoute(link, "/stats", "Counts of connections, sessions and subscriptions", stats),
 ]
 
-const Status = Schema.Struct({
-  node_name: Schema.String,
-  rel_vsn: Schema.optionalKey(Schema.String),
-  broker_status: Schema.String,
-  app_status: Schema.String,
-})
-
 /** Any broker that accepts a connection is running, so this needs no $SYS. */
 export const statusRoute = (link: Link) =>
   route({
     method: "GET",
     path: "/status",
     description: "Whether the MQTT broker accepts connections, and its version if it says.",
-    query: { format: Field.withDefault(Schema.Literals(["text", "json"]), "text", "The answer's form.") },
-    success: Schema.Union([Status, Schema.String]),
+    query: statusQuery,
+    success: StatusAnswer,
     handler: Effect.fnUntraced(function* ({ query }) {
       const version = yield* withConnection(link, readVersion)
       const node_name = nodeOf(link)
