@@ -1,0 +1,99 @@
+// Counts what passes through the broker, which keeps no counters of its own.
+import type { Aedes } from "aedes"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { watchQueues } from "./queues.ts"
+import type { Sessions } from "./Sessions.ts"
+
+/** This many refused logins within a minute raise an alarm. */
+export const manyRefusals = 20
+
+const zeroes = () => ({
+  "messages.received": 0,
+  "messages.sent": 0,
+  "messages.dropped": 0,
+  "client.connected": 0,
+  "client.disconnected": 0,
+  "packets.connack.error": 0,
+  "packets.connack.auth_error": 0,
+})
+
+export class Traffic extends Context.Service<
+  Traffic,
+  {
+    /** Since the start, under EMQX's names. */
+    readonly totals: Readonly<ReturnType<typeof zeroes>>
+    /** The messages that each persistent session has yet to acknowledge, if any. */
+    readonly queued: ReadonlyMap<string, number>
+    /** The last `manyRefusals` refused logins, oldest first. */
+    readonly refusals: ReadonlyArray<{ readonly at: number; readonly clientid: string }>
+  }
+>()("mqdesk/mqtt/Traffic") {}
+
+interface Packet {
+  readonly topic: string
+  readonly payload: Buffer | string
+  readonly clientId?: string
+}
+
+/** What aedes's types leave out. */
+interface Internals {
+  readonly mq: {
+    emit: (packet: Packet, done: () => void) => void
+    readonly _matcher: { readonly match: (topic: string) => ReadonlyArray<unknown> }
+  }
+}
+
+const authRefusals = new Set<number | undefined>([4, 5])
+
+/** Wraps `authorizeForward`, so call it once that is set. */
+export const countTraffic = Effect.fnUntraced(function* (
+  broker: Aedes,
+  sessions: Sessions["Service"],
+  queues: ReturnType<typeof watchQueues>,
+): Effect.fn.Return<Traffic["Service"]> {
+  const clock = yield* Clock.Clock
+  const { mq } = broker as Aedes & Internals
+  const totals = zeroes()
+  const refusals: Array<{ at: number; clientid: string }> = []
+
+  // Not the "publish" event: it comes after delivery, when a subscriber may have left.
+  const emit = mq.emit.bind(mq)
+  mq.emit = (packet, done) => {
+    if (!packet.topic.startsWith("$SYS/")) {
+      totals["messages.received"]++
+      if (!queues.wasQueued(packet) && mq["_matcher"].match(packet.topic).length === 0)
+        totals["messages.dropped"]++
+      const sender = packet.clientId === undefined ? undefined : sessions.byId.get(packet.clientId)
+      if (sender !== undefined) {
+        sender.messages.received++
+        sender.messages.receivedBytes += Buffer.byteLength(packet.payload)
+      }
+    }
+    emit(packet, done)
+  }
+
+  const { authorizeForward } = broker
+  broker.authorizeForward = (client, packet) => {
+    const forwarded = authorizeForward(client, packet)
+    if (forwarded) {
+      totals["messages.sent"]++
+      const receiver = sessions.byId.get(client.id)
+      if (receiver !== undefined) receiver.messages.sent++
+    }
+    return forwarded
+  }
+
+  broker.on("client", () => totals["client.connected"]++)
+  broker.on("clientDisconnect", () => totals["client.disconnected"]++)
+  broker.on("connackSent", ({ returnCode }, client) => {
+    if (returnCode !== 0) totals["packets.connack.error"]++
+    if (!authRefusals.has(returnCode)) return
+    totals["packets.connack.auth_error"]++
+    refusals.push({ at: clock.currentTimeMillisUnsafe(), clientid: client.id.slice(0, 100) })
+    if (refusals.length > manyRefusals) refusals.shift()
+  })
+
+  return { totals, queued: queues.lengths, refusals }
+})
