@@ -52,6 +52,16 @@ export const MqttSettings = section({
     1024 * 1024,
     "The largest packet that the embedded broker takes.",
   ),
+  max_retained_messages: Field.withDefault(
+    Field.positiveInt,
+    200_000,
+    "How many retained messages the embedded broker keeps. It refuses more.",
+  ),
+  max_retained_bytes: Field.withDefault(
+    Field.positiveInt,
+    128 * 1024 * 1024,
+    "How many bytes of retained topics and payloads the embedded broker keeps.",
+  ),
   url: Field.optional(
     BrokerUrl,
     "An outside broker to use in place of the embedded one: `mqtt://`, `mqtts://`, `ws://` or `wss://`.",

@@ -1,5 +1,5 @@
 interface Session {
-  readonly owner: string | undefined
+  readonly owner: string
   connections: number
   persistent: boolean
 }
@@ -13,16 +13,25 @@ export class SessionOwners {
 
   /**
    * Gives a function to call when the connection ends, or nothing if the id is someone else's.
-   * Anonymous clients share the owner `undefined`.
    */
-  claim(clientId: string, owner: string | undefined, persistent: boolean): (() => void) | undefined {
+  claim(clientId: string, owner: string, persistent: boolean): (() => void) | undefined {
     const session = this.#sessions.get(clientId) ?? { owner, connections: 0, persistent }
     if (session.owner !== owner) return undefined
     session.connections++
     session.persistent = persistent
     this.#sessions.set(clientId, session)
     return () => {
-      if (--session.connections === 0 && !session.persistent) this.#sessions.delete(clientId)
+      const isCurrent = this.#sessions.get(clientId) === session
+      if (--session.connections === 0 && !session.persistent && isCurrent) this.#sessions.delete(clientId)
     }
+  }
+
+  /** Frees an id. Its stored session must go first, or the next to use the id would inherit it. */
+  release(clientId: string): void {
+    this.#sessions.delete(clientId)
+  }
+
+  idsOf(owner: string): Array<string> {
+    return [...this.#sessions].filter(([, session]) => session.owner === owner).map(([clientId]) => clientId)
   }
 }

@@ -23,8 +23,9 @@ const packetBytes = ({ topic, payload, qos }: Message) => {
 export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number): MqttBroker["Service"] => {
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const awaitingSubscriber = new WeakSet<object>()
+  const permitted = broker.authorizeForward
   broker.authorizeForward = (client, packet) => {
-    if (!isFirstCopy(client, packet)) return null
+    if (!permitted(client, packet) || !isFirstCopy(client, packet)) return null
     if (typeof packet.payload === "object") awaitingSubscriber.delete(packet.payload)
     return packet
   }
@@ -51,6 +52,7 @@ export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number):
         "Send a smaller payload, or ask an operator to raise mqtt.max_packet_bytes.",
       )
     }
+    if (publication.retain) yield* store.keep(publication)
     awaitingSubscriber.add(publication.payload)
     yield* route(publication)
     if (!awaitingSubscriber.has(publication.payload)) return "accepted"
@@ -80,11 +82,9 @@ export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number):
         Effect.callback<void>((resume) => broker.unsubscribe(filter, listener, () => resume(Effect.void))),
     )
 
-    yield* Effect.promise(async (signal) => {
-      for await (const message of store.retained(filter)) {
-        if (signal.aborted || !forward(message, true)) break
-      }
-    })
+    for (const message of store.retained(filter)) {
+      if (!forward(message, true)) break
+    }
     for (const message of held) forward(message, false)
     held = undefined
     return { lost: Effect.never, confirm: Effect.void }

@@ -16,6 +16,9 @@ import type { Answer, Method } from "./Operation.ts"
 
 type Fields = Readonly<Record<string, Schema.Codec<unknown, unknown>>>
 
+/** Inside `Effect.fnUntraced`, a part that the route leaves out is inferred as `never`, not as its default. */
+type IfGiven<Part, Input> = [Part] extends [never] ? unknown : Input
+
 export interface Route<R = never> {
   readonly method: Method
   /** Under `/api/v5`, with parameters as `{name}`. */
@@ -58,7 +61,11 @@ export const route = <
   readonly status?: number | ((result: NoInfer<A>) => number)
   readonly structured?: boolean
   readonly handler: (
-    input: Schema.Struct.Type<Params> & { readonly query: Schema.Struct.Type<Query>; readonly body: Body },
+    input: NoInfer<
+      IfGiven<Params, Schema.Struct.Type<Params>> &
+        IfGiven<Query, { readonly query: Schema.Struct.Type<Query> }> &
+        IfGiven<Body, { readonly body: Body }>
+    >,
     call: Call,
   ) => Handled<NoInfer<A>, R>
 }): Route<Exclude<R, Scope.Scope>> => {
@@ -76,7 +83,10 @@ export const route = <
       success: success ? success.pipe(HttpApiSchema.status(declared)) : HttpApiSchema.Empty(declared),
       error: ApiError.pipe(HttpApiSchema.status(400)),
     },
-  ).annotate(OpenApi.Description, description)
+  ).annotateMerge(
+    // Left alone, each operation would declare that it needs no key, and the page would send none.
+    OpenApi.annotations({ description, transform: ({ security: _none, ...operation }) => operation }),
+  )
 
   const input = Schema.Struct({
     ...params,

@@ -67,6 +67,9 @@ const documentOf = memoize((routes: ReadonlyArray<Route<unknown>>) =>
   HttpServerResponse.jsonUnsafe(OpenApi.fromApi(apiOf(routes))),
 )
 
+// People type their keys into the page, so it may neither call another site nor be framed by one.
+const pagePolicy = "default-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
+
 /** Swagger UI, with its script inline. */
 const page = Effect.fnUntraced(function* (routes: ReadonlyArray<Route<unknown>>) {
   const router = yield* HttpRouter.make
@@ -75,7 +78,8 @@ const page = Effect.fnUntraced(function* (routes: ReadonlyArray<Route<unknown>>)
     HttpRouter.HttpRouter,
     router,
   )
-  return yield* Effect.orDie(router.asHttpEffect())
+  const response = yield* Effect.orDie(router.asHttpEffect())
+  return HttpServerResponse.setHeader(response, "content-security-policy", pagePolicy)
 })
 
 const allToolsets = { toolsets: "all" }

@@ -1,0 +1,67 @@
+// What a client that has logged in may publish and receive.
+import type { Aedes, Client } from "aedes"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import { filterProblem, matches, topicProblem } from "../topics.ts"
+import type { Access } from "./access.ts"
+import { Retained } from "./Retained.ts"
+import { type Attempt, Rules } from "./Rules.ts"
+import { Users } from "./Users.ts"
+
+type Subscribed = Client & { readonly subscriptions: Record<string, { readonly qos: number }> }
+
+const qosLevels = [0, 1, 2]
+
+/** Installs the broker's topic checks, and stores a client's retained message before it is acknowledged. */
+export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }: Access["Service"]) {
+  const rules = yield* Rules
+  const users = yield* Users
+  const retained = yield* Retained
+  const run = yield* FiberSet.makeRuntimePromise()
+  /** A client's last publish that waits for the disk, which its later ones must not overtake. */
+  const waiting = new WeakMap<Client, Promise<unknown>>()
+
+  const permits = (client: Client, attempt: Attempt) => {
+    const login = loginOf(client)
+    if (login === undefined) return false
+    return (login.user !== undefined && users.isSuperuser(login.user)) || rules.allow(login, attempt)
+  }
+
+  // MQTT 3.1.1 can't refuse one publish, so an error here closes the connection without an acknowledgement.
+  broker.authorizePublish = (client, { topic, payload, qos, retain }, done) => {
+    const problem = topicProblem(topic)
+    if (
+      client === null ||
+      problem !== undefined ||
+      !permits(client, { action: "publish", topic, qos, retain })
+    )
+      return done(new Error(problem ?? "not authorized"))
+    const earlier = waiting.get(client)
+    if (!retain && earlier === undefined) return done(null)
+    const from = { clientId: client.id, username: loginOf(client)?.username ?? "" }
+    const stored = retain && run(retained.keep({ topic, qos, payload: Buffer.from(payload) }, from))
+    const turn = Promise.allSettled([stored, earlier]).then(([outcome]) => {
+      if (waiting.get(client) === turn) waiting.delete(client)
+      done(outcome.status === "rejected" ? new Error("the retained message was not stored") : null)
+    })
+    waiting.set(client, turn)
+  }
+
+  broker.authorizeSubscribe = (client, subscription, done) => {
+    const { topic, qos } = subscription
+    const allowed = filterProblem(topic) === undefined && permits(client, { action: "subscribe", topic, qos })
+    done(null, allowed ? subscription : null)
+  }
+
+  // Each delivery is checked too: a wildcard may span a denied topic, and a rule may be newer than the subscription.
+  broker.authorizeForward = (client, packet) => {
+    const { topic } = packet
+    const allowedAt = (qos: number) => permits(client, { action: "subscribe", topic, qos })
+    const allowed =
+      qosLevels.every(allowedAt) ||
+      Object.entries((client as Subscribed).subscriptions).some(
+        ([filter, { qos }]) => matches(filter, topic) && allowedAt(qos),
+      )
+    return allowed ? packet : null
+  }
+})
