@@ -1,7 +1,8 @@
 // A page must not cost more as the broker fills. The "peer" is mqdesk holding a tenth as much.
 import { once } from "node:events"
 import { connect, type Socket } from "node:net"
-import { freePort, loopback } from "../../support/ports.ts"
+import { loopback } from "../../support/ports.ts"
+import type { Workload } from "../load.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk } from "../servers.ts"
 import { callOnce, mediansOf, timeMs } from "../single.ts"
@@ -9,6 +10,9 @@ import type { Suite } from "../Suite.ts"
 
 const clientsAtOnce = 100
 const messagesAtOnce = 1000
+
+const answerOf = async (workload: Workload) =>
+  JSON.parse((await callOnce<{ content: [{ text: string }] }>(workload)).content[0].text)
 
 /** A bare socket, since 10,000 mqtt.js clients would take more memory than the server. */
 async function connectClient(port: number, id: string, sockets: Array<Socket>) {
@@ -36,12 +40,13 @@ async function connectClient(port: number, id: string, sockets: Array<Socket>) {
 }
 
 async function filledBroker(stack: AsyncDisposableStack, clients: number, retained: number) {
-  const port = await freePort()
-  const server = stack.use(
-    await startMqdesk({ args: ["--mqtt-port", String(port)], env: { MQDESK_MQTT__ALLOW_ANONYMOUS: "true" } }),
-  )
+  const server = stack.use(await startMqdesk({ env: { MQDESK_MQTT__ALLOW_ANONYMOUS: "true" } }))
   const sockets = stack.adopt<Array<Socket>>([], (open) => open.forEach((socket) => socket.destroy()))
   const mcp = await connectMcp(server, "2025-11-25")
+  const [{ bind }] = await answerOf(
+    (await connectMcp(server, "2025-11-25", "/mcp?toolsets=listeners")).callTool("get_api_v5_listeners"),
+  )
+  const port = Number(bind.split(":").at(-1))
 
   for (let from = 0; from < retained; from += messagesAtOnce) {
     const body = Array.from({ length: messagesAtOnce }, (_, n) => ({
@@ -58,8 +63,7 @@ async function filledBroker(stack: AsyncDisposableStack, clients: number, retain
 
   const sampler = async (tool: string, count: number, query = {}) => {
     const workload = mcp.callTool(tool, { query })
-    const { content } = await callOnce<{ content: [{ text: string }] }>(workload)
-    const { meta } = JSON.parse(content[0].text)
+    const { meta } = await answerOf(workload)
     if (meta.count !== count) throw new Error(`${tool} counts ${meta.count}, not ${count}`)
     return () => timeMs(() => callOnce(workload))
   }
