@@ -16,13 +16,13 @@ import { Gate } from "./http/Gate.ts"
 import { Listener } from "./http/Listener.ts"
 import { logging } from "./logging.ts"
 import * as mailbox from "./mailbox/layer.ts"
-import { layerSqlite } from "./mailbox/store/sqlite.ts"
 import { Dispatcher } from "./mcp/Dispatcher.ts"
 import * as httpTransport from "./mcp/httpTransport.ts"
 import { InFlight } from "./mcp/InFlight.ts"
 import { Sessions } from "./mcp/Sessions.ts"
 import * as mqtt from "./mqtt/layer.ts"
-import * as state from "./store/layer.ts"
+import * as state from "./state.ts"
+import { Replicas } from "./store/Replicas.ts"
 
 /** Outside toolsets, each added with `Catalog.add` and given the services that it needs. */
 export type Extension<E = never> = Layer.Layer<never, E, Catalog | Settings>
@@ -41,14 +41,7 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
   Listener.layer.pipe(
     Layer.provideMerge(httpTransport.layer),
     Layer.provideMerge(
-      Layer.mergeAll(
-        Sessions.layer,
-        builtins.layer,
-        mqtt.layer,
-        Layer.provideMerge(mailbox.layer, layerSqlite),
-        brokers.rocketmq,
-        extension,
-      ),
+      Layer.mergeAll(Sessions.layer, builtins.layer, mqtt.layer, mailbox.layer, brokers.rocketmq, extension),
     ),
     Layer.provideMerge(dispatch),
     Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
@@ -60,6 +53,14 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
 /** What `mqdesk stdio` serves: the outside brokers alone, with no port and no state, so that many can run. */
 export const stdioLayer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
   Layer.mergeAll(dispatch, builtins.layer, mqtt.outsideOnly, brokers.rocketmq, extension).pipe(
-    Layer.provideMerge(Layer.mergeAll(Catalog.layer, Shutdown.layer, AuditLog.layerStderr, RateLimit.layer)),
+    Layer.provideMerge(
+      Layer.mergeAll(
+        Catalog.layer,
+        Shutdown.layer,
+        AuditLog.layerStderr,
+        Replicas.layerAlone,
+        RateLimit.layer,
+      ),
+    ),
     Layer.provideMerge(configured(settings)),
   )

@@ -1,5 +1,5 @@
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs"
-import { join } from "node:path"
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -16,6 +16,7 @@ const name = "admin"
 const save = (file: string, secret: Redacted.Redacted) =>
   Effect.try({
     try: () => {
+      mkdirSync(dirname(file), { recursive: true, mode: 0o700 })
       rmSync(file, { force: true })
       writeFileSync(file, `${Redacted.value(secret)}\n`, { mode: 0o600, flag: "wx", flush: true })
     },

@@ -3,17 +3,15 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { Actors } from "../mailbox/Actors.ts"
 import * as Operator from "../mailbox/operator.ts"
-import { layerSqlite } from "../mailbox/store/sqlite.ts"
 import { StartupError } from "../StartupError.ts"
 import { jsonFlag, printRows } from "./print.ts"
 import { stateInput, withState } from "./withState.ts"
 
 const mailbox = Argument.String("mailbox").pipe(Argument.withDescription("The mailbox's address"))
-const withActors = Effect.provide(Layer.provideMerge(Actors.layer, layerSqlite))
+const withActors = Effect.provide(Actors.layer)
 
 const list = Command.make(
   "list",

@@ -27,6 +27,7 @@ export const configFlag = Flag.String("config").pipe(
 )
 
 export const stateFlags = {
+  store: text("store", "store.url", "nats://…", "Keep state in NATS JetStream, in place of the data folder"),
   dataDir: text("data-dir", "data_dir", "DIR", "Where state is kept (default: the user's data directory)"),
 }
 

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Settings } from "../config/Settings.ts"
-import * as state from "../store/layer.ts"
+import * as state from "../state.ts"
 import { configFlag, loadSettings, stateFlags } from "./settingsFlags.ts"
 
 export const stateInput = { config: configFlag, settings: stateFlags }

@@ -5,6 +5,7 @@ import * as Field from "../schema/Field.ts"
 import { MailboxSettings } from "./mailbox.ts"
 import { MqttSettings } from "./mqtt.ts"
 import { MqttApiSettings } from "./mqttApi.ts"
+import { StoreSettings } from "./nats.ts"
 import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
 
@@ -82,6 +83,7 @@ export const SettingsSchema = Schema.Struct({
       "The form of log lines, which go to stderr.",
     ),
   }),
+  store: StoreSettings,
   mailbox: MailboxSettings,
   mqtt: MqttSettings,
   mqtt_api: MqttApiSettings,

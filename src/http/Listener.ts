@@ -10,6 +10,7 @@ import * as Scope from "effect/Scope"
 import { Shutdown } from "../catalog/Shutdown.ts"
 import { Settings } from "../config/Settings.ts"
 import { listenError } from "../StartupError.ts"
+import { readiness } from "./readiness.ts"
 import { refusal } from "./refusal.ts"
 
 const listen = (server: Server, host: string, port: number) =>
@@ -47,6 +48,7 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
       const shutdown = yield* Shutdown
       const router = yield* HttpRouter.HttpRouter
       yield* router.add("GET", "/healthz", HttpServerResponse.jsonUnsafe({ status: "ok" }))
+      yield* router.add("GET", "/readyz", yield* readiness)
       yield* router.add("*", "*", refusal(404, "NOT_FOUND", "There is no such route. MCP is at /mcp."))
 
       const requests = yield* Scope.fork(yield* Effect.scope, "parallel")

@@ -23,6 +23,8 @@ export type Step<A> = (transaction: Transaction) => Effect.Effect<A, MailboxErro
 export interface Command<A> {
   /** Runs again after a conflict or while parked, so it has no effect beyond the transaction. */
   readonly step: Step<A>
+  /** The marks that the step will look up. */
+  readonly marks?: ReadonlyArray<string>
   /** Parks the command while its result is `empty`, until `giveUp` completes. */
   readonly wait?: {
     /** Once one command of a queue stays empty, those behind it are not tried. */
@@ -118,6 +120,11 @@ export class Actors extends Context.Service<
           const transaction = new Transaction(store, limits, name, state, lookedAt)
           const current = yield* transaction.catchUp()
           if (current) {
+            yield* transaction.preload(
+              [...running.keys(), ...actor.inbox.values().take(200)].flatMap(
+                (job) => job.command.marks ?? [],
+              ),
+            )
             let someEmpty = false
             for (const job of running.keys()) if (yield* run(job, transaction)) someEmpty = true
             for (const job of actor.inbox) {

@@ -13,7 +13,7 @@ import { ack } from "./steps/ack.ts"
 import { fetch, type Fetched, unfetch } from "./steps/fetch.ts"
 import { create, readable } from "./steps/open.ts"
 import { query } from "./steps/query.ts"
-import { send } from "./steps/send.ts"
+import { marksOf, send } from "./steps/send.ts"
 import { MailStore } from "./store/MailStore.ts"
 
 /** The six mq9 commands that act on a mailbox. */
@@ -50,7 +50,10 @@ export class Mailboxes extends Context.Service<
           ask(input.name ?? randomBytes(12).toString("hex"), { step: create(input, requester) }),
 
         send: (input, requester) =>
-          suggesting(input.mail_address, ask(input.mail_address, { step: send(input, requester) })),
+          suggesting(
+            input.mail_address,
+            ask(input.mail_address, { step: send(input, requester), marks: marksOf(input, requester) }),
+          ),
 
         fetch: (input, requester) => {
           const name = input.mail_address ?? inboxOf(requester.agent)

@@ -10,7 +10,7 @@ import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
 export type Limits = Settings["Service"]["mailbox"]
 
 /** A sender is a key together with its agent label. */
-export const keyMark = ({ sender, agent }: Mail, key: string): string =>
+export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: string): string =>
   `key ${JSON.stringify([sender, agent, key])}`
 
 /**
@@ -28,6 +28,7 @@ export class Transaction implements Moment {
   readonly #added = new Map<number, Mail>()
   readonly #removed = new Map<number, Mail>()
   readonly #marks = new Map<string, Mark | null>()
+  readonly #preloaded = new Map<string, Mark | undefined>()
   #addedBytes = 0
 
   constructor(
@@ -54,7 +55,7 @@ export class Transaction implements Moment {
   /** Whether the batch should take no more commands, to keep its commit small. */
   get isLarge(): boolean {
     return (
-      this.#added.size + this.#removed.size + this.#marks.size >= 500 || this.#addedBytes >= 4 * 1024 * 1024
+      this.#added.size + this.#removed.size + this.#marks.size >= 400 || this.#addedBytes >= 4 * 1024 * 1024
     )
   }
 
@@ -83,13 +84,24 @@ export class Transaction implements Moment {
     this.#marks.set(key, mark)
   }
 
+  /** Reads marks together ahead of the commands, which would otherwise each wait for the store in turn. */
+  preload(keys: ReadonlyArray<string>): Effect.Effect<void, StoreError> {
+    const uid = this.#storedUid
+    if (uid === undefined || keys.length < 2) return Effect.void
+    const read = (key: string) =>
+      Effect.map(this.#store.mark(uid, key), (mark) => this.#preloaded.set(key, mark))
+    return Effect.forEach(keys, read, { concurrency: 64, discard: true })
+  }
+
   /** The id under this mark, unless it has expired. */
   mark(key: string): Effect.Effect<number | undefined, StoreError> {
     const uid = this.#storedUid
     const found =
       this.#marks.has(key) || uid === undefined
         ? Effect.succeed(this.#marks.get(key))
-        : this.#store.mark(uid, key)
+        : this.#preloaded.has(key)
+          ? Effect.succeed(this.#preloaded.get(key))
+          : this.#store.mark(uid, key)
     return Effect.map(found, (mark) =>
       mark && (mark.expiresAt ?? Infinity) > this.now ? mark.id : undefined,
     )

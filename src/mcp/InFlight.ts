@@ -3,8 +3,15 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
-import type { Id } from "./jsonrpc.ts"
+import * as Schema from "effect/Schema"
+import { Replicas } from "../store/Replicas.ts"
+import { Id } from "./jsonrpc.ts"
+
+const decodeNotice = Schema.decodeUnknownOption(
+  Schema.fromJsonString(Schema.Struct({ sessionId: Schema.String, id: Schema.optionalKey(Id) })),
+)
 
 /** Why a request did not finish: its client withdrew it, or its session ended. */
 export type Ending = "withdrawn" | "session_ended"
@@ -29,39 +36,53 @@ export class InFlight extends Context.Service<
     readonly stop: (sessionId: string, id?: Id) => Effect.Effect<void>
   }
 >()("mqdesk/mcp/InFlight") {
-  static readonly layer = Layer.sync(InFlight, () => {
-    const sessions = new Map<string, Set<Running>>()
+  static readonly layer = Layer.effect(
+    InFlight,
+    Effect.gen(function* () {
+      const replicas = yield* Replicas
+      const fork = yield* FiberSet.makeRuntime()
+      const sessions = new Map<string, Set<Running>>()
 
-    return {
-      track: (sessionId, id, work, orElse) =>
-        Effect.flatMap(Effect.forkChild(work, { startImmediately: true }), (fiber) => {
-          const finished = fiber.pollUnsafe()
-          if (finished !== undefined) return finished
-          const running: Running = { id, fiber }
-          const requests = sessions.get(sessionId) ?? new Set()
-          sessions.set(sessionId, requests.add(running))
-          fiber.addObserver(() => {
-            requests.delete(running)
-            if (requests.size === 0) sessions.delete(sessionId)
-          })
-          return Fiber.await(fiber).pipe(
-            Effect.onInterrupt(() => Fiber.interrupt(fiber)),
-            Effect.flatMap((exit) =>
-              running.ending && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
-                ? orElse(running.ending)
-                : exit,
-            ),
-          )
-        }),
-
-      stop: (sessionId, id) =>
+      const stopHere = (sessionId: string, id: Id | undefined) =>
         Effect.suspend(() => {
           const stopped = [...(sessions.get(sessionId) ?? [])].filter(
             (running) => id === undefined || running.id === id,
           )
           for (const running of stopped) running.ending = id === undefined ? "session_ended" : "withdrawn"
           return Fiber.interruptAll(stopped.map((running) => running.fiber))
-        }),
-    }
-  })
+        })
+
+      // Behind a load balancer, the message that stops a call may reach another replica than the call did.
+      yield* replicas.listen("stop", (text) => {
+        const notice = decodeNotice(text)
+        if (notice._tag === "Some") fork(stopHere(notice.value.sessionId, notice.value.id))
+      })
+
+      return {
+        track: (sessionId, id, work, orElse) =>
+          Effect.flatMap(Effect.forkChild(work, { startImmediately: true }), (fiber) => {
+            const finished = fiber.pollUnsafe()
+            if (finished !== undefined) return finished
+            const running: Running = { id, fiber }
+            const requests = sessions.get(sessionId) ?? new Set()
+            sessions.set(sessionId, requests.add(running))
+            fiber.addObserver(() => {
+              requests.delete(running)
+              if (requests.size === 0) sessions.delete(sessionId)
+            })
+            return Fiber.await(fiber).pipe(
+              Effect.onInterrupt(() => Fiber.interrupt(fiber)),
+              Effect.flatMap((exit) =>
+                running.ending && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
+                  ? orElse(running.ending)
+                  : exit,
+              ),
+            )
+          }),
+
+        stop: (sessionId, id) =>
+          Effect.andThen(replicas.tell("stop", JSON.stringify({ sessionId, id })), stopHere(sessionId, id)),
+      }
+    }),
+  )
 }

@@ -7,6 +7,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type { Caller } from "../access/Caller.ts"
 import { Buckets } from "../store/Buckets.ts"
+import { Replicas } from "../store/Replicas.ts"
 import type { StoreError } from "../store/StoreError.ts"
 
 export interface Session {
@@ -35,6 +36,7 @@ export class Sessions extends Context.Service<
     Sessions,
     Effect.gen(function* () {
       const buckets = yield* Buckets
+      const replicas = yield* Replicas
       const clock = yield* Clock.Clock
       const ended = yield* buckets.open("ended_sessions", Schema.Boolean, { lifetime })
       const secrets = yield* buckets.open("secrets", Schema.Uint8ArrayFromBase64)
@@ -48,6 +50,8 @@ export class Sessions extends Context.Service<
         `${claims}.${createHmac("sha256", secret).update(`${claims} ${caller.name}`).digest("base64url")}`
 
       const recent = new Map<string, { session: Session; owner: string; trustedUntil: number }>()
+
+      yield* replicas.listen("session_ended", (id) => recent.delete(id))
 
       const verify = Effect.fnUntraced(function* (caller: Caller, id: string, now: number) {
         const [version = "", expiry = "", nonce = ""] = id.split(".")
@@ -78,7 +82,11 @@ export class Sessions extends Context.Service<
               ? Effect.succeed(seen.session)
               : verify(caller, id, now)
           }),
-        end: ({ id }) => Effect.map(ended.put(id, true), () => void recent.delete(id)),
+        end: ({ id }) =>
+          Effect.flatMap(ended.put(id, true), () => {
+            recent.delete(id)
+            return replicas.tell("session_ended", id)
+          }),
       }
     }),
   )

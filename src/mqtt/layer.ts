@@ -48,11 +48,11 @@ const outside = (url: Redacted.Redacted | undefined, hasApi: boolean): Part<Mqtt
 
 const choosing = <R>(ifNoneConfigured: Part<MqttEndpoint, R>) =>
   Layer.unwrap(
-    Effect.map(Settings, ({ mqtt: { url }, mqtt_api }): Part<MqttEndpoint, R> =>
-      url === undefined && mqtt_api.url === undefined
-        ? ifNoneConfigured
-        : outside(url, mqtt_api.url !== undefined),
-    ),
+    Effect.map(Settings, ({ mqtt: { url }, mqtt_api, store }): Part<MqttEndpoint, R> => {
+      if (url !== undefined || mqtt_api.url !== undefined) return outside(url, mqtt_api.url !== undefined)
+      // Each replica would have a broker of its own, and see different messages.
+      return store.url === undefined ? ifNoneConfigured : none
+    }),
   )
 
 /** Serves the outside broker, or else the embedded one, as tools and at `/api/v5`. */

@@ -7,8 +7,7 @@ import * as Config from "../../../src/config/load.ts"
 import { Settings } from "../../../src/config/Settings.ts"
 import { Actors } from "../../../src/mailbox/Actors.ts"
 import { Mailboxes } from "../../../src/mailbox/Mailboxes.ts"
-import { layerSqlite } from "../../../src/mailbox/store/sqlite.ts"
-import * as state from "../../../src/store/layer.ts"
+import * as state from "../../../src/state.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"
@@ -36,7 +35,6 @@ function fill(data_dir: string, mail_address: string, count: number): Promise<vo
   const settings = Layer.effect(Settings, Config.resolve([{ origin: "the benchmark", values: { data_dir } }]))
   const layer = Mailboxes.layer.pipe(
     Layer.provide(Actors.layer),
-    Layer.provide(layerSqlite),
     Layer.provide(state.forCommand),
     Layer.provide(settings),
   )

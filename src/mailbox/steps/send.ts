@@ -63,6 +63,18 @@ const findRoom = Effect.fnUntraced(function* (
   return yield* full(transaction, state)
 })
 
+// Agents that share a key choose their keys without knowing of each other, so the label counts too.
+const retryMarkOf = ({ key, agent }: Requester, idempotencyKey: string) =>
+  `retry ${JSON.stringify([key, agent, idempotencyKey])}`
+
+export const marksOf = (
+  { idempotency_key, message_key }: Input<"send">,
+  requester: Requester,
+): Array<string> => [
+  ...(idempotency_key ? [retryMarkOf(requester, idempotency_key)] : []),
+  ...(message_key ? [keyMark({ sender: requester.key, agent: requester.agent }, message_key)] : []),
+]
+
 export const send = (input: Input<"send">, requester: Requester): Step<Output<"send">> =>
   Effect.fnUntraced(function* (transaction) {
     const { name: mail_address, now, limits } = transaction
@@ -78,9 +90,7 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
     if (created && !input.create) return yield* missing(mail_address)
     const state = transaction.state ?? newMailbox({ owner: null, shared: false, desc: "", expiresAt: null })
 
-    // Agents that share a key choose their keys without knowing of each other, so the label counts too.
-    const retryMark =
-      idempotency_key && `retry ${JSON.stringify([requester.key, requester.agent, idempotency_key])}`
+    const retryMark = idempotency_key && retryMarkOf(requester, idempotency_key)
     const earlier = retryMark ? yield* transaction.mark(retryMark) : undefined
     if (earlier !== undefined) return { msg_id: earlier, mail_address, duplicate: true }
 

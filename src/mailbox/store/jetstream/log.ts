@@ -1,0 +1,128 @@
+// Reading a mailbox's mail. Each message is a record under `message.<uid>.<lane>.<id>`, and stream order is id order.
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Lane, lanes, type Mail } from "../../rules/state.ts"
+import type { MailStore, Scan } from "../MailStore.ts"
+import { boundedMap } from "./boundedMap.ts"
+import type { Found, Records, Selector } from "./records.ts"
+
+const Envelope = Schema.Struct({
+  id: Schema.Int,
+  lane: Schema.Literals(lanes),
+  time: Schema.Int,
+  sender: Schema.String,
+  agent: Schema.String,
+  key: Schema.NullOr(Schema.String),
+  tags: Schema.Array(Schema.String),
+  header: Schema.NullOr(Schema.String),
+  expiresAt: Schema.NullOr(Schema.Int),
+})
+
+/** Follows the mail that it is for, so that expiries can be listed without reading payloads. */
+const Timer = Schema.Struct({ at: Schema.Int, id: Schema.Int, lane: Schema.Literals(lanes) })
+
+const mostReadAtOnce = 100
+const mostExpiredAtOnce = 200
+
+export const makeLog = (records: Records, subject: (rest: string) => string) => {
+  const readEnvelope = records.reader(Envelope)
+  const readTimer = records.reader(Timer)
+  const places = new WeakMap<Mail, Found<unknown>>()
+  /** By mailbox and lane: a stream sequence before which all ids are lower than `id`. */
+  const bookmarks = boundedMap<string, { readonly id: number; readonly seq: number }>(10_000)
+  const timers = boundedMap<number, { nextSeq: number; known: Array<typeof Timer.Type> }>(1000)
+
+  const mailSubject = (uid: number, lane: Lane | "*", id: number | "*") =>
+    subject(`message.${uid}.${lane}.${id}`)
+
+  const read = (selector: Selector) =>
+    Effect.map(readEnvelope(selector), (found) => {
+      if (found === undefined) return undefined
+      const mail: Mail = { ...found.meta, payload: found.bytes }
+      places.set(mail, found)
+      return mail
+    })
+  const seqOf = (mail: Mail) => places.get(mail)?.seq ?? 0
+  const exact = (uid: number, lane: Lane, id: number) => read({ last_by_subj: mailSubject(uid, lane, id) })
+
+  /** The lane's first message with this id or a later one. Without a bookmark or a neighbour, it searches the stream. */
+  const firstFrom = Effect.fnUntraced(function* (uid: number, lane: Lane, id: number) {
+    const hit = yield* exact(uid, lane, id)
+    if (hit !== undefined) return hit
+    const next = (seq: number) => read({ seq, next_by_subj: mailSubject(uid, lane, "*") })
+    const bookmark = bookmarks.get(`${uid}.${lane}`)
+    const before = bookmark?.id === id || id === 0 ? undefined : yield* exact(uid, lane, id - 1)
+    let low = before ? seqOf(before) + 1 : bookmark && bookmark.id <= id ? bookmark.seq : 1
+    // Gallops away from `low` and back, until the very next message is the one.
+    for (let stride = 0; ;) {
+      const found = yield* next(low + stride)
+      if (found !== undefined && found.id < id) [low, stride] = [seqOf(found) + 1, stride * 2 + 1]
+      else if (stride > 0) stride = Math.floor(stride / 4)
+      else return found
+    }
+  })
+
+  const scan = Effect.fnUntraced(function* (uid: number, { lane, fromId, limit, mostBytes }: Scan) {
+    const first = yield* firstFrom(uid, lane, fromId)
+    if (first === undefined) return []
+    // Ids are dense, so the following ones can be asked for together. Those of other lanes simply miss.
+    const more = Math.min(limit, mostReadAtOnce, Math.ceil(mostBytes / (first.payload.length + 160))) - 1
+    const following = yield* Effect.forEach(
+      Array.from({ length: Math.max(0, more) }),
+      (_, n) => exact(uid, lane, first.id + 1 + n),
+      { concurrency: "unbounded" },
+    )
+    const mail = [first, ...following.filter((each) => each !== undefined)]
+    const last = mail.at(-1) ?? first
+    bookmarks.set(`${uid}.${lane}`, { id: last.id + 1, seq: seqOf(last) + 1 })
+    return mail
+  })
+
+  const get: MailStore["Service"]["get"] = (uid, id, lane) =>
+    read({ last_by_subj: mailSubject(uid, lane ?? "*", id) })
+
+  const countFrom = Effect.fnUntraced(function* (uid: number, id: number) {
+    const firsts = (yield* Effect.forEach(lanes, (lane) => firstFrom(uid, lane, id), {
+      concurrency: 3,
+    })).filter((mail) => mail !== undefined)
+    return firsts.length === 0
+      ? 0
+      : yield* records.count(mailSubject(uid, "*", "*"), Math.min(...firsts.map(seqOf)))
+  })
+
+  const expired = Effect.fnUntraced(function* (uid: number, now: number) {
+    const list = timers.get(uid) ?? { nextSeq: 1, known: [] }
+    timers.set(uid, list)
+    const nextTimer = () => readTimer({ seq: list.nextSeq, next_by_subj: subject(`timer.${uid}.*`) })
+    for (let found = yield* nextTimer(); found !== undefined; found = yield* nextTimer()) {
+      list.known.push(found.meta)
+      list.nextSeq = found.seq + 1
+    }
+    list.known.sort((a, b) => a.at - b.at)
+    const due = list.known.slice(0, mostExpiredAtOnce).filter((timer) => timer.at <= now)
+    const found = yield* Effect.forEach(due, ({ id, lane }) => exact(uid, lane, id), { concurrency: 16 })
+    const next = list.known[due.length]?.at ?? null
+    // A timer is forgotten only once its mail is seen to be gone, since the commit that follows may fail.
+    list.known.splice(0, due.length, ...due.filter((_, index) => found[index] !== undefined))
+    return { mail: found.filter((mail) => mail !== undefined), next }
+  })
+
+  return {
+    scan,
+    get,
+    countFrom,
+    expired,
+    pack: (uid: number, { payload, ...envelope }: Mail) => {
+      const { id, lane, expiresAt: at } = envelope
+      return [
+        ...records.pack(mailSubject(uid, lane, id), envelope, payload),
+        ...(at === null ? [] : records.pack(subject(`timer.${uid}.${id}`), { at, id, lane })),
+      ]
+    },
+    /** The stream messages of mail that was read from here, its timer included. */
+    seqsOf: (mail: Mail): Array<number> => {
+      const { seq = 0, span = 0 } = places.get(mail) ?? {}
+      return Array.from({ length: span + (mail.expiresAt === null ? 0 : 1) }, (_, n) => seq + n)
+    },
+  }
+}

@@ -1,0 +1,30 @@
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Replicas } from "../Replicas.ts"
+import * as audit from "./audit.ts"
+import * as buckets from "./buckets.ts"
+import { JetStream } from "./JetStream.ts"
+
+const replicas = Layer.effect(
+  Replicas,
+  Effect.map(JetStream, ({ connection, subject, attempt }) => {
+    const self = randomUUID()
+    return {
+      tell: (topic, text) =>
+        Effect.ignore(attempt(async () => connection.publish(subject(`notice.${topic}.${self}`), text))),
+      listen: (topic, hear) =>
+        Effect.acquireRelease(
+          Effect.sync(() =>
+            connection.subscribe(subject(`notice.${topic}.*`), {
+              callback: (error, message) =>
+                void (error === null && !message.subject.endsWith(self) && hear(message.string())),
+            }),
+          ),
+          (subscription) => Effect.sync(() => subscription.unsubscribe()),
+        ),
+    }
+  }),
+)
+
+export const layer = Layer.provideMerge(Layer.mergeAll(buckets.layer, audit.layer, replicas), JetStream.layer)
