@@ -20,7 +20,7 @@ export interface Daemon {
   /** Stdout and stderr so far. */
   log(): string
   /** Resolves once the process has gone. Safe to call twice. */
-  stop(): Promise<void>
+  stop(signal?: NodeJS.Signals): Promise<void>
 }
 
 const pollMs = 5
@@ -56,8 +56,8 @@ export async function startDaemon(options: DaemonOptions): Promise<Daemon> {
     }),
   )
 
-  const stop = async () => {
-    child.kill("SIGTERM")
+  const stop = async (signal: NodeJS.Signals = "SIGTERM") => {
+    child.kill(signal)
     // A test may have paused the process to play a mute server.
     child.kill("SIGCONT")
     const force = setTimeout(() => child.kill("SIGKILL"), stopGraceMs)

@@ -3,6 +3,7 @@ import { describe, inject, it } from "vitest"
 import type { BrokerName } from "../../scripts/brokers/launchers.ts"
 
 export { startMosquitto } from "../../scripts/brokers/mosquitto.ts"
+export { startNats, startNatsCluster } from "../../scripts/brokers/nats.ts"
 export { startRocketMq } from "../../scripts/brokers/rocketmq/cluster.ts"
 
 /** A suite that needs a real broker. Without the broker it is skipped and reported; in CI it fails. */
