@@ -55,6 +55,7 @@ export const serviceFlags = {
   host: text("host", "http.host", "ADDRESS", "Address to listen on (default: 127.0.0.1)"),
   port: text("port", "http.port", "PORT", "Port to listen on (default: 8080)"),
   mqttPort: text("mqtt-port", "mqtt.port", "PORT", "The embedded MQTT broker's port (default: 1883)"),
+  serveMq9: text("serve-mq9", "mq9.url", "nats://…", "Answer native mq9 requests on this NATS system"),
   readOnly: toggle("read-only", "mcp.read_only", "List and run only read tools"),
 }
 

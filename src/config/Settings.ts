@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
 import { MailboxSettings } from "./mailbox.ts"
+import { Mq9Settings } from "./mq9.ts"
 import { MqttSettings } from "./mqtt.ts"
 import { MqttApiSettings } from "./mqttApi.ts"
 import { StoreSettings } from "./nats.ts"
@@ -85,6 +86,7 @@ export const SettingsSchema = Schema.Struct({
   }),
   store: StoreSettings,
   mailbox: MailboxSettings,
+  mq9: Mq9Settings,
   mqtt: MqttSettings,
   mqtt_api: MqttApiSettings,
   rocketmq: RocketMqSettings,

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Catalog } from "../catalog/Catalog.ts"
 import * as Toolset from "../catalog/Toolset.ts"
+import { loadedIf } from "../config/loadedIf.ts"
 import { Actors } from "./Actors.ts"
 import { Mailboxes, sweeper } from "./Mailboxes.ts"
 import { Automatic } from "./registry/Automatic.ts"
@@ -19,8 +20,13 @@ const toolset = Toolset.make({
   onSessionEnd: (client) => Automatic.use((automatic) => automatic.onSessionEnd(client)),
 })
 
+const native = loadedIf(
+  (settings) => settings.mq9.url !== undefined,
+  () => import("./native/layer.ts"),
+)
+
 /** Serves the `mailbox` toolset on whichever MailStore is provided. */
-export const layer = Layer.merge(Catalog.add(toolset), sweeper).pipe(
+export const layer = Layer.mergeAll(Catalog.add(toolset), sweeper, native).pipe(
   Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
   Layer.provideMerge(Layer.merge(Mailboxes.layer, Directory.layer)),
   Layer.provideMerge(Actors.layer),

@@ -34,7 +34,7 @@ export const requesterOf = (client: Client & Partial<Call>): Requester | ToolErr
   }
 }
 
-const codes: Record<MailboxError["reason"], ErrorCode> = {
+export const errorCodeOf: Record<MailboxError["reason"], ErrorCode> = {
   invalid: "invalid_arguments",
   not_found: "not_found",
   conflict: "conflict",
@@ -47,7 +47,7 @@ const codes: Record<MailboxError["reason"], ErrorCode> = {
 
 const toToolError = ({ reason, message, next }: MailboxError) =>
   new ToolError({
-    code: codes[reason],
+    code: errorCodeOf[reason],
     message,
     suggestions: [next],
     ...(reason === "full" && { retryable: true }),

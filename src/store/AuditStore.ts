@@ -15,7 +15,7 @@ export const AuditRecord = Schema.Struct({
   time: Schema.Int,
   /** `write` only for a write that ran. */
   access: Schema.Literals(["read", "write"]),
-  from: Schema.Literals(["mcp", "rest_api", "cli"]),
+  from: Schema.Literals(["mcp", "rest_api", "cli", "mq9"]),
   key: Schema.String,
   operation: Schema.String,
   result: Schema.String,

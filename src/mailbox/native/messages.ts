@@ -1,0 +1,36 @@
+// Mail as mq9 callers see it, within the size of one NATS message.
+import { refusal } from "../MailboxError.ts"
+import { type Message, mostPayloadBytes } from "../protocol.ts"
+import { showMessage } from "../tools.ts"
+
+/** Room for a reply's fields other than `messages`. */
+const envelopeBytes = 512
+
+/** What to ask a handler for, so that a reply usually fits even as base64. */
+export const budgetFor = (maxPayload: number): number =>
+  Math.max(1000, Math.min(Math.floor(maxPayload * 0.7), mostPayloadBytes))
+
+const show = (message: Message, base64: boolean) => {
+  // Native callers query as no group, so a status would mean nothing.
+  const { status: _, ...shown } = showMessage(message)
+  return {
+    ...shown,
+    ...(base64 && { payload: Buffer.from(message.payload).toString("base64"), payload_encoding: "base64" }),
+    header: message.header === undefined ? null : [...Buffer.from(message.header)],
+  }
+}
+
+/** The first messages, as many as fit in one reply. */
+export const fitting = (messages: ReadonlyArray<Message>, maxPayload: number, base64: boolean) => {
+  let room = maxPayload - envelopeBytes
+  return messages
+    .map((message) => show(message, base64))
+    .filter((shown) => (room -= Buffer.byteLength(JSON.stringify(shown)) + 1) >= 0)
+}
+
+export const tooLarge = ({ msg_id }: Message, maxPayload: number, wayPast: string) =>
+  refusal(
+    "invalid",
+    `message ${msg_id} is too large for a reply, since the NATS server's max_payload is ${maxPayload} bytes`,
+    `Read it through MCP, raise max_payload or delete it. ${wayPast}`,
+  )
