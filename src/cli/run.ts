@@ -6,9 +6,12 @@ import { bridge } from "./bridge.ts"
 import { root, runCommand } from "./commandLine.ts"
 import { keys } from "./keys.ts"
 import { mailboxes } from "./mailboxes.ts"
+import { migrate } from "./migrate.ts"
 import { serve } from "./serve.ts"
 import { stdio } from "./stdio.ts"
 
 /** The `mqdesk` command line, with any toolsets of one's own. */
 export const run = <E = never>(extension: Extension<E> = Layer.empty): Effect.Effect<void> =>
-  runCommand(Command.withSubcommands(root, [serve(extension), stdio(extension), bridge, keys, mailboxes]))
+  runCommand(
+    Command.withSubcommands(root, [serve(extension), stdio(extension), bridge, keys, mailboxes, migrate]),
+  )

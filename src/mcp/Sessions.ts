@@ -16,6 +16,7 @@ export interface Session {
 }
 
 const lifetime = Duration.days(30)
+export const endedSessions = { name: "ended_sessions", lifetime }
 const trustedForMs = 1000
 const mostRemembered = 10_000
 
@@ -38,7 +39,7 @@ export class Sessions extends Context.Service<
       const buckets = yield* Buckets
       const replicas = yield* Replicas
       const clock = yield* Clock.Clock
-      const ended = yield* buckets.open("ended_sessions", Schema.Boolean, { lifetime })
+      const ended = yield* buckets.open(endedSessions.name, Schema.Boolean, endedSessions)
       const secrets = yield* buckets.open("secrets", Schema.Uint8ArrayFromBase64)
       // Of replicas that start together, one write wins and all read it.
       yield* secrets.put("sessions", randomBytes(32), 0)

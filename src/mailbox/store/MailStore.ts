@@ -6,6 +6,9 @@ import type { Lane, Mail } from "../rules/state.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
+/** No address starts so. `names` leaves out such mailboxes, which hold a migration's unfinished copies. */
+export const hiddenPrefix = "."
+
 export interface Snapshot {
   /** Opaque. It changes with every commit, and never returns to an earlier value. */
   readonly revision: string

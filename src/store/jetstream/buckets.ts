@@ -12,6 +12,9 @@ import { apiCodeOf, JetStream } from "./JetStream.ts"
 const mostChanges = 500
 const wrongRevision = new Set([10_071, 10_164])
 
+/** As `expected`: like 0, but a key that was removed is not written either. */
+export const neverWritten = -1
+
 // A key-value key may hold few characters, and may not be empty.
 const encodeKey = (key: string) => `k${Buffer.from(key).toString("base64url")}`
 const decodeKey = (subject: string) =>
@@ -86,6 +89,8 @@ export const layer = Layer.effect(
             attempt(() => kv.put(encodeKey(key), text)),
             true,
           )
+        if (expected === neverWritten)
+          return yield* unlessOvertaken(() => kv.put(encodeKey(key), text, { previousSeq: 0 }))
         return yield* unlessOvertaken(() =>
           expected === 0 ? kv.create(encodeKey(key), text) : kv.update(encodeKey(key), text, expected),
         )

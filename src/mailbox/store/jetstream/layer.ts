@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { JetStream } from "../../../store/jetstream/JetStream.ts"
-import { type Commit, MailStore } from "../MailStore.ts"
+import { type Commit, hiddenPrefix, MailStore } from "../MailStore.ts"
 import { boundedMap } from "./boundedMap.ts"
 import { makeCommitter, mostInBatch } from "./committer.ts"
 import { makeLog } from "./log.ts"
@@ -196,7 +196,12 @@ export const layerJetStream = Layer.effect(
       expired: log.expired,
       mark: (uid, key) =>
         Effect.map(readMark({ last_by_subj: markSubject(uid, key) }), (found) => found?.meta ?? undefined),
-      names: Effect.map(records.subjects(subject("head.*")), (subjects) => subjects.map(nameIn).toSorted()),
+      names: Effect.map(records.subjects(subject("head.*")), (subjects) =>
+        subjects
+          .map(nameIn)
+          .filter((name) => !name.startsWith(hiddenPrefix))
+          .toSorted(),
+      ),
       namesToSweep,
       watch: Effect.fnUntraced(function* (name, onChange) {
         yield* listen(jetStream.subject(`changed.${toToken(name)}`), onChange)
