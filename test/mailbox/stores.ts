@@ -2,30 +2,47 @@
 import { rmSync } from "node:fs"
 import { Clock, Effect, FiberDiagnostics, Layer, ManagedRuntime, Schema, Supervisor } from "effect"
 import { TestClock } from "effect/testing"
-import { onTestFinished, vi } from "vitest"
+import { afterAll, inject, onTestFinished, vi } from "vitest"
 import { Settings } from "../../src/config/Settings.ts"
 import { Actors } from "../../src/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/mailbox/Mailboxes.ts"
 import { Ack, Create, Delete, Fetch, Query, Send } from "../../src/mailbox/protocol.ts"
 import { MailStore } from "../../src/mailbox/store/MailStore.ts"
-import { layerSqlite } from "../../src/mailbox/store/sqlite.ts"
-import { Sqlite } from "../../src/store/Sqlite.ts"
+import { inJetStream, inSqlite } from "../../src/state.ts"
 import { settingsFor, tempFolder } from "../support/app.ts"
+import { describeWithBroker, startNats } from "../support/brokers.ts"
 
-/** `open` makes empty storage. Each build of its `layer` is one more MailStore over that storage. */
-export const stores = [
-  {
-    name: "SQLite",
-    open: async () => {
-      const folder = tempFolder()
-      const settings = Layer.succeed(Settings, settingsFor({ data_dir: folder }))
-      return {
-        layer: layerSqlite.pipe(Layer.provide(Sqlite.layer), Layer.provide(settings)),
-        remove: async () => rmSync(folder, { recursive: true, force: true }),
-      }
-    },
+const sqlite = {
+  name: "SQLite",
+  open: async () => {
+    const folder = tempFolder()
+    const settings = Layer.succeed(Settings, settingsFor({ data_dir: folder }))
+    return {
+      layer: Layer.provide(inSqlite, settings),
+      remove: async () => rmSync(folder, { recursive: true, force: true }),
+    }
   },
-]
+}
+
+// One server for each test file, started when first needed. Its data goes with it.
+let server
+let namespaces = 0
+afterAll(async () => (await server)?.stop())
+
+const jetStream = {
+  name: "JetStream",
+  open: async () => {
+    const store = { url: (await (server ??= startNats())).url, namespace: `test${++namespaces}` }
+    const settings = Layer.succeed(Settings, settingsFor({ data_dir: "unused", store }))
+    return { layer: Layer.provide(inJetStream, settings), remove: async () => {} }
+  },
+}
+
+const hasNats = inject("missingBrokers").nats === undefined
+if (!hasNats) describeWithBroker("nats", "the store suites on JetStream", () => {})
+
+/** `open` makes empty storage. Each build of its `layer` is one more replica's state over that storage. */
+export const stores = hasNats ? [sqlite, jetStream] : [sqlite]
 
 /** Where the test clock starts, in Unix seconds. */
 export const epoch = 2_000_000_000
