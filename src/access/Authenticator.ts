@@ -71,6 +71,7 @@ export class Authenticator extends Context.Service<
       let known = new Map<string, ReturnType<typeof toKnown>>()
       let revision = -1
       let readAt = -Infinity
+      let failed: { readonly at: number; readonly error: StoreError } | undefined
 
       const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
@@ -78,13 +79,21 @@ export class Authenticator extends Context.Service<
         oneAtATime.withPermit(
           Effect.gen(function* () {
             if (readAt > time) return
+            // Those who waited behind a failed read share its failure, rather than each time out in turn.
+            if (failed !== undefined && failed.at > time) return yield* failed.error
             const startedAt = now()
             const latest = yield* keys.revision
             if (latest !== revision)
               known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key)]))
             revision = latest
             readAt = startedAt
-          }),
+          }).pipe(
+            Effect.tapError((error) =>
+              Effect.sync(() => {
+                if (error !== failed?.error) failed = { at: now(), error }
+              }),
+            ),
+          ),
         )
 
       const identify = ({ username, secret }: Credentials): Caller | undefined => {
