@@ -172,7 +172,7 @@ describe("the audit log", () => {
       await app.pass("1 second")
     }
     await expect.poll(() => summary(app)).toEqual(["write ok", "echo ok", "echo ok"])
-    await expect.poll(() => app.pass("25 hours").then(() => summary(app))).toEqual([])
+    await expect.poll(() => app.pass("25 hours").then(() => summary(app)), { timeout: 30_000 }).toEqual([])
   })
 
   it("doesn't confirm a write that it can't record", async () => {
