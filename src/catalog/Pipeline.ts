@@ -45,6 +45,14 @@ const unaudited = new ToolError({
   suggestions: ["Don't repeat the call blindly. Ask an operator to check the service's storage."],
 })
 
+const unauditedButRepeatable = new ToolError({
+  code: "backend_error",
+  message: unaudited.message,
+  suggestions: [
+    "Repeat the same call, which is safe. If this goes on, ask an operator to check the service's storage.",
+  ],
+})
+
 const unknownTool = (name: string, view: View) => {
   const unselected = view.tools.get(name)?.toolset.name
   const [near] = nearest(
@@ -178,7 +186,11 @@ export class Pipeline extends Context.Service<
             address: client.address ?? null,
           })
           if (!ran || access === "read") return Effect.void
-          return Effect.catch(stored, () => (Exit.isSuccess(exit) ? Effect.fail(unaudited) : Effect.void))
+          return Effect.catch(stored, () =>
+            Exit.isSuccess(exit)
+              ? Effect.fail(entry?.item.isRepeatable(args) ? unauditedButRepeatable : unaudited)
+              : Effect.void,
+          )
         })
         if (access === "read") return audited
         return Effect.onExit(audited, (exit) => {

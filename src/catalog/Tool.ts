@@ -26,6 +26,8 @@ interface Options<Input> {
     readonly idempotent?: boolean
     readonly openWorld?: boolean
   }
+  /** Whether a call that ran may safely be made again. By default, as the idempotent hint says. */
+  readonly isRepeatable?: (args: unknown) => boolean
   /** Replaces the `limits.call_timeout_seconds` deadline. */
   readonly timeout?: Duration.Input
   /** Client capabilities that its result is useless without. Checked where a request declares its own. */
@@ -46,6 +48,7 @@ export interface Tool<R = never> {
   readonly name: string
   readonly scope: AccessScope | "any"
   readonly access: Access
+  readonly isRepeatable: (args: unknown) => boolean
   readonly timeout: Duration.Duration | undefined
   readonly unavailable: ToolError | undefined
   readonly clientCapabilities: ReadonlyArray<string> | undefined
@@ -95,6 +98,7 @@ export const fromJsonSchema = <R = never>(
     name,
     scope: options.scope,
     access,
+    isRepeatable: options.isRepeatable ?? (() => descriptor.annotations.idempotentHint),
     timeout: options.timeout === undefined ? undefined : Duration.fromInputUnsafe(options.timeout),
     unavailable: options.unavailable,
     clientCapabilities: options.clientCapabilities,

@@ -8,7 +8,7 @@ import * as Tool from "../catalog/Tool.ts"
 import { invalidArguments } from "../catalog/ToolError.ts"
 import * as Field from "../schema/Field.ts"
 import { Mailboxes } from "./Mailboxes.ts"
-import { Ack, Create, Fetch, Message, Query, Send } from "./protocol.ts"
+import { Ack, Create, Fetch, Label, Message, Query, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"
 import { behavioursOf, onBehalf } from "./requester.ts"
 
@@ -62,6 +62,7 @@ const sendMessage = Tool.make({
   scope,
   access: "write",
   hints: { openWorld: false },
+  isRepeatable: (args) => Schema.is(Label)(Tool.argumentsObject(args)?.idempotency_key),
   input: Schema.Struct({
     ...Struct.omit(Send.payloadSchema.fields, ["header", "create"]),
     payload: Field.required(Schema.String, "The message, up to 1 MiB."),
@@ -85,6 +86,8 @@ const fetchMessages = Tool.make({
   scope,
   access: "write",
   hints: { openWorld: false },
+  // Mail whose reply is not delivered goes back to its group.
+  isRepeatable: () => true,
   timeout: "80 seconds",
   input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
   output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),
