@@ -168,16 +168,17 @@ export const layerJetStream = Layer.effect(
       return { revision: revisionOf(written) }
     })
 
+    // Markers go only at the next call, when their sweep is over, so that a crash in between loses none.
+    let swept = new Set<number>()
     const namesToSweep = Effect.fnUntraced(function* (now: number) {
+      yield* Effect.forEach(swept, (minute) => records.purge(subject(`sweep.m${minute}.*`)), {
+        discard: true,
+      })
       const minuteOf = (marker: string) => Number(marker.split(".").at(-2)?.slice(1))
       const due = (yield* records.subjects(subject("sweep.*.*"))).filter(
         (marker) => minuteOf(marker) * minuteMs <= now,
       )
-      yield* Effect.forEach(
-        new Set(due.map(minuteOf)),
-        (minute) => records.purge(subject(`sweep.m${minute}.*`)),
-        { discard: true },
-      )
+      swept = new Set(due.map(minuteOf))
       return [...new Set(due.map(nameIn))]
     })
 
