@@ -1,4 +1,5 @@
 // Composes the service's layers from its settings.
+import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import { AuditLog } from "./access/AuditLog.ts"
@@ -11,6 +12,7 @@ import * as builtins from "./catalog/builtins.ts"
 import { Catalog } from "./catalog/Catalog.ts"
 import { Pipeline } from "./catalog/Pipeline.ts"
 import { Shutdown } from "./catalog/Shutdown.ts"
+import { Telemetry } from "./catalog/Telemetry.ts"
 import { Settings } from "./config/Settings.ts"
 import { Gate } from "./http/Gate.ts"
 import { Listener } from "./http/Listener.ts"
@@ -19,6 +21,7 @@ import * as mailbox from "./mailbox/layer.ts"
 import { Dispatcher } from "./mcp/Dispatcher.ts"
 import * as httpTransport from "./mcp/httpTransport.ts"
 import { InFlight } from "./mcp/InFlight.ts"
+import * as metrics from "./mcp/metrics.ts"
 import { Sessions } from "./mcp/Sessions.ts"
 import * as mqtt from "./mqtt/layer.ts"
 import * as state from "./state.ts"
@@ -31,15 +34,25 @@ const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.laye
   Layer.provideMerge(Keys.layer),
 )
 
-const configured = (settings: Settings["Service"]) =>
-  Layer.merge(Layer.succeed(Settings, settings), logging(settings.log))
+const tracingIfAsked = ({ telemetry }: Settings["Service"]) => {
+  const url = telemetry.otlp_url
+  return url === undefined
+    ? Layer.empty
+    : Layer.unwrap(Effect.promise(async () => (await import("./tracing.ts")).tracing(url, telemetry)))
+}
 
-const dispatch = Dispatcher.layer.pipe(Layer.provideMerge(Layer.merge(Pipeline.layer, InFlight.layer)))
+const configured = (settings: Settings["Service"]) =>
+  Layer.mergeAll(Layer.succeed(Settings, settings), logging(settings.log), tracingIfAsked(settings))
+
+const dispatch = Dispatcher.layer.pipe(
+  Layer.provideMerge(Layer.merge(Pipeline.layer, InFlight.layer)),
+  Layer.provideMerge(Telemetry.layer),
+)
 
 /** The HTTP service. Layers close in the reverse of this order, so calls end before brokers and state do. */
 export const layer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
   Listener.layer.pipe(
-    Layer.provideMerge(httpTransport.layer),
+    Layer.provideMerge(Layer.merge(httpTransport.layer, metrics.layer)),
     Layer.provideMerge(
       Layer.mergeAll(Sessions.layer, builtins.layer, mqtt.layer, mailbox.layer, brokers.rocketmq, extension),
     ),

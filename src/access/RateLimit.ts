@@ -6,27 +6,56 @@ import * as RateLimiter from "effect/persistence/RateLimiter"
 import { Settings } from "../config/Settings.ts"
 import type { Caller } from "./Caller.ts"
 
-/** A token bucket for each key. */
+/** Gives 0 if there was room, and otherwise the milliseconds until there is. */
+type Take<Who> = (who: Who) => Effect.Effect<number>
+
+/** What each key, and each address that fails to log in, may use of this process. */
 export class RateLimit extends Context.Service<
   RateLimit,
   {
-    /** Gives 0 if the call may run, and otherwise the milliseconds until one may. */
-    readonly take: (caller: Pick<Caller, "name">) => Effect.Effect<number>
+    readonly take: Take<Pick<Caller, "name">>
+    readonly takeSession: Take<Pick<Caller, "name">>
+    readonly takeFailedLogin: Take<string>
+    /** Counts a call in, unless the key has its most in flight. Gives the way to count it out. */
+    readonly enter: (caller: Caller) => (() => void) | undefined
+    readonly inFlight: () => number
   }
 >()("mqdesk/access/RateLimit") {
   static readonly layer = Layer.effect(
     RateLimit,
     Effect.gen(function* () {
-      const limit = (yield* Settings).limits.calls_per_second
+      const { limits } = yield* Settings
       const store = yield* RateLimiter.RateLimiterStore
-      const refillMs = 1000 / limit
-      const refillRate = Duration.millis(refillMs)
-      return {
-        take: ({ name }) =>
-          store.tokenBucket({ key: name, tokens: 1, limit, refillRate, allowOverflow: false }).pipe(
+      const running = new Map<string, number>()
+
+      const bucket = (kind: string, limit: number, windowMs: number): Take<string> => {
+        const refillMs = windowMs / limit
+        const refillRate = Duration.millis(refillMs)
+        return (who) =>
+          store.tokenBucket({ key: kind + who, tokens: 1, limit, refillRate, allowOverflow: false }).pipe(
             Effect.map(([left, elapsedMs]) => (left >= 0 ? 0 : Math.max(1, Math.ceil(refillMs - elapsedMs)))),
             Effect.orDie,
-          ),
+          )
+      }
+      const calls = bucket("call ", limits.calls_per_second, 1000)
+      const sessions = bucket("session ", limits.sessions_per_minute, 60_000)
+
+      const adjust = (name: string, by: number) => {
+        const count = (running.get(name) ?? 0) + by
+        if (count === 0) running.delete(name)
+        else running.set(name, count)
+      }
+
+      return {
+        take: ({ name }) => calls(name),
+        takeSession: ({ name }) => sessions(name),
+        takeFailedLogin: bucket("login ", limits.failed_logins_per_minute, 60_000),
+        enter: ({ name }) => {
+          if ((running.get(name) ?? 0) >= limits.calls_in_flight_per_key) return undefined
+          adjust(name, 1)
+          return () => adjust(name, -1)
+        },
+        inFlight: () => running.values().reduce((sum, count) => sum + count, 0),
       }
     }),
   ).pipe(Layer.provide(RateLimiter.layerStoreMemory))

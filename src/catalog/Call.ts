@@ -25,6 +25,7 @@ export interface Request {
   readonly id: string
   /** The interface, for the audit log; MCP if left out. */
   readonly from?: "rest_api"
+  readonly traceparent?: string | undefined
   /** Does nothing unless the client asked for progress. */
   readonly progress: (update: Progress) => Effect.Effect<void>
 }

@@ -8,6 +8,7 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 import { AuditLog } from "../access/AuditLog.ts"
 import { RateLimit } from "../access/RateLimit.ts"
 import { Settings } from "../config/Settings.ts"
@@ -15,6 +16,7 @@ import { nearest, quote } from "../schema/nearest.ts"
 import type { Call, Handled, Request } from "./Call.ts"
 import { Catalog } from "./Catalog.ts"
 import { Shutdown } from "./Shutdown.ts"
+import { logFields, Telemetry } from "./Telemetry.ts"
 import type { Output } from "./Tool.ts"
 import { ToolError } from "./ToolError.ts"
 import type { Registration, View } from "./View.ts"
@@ -27,6 +29,7 @@ export class UnknownTool extends Schema.TaggedError<UnknownTool>()("UnknownTool"
 export interface Work<A> {
   readonly source: Registration
   readonly timeout?: Duration.Duration | undefined
+  readonly span?: Tracer.Span | undefined
   readonly run: (call: Call) => Handled<A, unknown>
   /** Gives the text that the size cap applies to. */
   readonly serialize: (result: A) => string
@@ -37,6 +40,13 @@ const readOnlyRefusal = new ToolError({
   apiCode: "FORBIDDEN",
   message: "the service is in read-only mode, so this tool can't run",
   suggestions: ["Use a read tool, or ask an operator to turn mcp.read_only off."],
+})
+
+const crowded = new ToolError({
+  code: "rate_limited",
+  message: "this key has too many calls in flight",
+  suggestions: ["Let some finish or cancel them, then retry."],
+  retryAfterMs: 1000,
 })
 
 const unaudited = new ToolError({
@@ -67,10 +77,13 @@ const unknownTool = (name: string, view: View) => {
   return new UnknownTool({ message: `Unknown tool ${quote(name)}. ${hint}` })
 }
 
-const resultCode = (exit: Exit.Exit<unknown, ToolError | UnknownTool>): string => {
+const resultCode = (
+  exit: Exit.Exit<unknown, ToolError | UnknownTool>,
+  codeOf: (error: ToolError) => string,
+): string => {
   if (Exit.isSuccess(exit)) return "ok"
   const error = exit.cause.reasons.find(Cause.isFailReason)?.error
-  return error === undefined ? "cancelled" : error._tag === "UnknownTool" ? "unknown_tool" : error.wire.code
+  return error === undefined ? "cancelled" : error._tag === "UnknownTool" ? "unknown_tool" : codeOf(error)
 }
 
 const hideDefect = (defect: unknown) =>
@@ -111,6 +124,7 @@ export class Pipeline extends Context.Service<
       const catalog = yield* Catalog
       const audit = yield* AuditLog
       const rateLimit = yield* RateLimit
+      const telemetry = yield* Telemetry
       const clock = yield* Clock.Clock
       const stopping = (yield* Shutdown).await
       const defaultTimeout = Duration.seconds(limits.call_timeout_seconds)
@@ -132,6 +146,8 @@ export class Pipeline extends Context.Service<
             return Effect.fail(new ToolError({ code: "rate_limited", message, retryAfterMs, suggestions }))
           }
           const { caller, sessionId, options, address } = request.client
+          const leave = rateLimit.enter(caller)
+          if (leave === undefined) return Effect.fail(crowded)
           const call: Call = {
             caller,
             sessionId,
@@ -144,10 +160,16 @@ export class Pipeline extends Context.Service<
           }
           const duration = work.timeout ?? defaultTimeout
           return Effect.scoped(Effect.suspend(() => work.run(call))).pipe(
-            Effect.setContext(work.source.services),
+            Effect.annotateLogs(logFields(request)),
+            Effect.setContext(
+              work.span
+                ? Context.add(work.source.services, Tracer.ParentSpan, work.span)
+                : work.source.services,
+            ),
             Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(timedOut(duration)) }),
             Effect.flatMap((result) => capped(work.serialize(result), work.source)),
-            Effect.catchDefect(hideDefect),
+            Effect.catchDefect((defect) => Effect.annotateLogs(hideDefect(defect), logFields(request))),
+            Effect.ensuring(Effect.sync(leave)),
           )
         })
 
@@ -160,6 +182,7 @@ export class Pipeline extends Context.Service<
         const refusal =
           entry?.item.unavailable ?? (mcp.read_only && access === "write" ? readOnlyRefusal : undefined)
         const undos: Array<Effect.Effect<void>> = []
+        const { span, end } = telemetry.begin(request, entry === undefined ? "unknown" : name)
         let ran = false
 
         let attempt: Effect.Effect<string, ToolError | UnknownTool>
@@ -170,7 +193,11 @@ export class Pipeline extends Context.Service<
             ran = true
             return entry.item.run(args, call)
           }
-          attempt = execute(request, { source: entry, timeout: entry.item.timeout, run, serialize }, undos)
+          attempt = execute(
+            request,
+            { source: entry, timeout: entry.item.timeout, span, run, serialize },
+            undos,
+          )
         }
 
         const audited = Effect.onExit(attempt, (exit) => {
@@ -181,15 +208,15 @@ export class Pipeline extends Context.Service<
             from: request.from ?? "mcp",
             key: client.caller.name,
             operation: name.slice(0, 128),
-            result: resultCode(exit),
+            result: resultCode(exit, (error) => error.wire.code),
             durationMs: clock.currentTimeMillisUnsafe() - startedAt,
             address: client.address ?? null,
           })
-          if (!ran || access === "read") return Effect.void
-          return Effect.catch(stored, () =>
-            Exit.isSuccess(exit)
-              ? Effect.fail(entry?.item.isRepeatable(args) ? unauditedButRepeatable : unaudited)
-              : Effect.void,
+          const logged = end(resultCode(exit, (error) => error.code)) ?? Effect.void
+          if (!ran || access === "read") return logged
+          return Effect.andThen(
+            logged,
+            Effect.catch(stored, () => (Exit.isSuccess(exit) ? Effect.fail(entry?.item.isRepeatable(args) ? unauditedButRepeatable : unaudited) : Effect.void)),
           )
         })
         if (access === "read") return audited

@@ -16,7 +16,18 @@ interface Options {
   readonly maxResultBytes?: number
 }
 
-interface Hooks<R> {
+/** One figure for `/metrics`. A name that ends in `_total` is a counter, and any other a gauge. */
+export interface Sample {
+  readonly name: string
+  readonly description: string
+  readonly value: number
+  /** Their values must come from a bounded set. */
+  readonly labels?: Readonly<Record<string, string>>
+}
+
+interface Hooks<R, M = R> {
+  /** Runs on each scrape. */
+  readonly metrics?: Effect.Effect<ReadonlyArray<Sample>, never, M>
   /** Runs before each request of a client that selected this toolset. It must be quick. */
   readonly onRequest?: (client: Client) => Effect.Effect<void, never, R>
   readonly onSessionEnd?: (client: Client) => Effect.Effect<void, never, R>
@@ -43,12 +54,13 @@ export const make = <
   U extends Resource<unknown> = never,
   P extends Prompt<unknown> = never,
   R = never,
+  M = never,
 >(
   options: Options &
-    Hooks<R> & {
+    Hooks<R, M> & {
       readonly tools?: ReadonlyArray<T>
       readonly resources?: ReadonlyArray<U>
       readonly prompts?: ReadonlyArray<P>
     },
-): Toolset<Needs<T | U | P> | R> =>
-  ({ tools: [], resources: [], prompts: [], ...options }) as Toolset<Needs<T | U | P> | R>
+): Toolset<Needs<T | U | P> | R | M> =>
+  ({ tools: [], resources: [], prompts: [], ...options }) as Toolset<Needs<T | U | P> | R | M>

@@ -24,6 +24,13 @@ export const SettingsSchema = Schema.Struct({
   http: section({
     host: Field.withDefault(Schema.NonEmptyString, "127.0.0.1", "The address to listen on."),
     port: Field.withDefault(Field.intBetween(0, 65535), 8080, "The port to listen on; 0 picks a free one."),
+    cert_file: Field.optional(Schema.NonEmptyString, "A PEM certificate chain, which turns TLS on."),
+    key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+    behind_tls_proxy: Field.withDefault(
+      Schema.Boolean,
+      false,
+      "Allows plain HTTP beyond loopback, because a proxy terminates TLS.",
+    ),
     allowed_hosts: Field.withDefault(
       Names,
       [],
@@ -62,6 +69,28 @@ export const SettingsSchema = Schema.Struct({
     ),
     request_bytes: Field.withDefault(Field.positiveInt, 8 * mebibyte, "The largest request body."),
     result_bytes: Field.withDefault(Field.positiveInt, 8 * mebibyte, "The largest result."),
+    request_receive_seconds: Field.withDefault(
+      Field.intBetween(1, 600),
+      30,
+      "How long a client may take to send one request.",
+    ),
+    requests_in_flight: Field.withDefault(Field.positiveInt, 20_000, "Open HTTP requests; more get 503."),
+    request_bytes_in_flight: Field.withDefault(
+      Field.positiveInt,
+      256 * mebibyte,
+      "The bodies of all open requests; more large ones get 503.",
+    ),
+    calls_in_flight_per_key: Field.withDefault(
+      Field.positiveInt,
+      12_000,
+      "Calls of one key that run or wait at once, long polls included.",
+    ),
+    sessions_per_minute: Field.withDefault(Field.positiveInt, 1200, "Sessions that one key may start."),
+    failed_logins_per_minute: Field.withDefault(
+      Field.positiveInt,
+      60,
+      "Wrong keys from one address; more get 429.",
+    ),
     batch_length: Field.withDefault(Field.positiveInt, 100, "The most messages in one JSON-RPC batch."),
   }),
   audit: section({
@@ -82,6 +111,21 @@ export const SettingsSchema = Schema.Struct({
       Schema.Literals(["text", "json"]),
       "text",
       "The form of log lines, which go to stderr.",
+    ),
+  }),
+  telemetry: section({
+    otlp_url: Field.optional(
+      Schema.String.check(
+        Schema.isPattern(/^https?:\/\/[^@\s]+$/, {
+          message: "expected an http or https URL without credentials",
+        }),
+      ),
+      "An OTLP/HTTP collector to send traces to.",
+    ),
+    otlp_headers: Field.withDefault(
+      Schema.Record(Schema.String, Secret),
+      {},
+      "Headers for that collector, by name.",
     ),
   }),
   store: StoreSettings,

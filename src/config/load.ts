@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Toml from "effect/encoding/Toml"
 import * as UserDirectories from "effect/persistence/UserDirectories"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import { describeProblems, lenientDecoder, type Problem } from "../schema/codecs.ts"
 import { StartupError } from "../StartupError.ts"
@@ -25,10 +26,12 @@ export const setting = (origin: string, name: string, value: unknown): Source =>
   values: nest(name.split("."), value) as Source["values"],
 })
 
+const utf8 = new TextDecoder("utf-8", { fatal: true })
+
 const readToml = Effect.fnUntraced(function* (file: string) {
   const fail = (reason: string) => new StartupError({ message: `cannot read ${file}: ${reason}` })
   const text = yield* Effect.try({
-    try: () => new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)),
+    try: () => utf8.decode(readFileSync(file)),
     catch: (cause) => fail(cause instanceof TypeError ? "save it as UTF-8" : (cause as Error).message),
   })
   const values = yield* Effect.mapError(Effect.fromResult(Toml.parse(text)), (error) => fail(error.message))
@@ -54,6 +57,20 @@ const environmentSources = (environment: NodeJS.ProcessEnv): Array<Source> =>
       setting(name, name.slice("MQDESK_".length).toLowerCase().replaceAll("__", "."), value),
     )
 
+/** `{ file = "PATH" }` in place of a value stands for that file's text, so a secret needn't be in the settings. */
+const withFilesRead = (value: unknown, origin: string): unknown => {
+  if (!Predicate.isObject(value)) return value
+  if (typeof value.file !== "string" || Object.keys(value).length > 1)
+    return Record.map(value, (inner) => withFilesRead(inner, origin))
+  try {
+    return utf8.decode(readFileSync(value.file)).trim()
+  } catch (cause) {
+    throw new StartupError({
+      message: `bad setting in ${origin}, cannot read ${value.file}: ${(cause as Error).message}`,
+    })
+  }
+}
+
 const merge = (base: unknown, over: unknown): unknown => {
   if (!Predicate.isObject(base) || !Predicate.isObject(over)) return over
   return {
@@ -72,7 +89,11 @@ const blame = (sources: ReadonlyArray<Source>, { path }: Problem) =>
 const decode = lenientDecoder(SettingsSchema)
 
 export const resolve = Effect.fnUntraced(function* (sources: ReadonlyArray<Source>) {
-  const decoded = decode(sources.map((source) => source.values).reduce<unknown>(merge, {}))
+  const values = yield* Effect.try({
+    try: () => sources.map((source) => withFilesRead(source.values, source.origin)),
+    catch: (error) => error as StartupError,
+  })
+  const decoded = decode(values.reduce(merge, {}))
   if (Result.isFailure(decoded)) {
     const groups = Map.groupBy(decoded.failure, (problem) => blame(sources, problem))
     const parts = [...groups].map(([origin, problems]) => `in ${origin}, ${describeProblems(problems)}`)

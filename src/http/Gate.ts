@@ -1,15 +1,18 @@
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import { Authenticator, parseAuthorization } from "../access/Authenticator.ts"
-import type { Caller } from "../access/Caller.ts"
+import { type Caller, operator } from "../access/Caller.ts"
+import { RateLimit } from "../access/RateLimit.ts"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../schema/nearest.ts"
 import type { StoreError } from "../store/StoreError.ts"
 import { originRules } from "./origins.ts"
-import { refusal } from "./refusal.ts"
+import { refusal, tooMany } from "./refusal.ts"
 
 type Response = HttpServerResponse.HttpServerResponse
 
@@ -21,6 +24,11 @@ const noKey = unauthorized(
 )
 const wrongKey = unauthorized("The API key is wrong or was revoked. `mqdesk keys create NAME` makes one.")
 const noScope = refusal(403, "FORBIDDEN", "This key has no scope. Ask an operator for one that has.")
+
+const lockedOut = (waitMs: number) => tooMany("Too many wrong keys came from this address.", waitMs)
+
+const mostAddresses = 10_000
+const addressOf = (request: HttpServerRequest) => Option.getOrElse(request.remoteAddress, () => "")
 
 const preflight = (request: HttpServerRequest) =>
   HttpServerResponse.empty({
@@ -45,6 +53,30 @@ export class Gate extends Context.Service<
       const rules = originRules((yield* Settings).http)
       const authenticator = yield* Authenticator
 
+      const rateLimit = yield* RateLimit
+      const clock = yield* Clock.Clock
+      /** Addresses that are over their limit of wrong keys, until when; and those that knew the operator key before. */
+      const lockedUntil = new Map<string, number>()
+      const operatorAddresses = new Set<string>()
+
+      const failedLogin = (request: HttpServerRequest) =>
+        Effect.map(rateLimit.takeFailedLogin(addressOf(request)), (waitMs) => {
+          if (waitMs === 0) return wrongKey
+          if (lockedUntil.size >= mostAddresses) lockedUntil.clear()
+          lockedUntil.set(addressOf(request), clock.currentTimeMillisUnsafe() + waitMs)
+          return lockedOut(waitMs)
+        })
+
+      // API keys can't be guessed, so they work from a locked address, which may be a proxy that all
+      // clients share. The operator key is a person's choice, so a guess at it must not be confirmed.
+      const operatorAllowed = (request: HttpServerRequest) => {
+        const address = addressOf(request)
+        if (operatorAddresses.has(address)) return true
+        if ((lockedUntil.get(address) ?? 0) > clock.currentTimeMillisUnsafe()) return false
+        if (operatorAddresses.size < mostAddresses) operatorAddresses.add(address)
+        return true
+      }
+
       const admit = <E, R>(
         handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<Response, E, R>,
       ) => {
@@ -52,7 +84,8 @@ export class Gate extends Context.Service<
           const credentials = parseAuthorization(request.headers.authorization)
           if (credentials === undefined) return Effect.succeed(noKey)
           return Effect.flatMap(authenticator.authenticate(credentials), (caller) => {
-            if (caller === undefined) return Effect.succeed(wrongKey)
+            if (caller === undefined) return failedLogin(request)
+            if (caller === operator && !operatorAllowed(request)) return Effect.succeed(lockedOut(1000))
             return caller.scopes.size === 0 ? Effect.succeed(noScope) : handle(request, caller)
           })
         }

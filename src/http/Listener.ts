@@ -1,4 +1,4 @@
-import { createServer, type Server } from "node:http"
+import type { Server } from "node:http"
 import type { AddressInfo } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Context from "effect/Context"
@@ -12,6 +12,7 @@ import { Settings } from "../config/Settings.ts"
 import { listenError } from "../StartupError.ts"
 import { readiness } from "./readiness.ts"
 import { refusal } from "./refusal.ts"
+import { makeServer } from "./server.ts"
 
 const listen = (server: Server, host: string, port: number) =>
   Effect.callback<AddressInfo, unknown>((resume) => {
@@ -59,13 +60,12 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
         ),
         Effect.withTracerEnabled(false),
       )
-      // Longer than the idle timeout of common load balancers, which would otherwise reuse a closing socket.
-      const server = createServer({ keepAliveTimeout: 65_000 }, handler)
+      const { server, scheme } = yield* makeServer(handler)
       const { address, family, port } = yield* Effect.acquireRelease(
         listen(server, http.host, http.port),
         () => Effect.andThen(shutdown.open, drain(server, http.shutdown_grace_seconds)),
       )
-      return { url: `http://${family === "IPv6" ? `[${address}]` : address}:${port}` }
+      return { url: `${scheme}://${family === "IPv6" ? `[${address}]` : address}:${port}` }
     }),
   )
 }

@@ -10,6 +10,9 @@ export const refusal = (
   headers: Record<string, string> = {},
 ) => HttpServerResponse.jsonUnsafe({ code, message }, { status, headers })
 
+export const tooMany = (message: string, waitMs: number) =>
+  refusal(429, "TOO_MANY_REQUESTS", message, { "retry-after": String(Math.ceil(waitMs / 1000)) })
+
 const unavailable = refusal(
   503,
   "SERVICE_UNAVAILABLE",

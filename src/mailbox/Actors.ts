@@ -11,6 +11,7 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { Settings } from "../config/Settings.ts"
 import { StoreError } from "../store/StoreError.ts"
+import { makeDepths } from "./depths.ts"
 import { type MailboxError, refusal, unavailable } from "./MailboxError.ts"
 import { nextChange } from "./rules/mailbox.ts"
 import type { State } from "./rules/state.ts"
@@ -75,6 +76,8 @@ export class Actors extends Context.Service<
   Actors,
   {
     readonly ask: <A>(name: string, command: Command<A>) => Effect.Effect<A, MailboxError>
+    /** The mailboxes with the most unacknowledged mail, as this process last saw them. */
+    readonly deepest: () => ReadonlyArray<readonly [name: string, depth: number]>
     readonly stats: () => { readonly active: number; readonly parked: number }
   }
 >()("mqdesk/mailbox/Actors") {
@@ -86,6 +89,7 @@ export class Actors extends Context.Service<
       const clock = yield* Clock.Clock
       const fork = yield* FiberSet.makeRuntime()
       const actors = new Map<string, Actor>()
+      const depths = makeDepths()
       let stopped = false
       yield* Effect.addFinalizer(() => Effect.sync(() => (stopped = true)))
 
@@ -149,6 +153,7 @@ export class Actors extends Context.Service<
               : "conflict"
           if (outcome === "conflict") return "conflict"
           known = { revision: outcome.revision, state: transaction.state }
+          depths.note(name, transaction.state)
           return current ? "settled" : "sweeping"
         })
 
@@ -276,7 +281,7 @@ export class Actors extends Context.Service<
           .reduce((count, queue) => count + queue.size, 0),
       })
 
-      return { ask, stats }
+      return { ask, stats, deepest: depths.deepest }
     }),
   )
 }

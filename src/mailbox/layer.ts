@@ -17,6 +17,20 @@ const toolset = Toolset.make({
   tools: [...mailboxTools, ...registryTools],
   onRequest: (client) =>
     client.options.auto ? Automatic.use((automatic) => automatic.onRequest(client)) : Effect.void,
+  metrics: Actors.useSync(({ stats, deepest }) => [
+    { name: "mailboxes_active", description: "Mailboxes that have an actor.", value: stats().active },
+    {
+      name: "mailbox_long_polls_open",
+      description: "Fetches that are waiting for mail.",
+      value: stats().parked,
+    },
+    ...deepest().map(([mailbox, value]) => ({
+      name: "mailbox_depth",
+      description: "Unacknowledged mail of the group that is furthest behind, for the 20 deepest mailboxes.",
+      labels: { mailbox },
+      value,
+    })),
+  ]),
   onSessionEnd: (client) => Automatic.use((automatic) => automatic.onSessionEnd(client)),
 })
 

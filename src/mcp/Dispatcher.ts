@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
@@ -30,6 +31,7 @@ import * as toolMethods from "./toolMethods.ts"
 export interface Peer {
   readonly client: Client
   readonly revision: Revision
+  readonly traceparent?: string | undefined
   /** Sends a notification ahead of the reply, where the transport can. */
   readonly notify?: (text: string) => Effect.Effect<void>
 }
@@ -130,7 +132,7 @@ export class Dispatcher extends Context.Service<
         return { text: resultText(message.id, result), status: 200, withdrawn }
       }
 
-      const answer = (message: RpcRequest, { client, revision, notify }: Peer) => {
+      const answer = (message: RpcRequest, { client, revision, notify, traceparent }: Peer) => {
         const { id, method, params } = message
         const run = revision.lacksMethods.has(method) ? undefined : methods.get(method)
         if (run === undefined) {
@@ -147,9 +149,11 @@ export class Dispatcher extends Context.Service<
           )
         }
         const token = notify && progressToken(message)
+        const inMeta = metaOf(params).traceparent
         const request: Request = {
           client,
           id: String(id),
+          traceparent: Predicate.isString(inMeta) ? inMeta : traceparent,
           progress:
             notify === undefined || token === undefined
               ? noProgress
@@ -195,19 +199,12 @@ export class Dispatcher extends Context.Service<
         return Effect.undefined
       }
 
-      const handleBatch = Effect.fnUntraced(function* (
-        messages: ReadonlyArray<Message>,
-        { client, revision }: Peer,
-      ) {
-        if (!revision.handshake)
-          return failed(null, invalidRequest(`Revision ${revision.version} has no batches`))
-        const replies = yield* Effect.forEach(
-          messages,
-          (message) => handleOne(message, { client, revision }),
-          {
-            concurrency: limits.batch_length,
-          },
-        )
+      const handleBatch = Effect.fnUntraced(function* (messages: ReadonlyArray<Message>, peer: Peer) {
+        if (!peer.revision.handshake)
+          return failed(null, invalidRequest(`Revision ${peer.revision.version} has no batches`))
+        const replies = yield* Effect.forEach(messages, (message) => handleOne(message, peer), {
+          concurrency: limits.batch_length,
+        })
         const texts = replies.flatMap((reply) => reply?.text ?? [])
         return texts.length === 0 ? undefined : { text: `[${texts.join(",")}]`, status: 200 }
       })

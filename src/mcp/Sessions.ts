@@ -30,6 +30,8 @@ export class Sessions extends Context.Service<
     readonly issue: (caller: Caller, version: string) => string
     /** Gives undefined for an id that is forged, another caller's, expired or ended. */
     readonly find: (caller: Caller, id: string) => Effect.Effect<Session | undefined, StoreError>
+    /** How many made a request here in the last five minutes. */
+    readonly activeCount: () => number
     readonly end: (session: Session) => Effect.Effect<void, StoreError>
   }
 >()("mqdesk/mcp/Sessions") {
@@ -83,6 +85,9 @@ export class Sessions extends Context.Service<
               ? Effect.succeed(seen.session)
               : verify(caller, id, now)
           }),
+        activeCount: () =>
+          [...recent.values()].filter((seen) => seen.trustedUntil > clock.currentTimeMillisUnsafe() - 300_000)
+            .length,
         end: ({ id }) =>
           Effect.flatMap(ended.put(id, true), () => {
             recent.delete(id)

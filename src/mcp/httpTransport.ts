@@ -6,11 +6,12 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type { Caller } from "../access/Caller.ts"
+import { RateLimit } from "../access/RateLimit.ts"
 import type { Client } from "../catalog/Call.ts"
 import { Settings } from "../config/Settings.ts"
 import { readBody } from "../http/body.ts"
 import { Gate } from "../http/Gate.ts"
-import { refusal, storeUnavailable } from "../http/refusal.ts"
+import { refusal, storeUnavailable, tooMany } from "../http/refusal.ts"
 import { Dispatcher, failed, progressToken } from "./Dispatcher.ts"
 import * as httpReply from "./httpReply.ts"
 import { revisionOf } from "./httpRevision.ts"
@@ -57,6 +58,7 @@ const clientOf = (request: Request, caller: Caller, sessionId: string | undefine
 export const layer = HttpRouter.use(
   Effect.fnUntraced(function* (router) {
     const { mcp, limits } = yield* Settings
+    const rateLimit = yield* RateLimit
     const gate = yield* Gate
     const sessions = yield* Sessions
     const dispatcher = yield* Dispatcher
@@ -80,6 +82,12 @@ export const layer = HttpRouter.use(
         single.method === "initialize" &&
         declaredVersion(single.params) === undefined
       ) {
+        const waitMs = yield* rateLimit.takeSession(caller)
+        if (waitMs > 0)
+          return tooMany(
+            "This key starts sessions too fast. Reuse one, or send requests without one.",
+            waitMs,
+          )
         const reply = dispatcher.initialize(single)
         const response = httpReply.whole(reply, accepts)
         if (reply.revision === undefined) return response
@@ -97,11 +105,17 @@ export const layer = HttpRouter.use(
       const revision = named.success
       if (revision.handshake && sessionId && session === undefined) return refuse(id, noSession)
 
+      const { traceparent } = headers
       const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
       if (single !== undefined && accepts.events && progressToken(single) !== undefined && id !== null) {
-        return yield* httpReply.streamed((notify) => dispatcher.handle(single, { client, revision, notify }))
+        return yield* httpReply.streamed((notify) =>
+          dispatcher.handle(single, { client, revision, notify, traceparent }),
+        )
       }
-      const response = httpReply.whole(yield* dispatcher.handle(message, { client, revision }), accepts)
+      const response = httpReply.whole(
+        yield* dispatcher.handle(message, { client, revision, traceparent }),
+        accepts,
+      )
       // Likewise replies: written back to back, they wake the reader once rather than once each.
       yield* Effect.yieldNow
       return response

@@ -43,6 +43,7 @@ const hints: Partial<Record<StopReason, string>> = {
 export class Collector extends Context.Service<
   Collector,
   {
+    readonly running: () => number
     /** Subscribes, gathers messages until a limit is met, and unsubscribes however it ends. */
     readonly collect: (
       request: CollectRequest,
@@ -91,12 +92,18 @@ export class Collector extends Context.Service<
         return yield* Effect.raceAllFirst([untilFull, untilTimeout, subscription.lost])
       })
 
+      let running = 0
+      const counted = Effect.acquireRelease(
+        Effect.sync(() => running++),
+        () => Effect.sync(() => running--),
+      )
+
       const run = Effect.fnUntraced(function* (request: CollectRequest, call: Observer) {
         const batch = new Batch(
           request.max_messages,
           Math.min(request.max_bytes, limits.result_bytes) - envelopeBytes,
         )
-        const ended = yield* Effect.scoped(fill(batch, request, call)).pipe(
+        const ended = yield* Effect.scoped(Effect.andThen(counted, fill(batch, request, call))).pipe(
           Effect.raceFirst(Effect.as(call.stopping, "shutdown" as const)),
           // With nothing to show, a success would read as "nothing was published".
           Effect.catch((error) =>
@@ -109,6 +116,7 @@ export class Collector extends Context.Service<
       })
 
       return {
+        running: () => running,
         collect: (request, call) =>
           run(request, call).pipe(
             slots.withPermitsIfAvailable(1),

@@ -38,4 +38,7 @@ const subscribeCollect = Tool.make({
 export const toolset = Toolset.make({
   ...groupOf({ method: "POST", path: "/publish" }),
   tools: [subscribeCollect],
+  metrics: Collector.useSync(({ running }) => [
+    { name: "mqtt_collects_open", description: "MQTT collects that are running.", value: running() },
+  ]),
 })

@@ -21,6 +21,14 @@ const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service
     tools: [...readTools, diagnoseTool(lag_threshold), ...planTools(change_planning), ...messageTools],
     resources: resources(Object.keys(clusters).toSorted()),
     prompts,
+    metrics: QueryFacade.useSync(({ cacheMetrics }) =>
+      Object.entries(cacheMetrics).map(([event, value]) => ({
+        name: "rocketmq_cache_events_total",
+        description: "What the RocketMQ query cache did.",
+        labels: { event },
+        value,
+      })),
+    ),
   })
 
 /** Serves the `rocketmq` toolset on the configured clusters. */
