@@ -30,6 +30,7 @@ export class AuditLog extends Context.Service<
 
       const lane = (gather: Effect.Effect<void>) => {
         let open: { records: Array<AuditRecord>; stored: Deferred.Deferred<void, StoreError> } | undefined
+        let previous: Effect.Effect<void> = Effect.void
         const flush = (group: NonNullable<typeof open>) =>
           Effect.suspend(() => {
             if (open === group) open = undefined
@@ -44,7 +45,9 @@ export class AuditLog extends Context.Service<
           if (open === undefined || open.records.length >= largestGroup) {
             open = { records: [], stored: Deferred.makeUnsafe() }
             // As a finalizer, the flush also runs when shutdown cuts the wait short.
-            fork(Effect.ensuring(gather, flush(open)))
+            // While one group is being stored the next keeps filling, so that a busy service writes few.
+            fork(Effect.ensuring(Effect.andThen(previous, gather), flush(open)))
+            previous = Effect.ignore(Deferred.await(open.stored))
           }
           open.records.push(record)
           return Deferred.await(open.stored)

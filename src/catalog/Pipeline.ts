@@ -16,6 +16,7 @@ import { nearest, quote } from "../schema/nearest.ts"
 import type { Call, Handled, Request } from "./Call.ts"
 import { Catalog } from "./Catalog.ts"
 import { Shutdown } from "./Shutdown.ts"
+import { makeDeadlines } from "./supervise.ts"
 import { logFields, Telemetry } from "./Telemetry.ts"
 import type { Output } from "./Tool.ts"
 import { ToolError } from "./ToolError.ts"
@@ -125,6 +126,7 @@ export class Pipeline extends Context.Service<
       const audit = yield* AuditLog
       const rateLimit = yield* RateLimit
       const telemetry = yield* Telemetry
+      const withDeadline = yield* makeDeadlines
       const clock = yield* Clock.Clock
       const stopping = (yield* Shutdown).await
       const defaultTimeout = Duration.seconds(limits.call_timeout_seconds)
@@ -159,14 +161,14 @@ export class Pipeline extends Context.Service<
             ifUndelivered: (undo) => undos.push(undo),
           }
           const duration = work.timeout ?? defaultTimeout
-          return Effect.scoped(Effect.suspend(() => work.run(call))).pipe(
-            Effect.annotateLogs(logFields(request)),
-            Effect.setContext(
-              work.span
-                ? Context.add(work.source.services, Tracer.ParentSpan, work.span)
-                : work.source.services,
-            ),
-            Effect.timeoutOrElse({ duration, orElse: () => Effect.fail(timedOut(duration)) }),
+          const { services } = work.source
+          const running = Effect.setContext(
+            Effect.annotateLogs(Effect.scoped(Effect.suspend(() => work.run(call))), logFields(request)),
+            work.span ? Context.add(services, Tracer.ParentSpan, work.span) : services,
+          )
+          return withDeadline(running, Duration.toMillis(duration), () =>
+            Effect.fail(timedOut(duration)),
+          ).pipe(
             Effect.flatMap((result) => capped(work.serialize(result), work.source)),
             Effect.catchDefect((defect) => Effect.annotateLogs(hideDefect(defect), logFields(request))),
             Effect.ensuring(Effect.sync(leave)),

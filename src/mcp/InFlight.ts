@@ -1,11 +1,10 @@
-import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { supervised } from "../catalog/supervise.ts"
 import { Replicas } from "../store/Replicas.ts"
 import { Id } from "./jsonrpc.ts"
 
@@ -59,26 +58,19 @@ export class InFlight extends Context.Service<
       })
 
       return {
-        track: (sessionId, id, work, orElse) =>
-          Effect.flatMap(Effect.forkChild(work, { startImmediately: true }), (fiber) => {
-            const finished = fiber.pollUnsafe()
-            if (finished !== undefined) return finished
-            const running: Running = { id, fiber }
+        track: (sessionId, id, work, orElse) => {
+          let running: Running | undefined
+          const enlist = (fiber: Running["fiber"]) => {
+            const entry = (running = { id, fiber })
             const requests = sessions.get(sessionId) ?? new Set()
-            sessions.set(sessionId, requests.add(running))
-            fiber.addObserver(() => {
-              requests.delete(running)
+            sessions.set(sessionId, requests.add(entry))
+            return () => {
+              requests.delete(entry)
               if (requests.size === 0) sessions.delete(sessionId)
-            })
-            return Fiber.await(fiber).pipe(
-              Effect.onInterrupt(() => Fiber.interrupt(fiber)),
-              Effect.flatMap((exit) =>
-                running.ending && Exit.isFailure(exit) && Cause.hasInterrupts(exit.cause)
-                  ? orElse(running.ending)
-                  : exit,
-              ),
-            )
-          }),
+            }
+          }
+          return supervised(work, enlist, () => orElse(running?.ending ?? "session_ended"))
+        },
 
         stop: (sessionId, id) =>
           Effect.andThen(replicas.tell("stop", JSON.stringify({ sessionId, id })), stopHere(sessionId, id)),
