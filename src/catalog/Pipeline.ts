@@ -218,7 +218,11 @@ export class Pipeline extends Context.Service<
           if (!ran || access === "read") return logged
           return Effect.andThen(
             logged,
-            Effect.catch(stored, () => (Exit.isSuccess(exit) ? Effect.fail(entry?.item.isRepeatable(args) ? unauditedButRepeatable : unaudited) : Effect.void)),
+            Effect.catch(stored, () =>
+              Exit.isSuccess(exit)
+                ? Effect.fail(entry?.item.isRepeatable(args) ? unauditedButRepeatable : unaudited)
+                : Effect.void,
+            ),
           )
         })
         if (access === "read") return audited

@@ -11,7 +11,7 @@ import { Shutdown } from "../catalog/Shutdown.ts"
 import { Settings } from "../config/Settings.ts"
 import { listenError } from "../StartupError.ts"
 import { readiness } from "./readiness.ts"
-import { refusal } from "./refusal.ts"
+import { noSuchRoute, refusal } from "./refusal.ts"
 import { makeServer } from "./server.ts"
 
 const listen = (server: Server, host: string, port: number) =>
@@ -37,7 +37,6 @@ const drain = (server: Server, graceSeconds: number) =>
       duration: `${graceSeconds} seconds`,
       orElse: () => Effect.sync(() => server.closeAllConnections()),
     }),
-    Effect.interruptible,
   )
 
 /** The one HTTP port. It opens last, once every route is there, and closes first. */
@@ -50,7 +49,7 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
       const router = yield* HttpRouter.HttpRouter
       yield* router.add("GET", "/healthz", HttpServerResponse.jsonUnsafe({ status: "ok" }))
       yield* router.add("GET", "/readyz", yield* readiness)
-      yield* router.add("*", "*", refusal(404, "NOT_FOUND", "There is no such route. MCP is at /mcp."))
+      yield* router.add("*", "*", refusal(404, "NOT_FOUND", noSuchRoute))
 
       const requests = yield* Scope.fork(yield* Effect.scope, "parallel")
       const handler = yield* NodeHttpServer.makeHandler(router.asHttpEffect(), { scope: requests }).pipe(

@@ -1,7 +1,7 @@
 import { rmSync } from "node:fs"
-import { TestClock } from "effect/testing"
+import { Clock, Effect, Layer } from "effect"
 import { afterEach, beforeEach, describe, expect, it, onTestFinished } from "vitest"
-import { errorOf, noEmbeddedBroker, startApp, tempFolder } from "../support/app.ts"
+import { errorOf, startApp, tempFolder } from "../support/app.ts"
 import { makeProbe } from "../support/probe.ts"
 
 const ping = { jsonrpc: "2.0", id: 1, method: "ping" }
@@ -36,12 +36,18 @@ describe("a session id", () => {
   })
 
   it("expires after 30 days", async () => {
-    const app = await startApp({ settings: noEmbeddedBroker, services: TestClock.layer() })
+    // Only the date jumps: a test clock would also run a month of every periodic task.
+    const real = Effect.runSync(Clock.Clock)
+    let daysAhead = 0
+    const clock = Object.assign(Object.create(real), {
+      currentTimeMillisUnsafe: () => Date.now() + daysAhead * 86_400_000,
+    })
+    const app = await startApp({ services: Layer.succeed(Clock.Clock, clock) })
     onTestFinished(app.stop)
     const id = await app.openSession()
-    await app.run(TestClock.adjust("29 days"))
+    daysAhead = 29
     expect(await statusIn(app, id)).toBe(200)
-    await app.run(TestClock.adjust("1 day"))
+    daysAhead = 30
     expect(await statusIn(app, id)).toBe(404)
   })
 })
