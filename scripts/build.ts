@@ -1,6 +1,6 @@
 // Bundles the command line into dist/bin, unless that is newer than its sources.
 // One tree-shaken file starts in a third of the time that Effect's hundreds of modules take.
-import { globSync, rmSync, statSync } from "node:fs"
+import { copyFileSync, globSync, rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { projectRoot } from "./support/cache.ts"
 
@@ -21,4 +21,6 @@ if (inputs.some((path) => changedAt(join(projectRoot, path)) >= builtAt)) {
     treeshake: { moduleSideEffects: "no-external" },
     output: { dir: folder, format: "esm", minify: "dce-only", comments: false },
   })
+  // The bundle holds Effect's code, so its licence has to go with it.
+  copyFileSync(join(projectRoot, "node_modules/effect/LICENSE"), join(folder, "LICENSE.effect"))
 }

@@ -25,7 +25,7 @@ const returnCodes = {
 type Refusal = keyof typeof returnCodes
 
 /** A key's name, a user's id or, for an anonymous client, neither. */
-interface Identity {
+export interface Identity {
   readonly key?: string
   readonly user?: string
 }

@@ -1,0 +1,12 @@
+# From the checkout: npm pack && docker build -f docs/deploy/Dockerfile -t mqdesk .
+FROM node:24-slim
+COPY mqdesk-*.tgz /tmp/mqdesk.tgz
+RUN npm install --global /tmp/mqdesk.tgz && npm cache clean --force \
+  && install -d -o node -g node -m 700 /data
+# The image's `node` user, by number so that Kubernetes can tell that it isn't root.
+USER 1000:1000
+ENV MQDESK_DATA_DIR=/data MQDESK_HTTP__HOST=0.0.0.0
+VOLUME /data
+EXPOSE 8080
+ENTRYPOINT ["mqdesk"]
+CMD ["serve"]

@@ -1,0 +1,110 @@
+// Installs mqdesk as a user would, outside the checkout, and uses it. The git install is of HEAD.
+import assert from "node:assert/strict"
+import { execFileSync, spawn, spawnSync } from "node:child_process"
+import { once } from "node:events"
+import { globSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+import { createInterface } from "node:readline"
+import { pathToFileURL } from "node:url"
+import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client"
+import manifest from "../package.json" with { type: "json" }
+import { projectRoot } from "./support/cache.ts"
+
+const scratch = mkdtempSync(join(tmpdir(), "mqdesk-package-"))
+const read = (...path: Array<string>) => readFileSync(join(...path), "utf8")
+const npm = (cwd: string, ...args: Array<string>) =>
+  execFileSync("npm", [...args, "--loglevel=error"], { cwd, stdio: "inherit", timeout: 600_000 })
+
+function install(name: string, ...specs: Array<string>) {
+  const project = join(scratch, name)
+  mkdirSync(project)
+  writeFileSync(join(project, "package.json"), JSON.stringify({ type: "module" }))
+  npm(project, "install", "--no-audit", "--no-fund", "--prefer-offline", ...specs)
+  const files = globSync("**", { cwd: join(project, "node_modules/mqdesk"), exclude: ["node_modules"] })
+  for (const file of ["dist/lib/src/index.js", "dist/lib/src/index.d.ts", "dist/bin/LICENSE.effect"])
+    assert.ok(files.includes(file), `the package lacks ${file}`)
+  assert.deepEqual(
+    files.filter((file) => /^test\b|\.test\.|(?<!\.d)\.ts$/.test(file)),
+    [],
+  )
+  return project
+}
+
+async function serving(project: string, program: string, use: (client: Client) => Promise<void>) {
+  const data = mkdtempSync(join(scratch, "data-"))
+  const args = [program, "serve", "--data-dir", data, "--port", "0", "--mqtt-port", "0"]
+  const child = spawn(process.execPath, args, {
+    cwd: project,
+    env: { ...process.env, SPOOL_DIR: project },
+    stdio: ["ignore", "pipe", "inherit"],
+    timeout: 60_000,
+    killSignal: "SIGKILL",
+  })
+  const exited = once(child, "exit")
+  const client = new Client({ name: "check-package", version: manifest.version })
+  try {
+    let url: string | undefined
+    for await (const line of createInterface(child.stdout))
+      if ((url = /ready at (\S+)/.exec(line)?.[1])) break
+    assert.ok(url, `${program} did not start`)
+    const headers = { Authorization: `Bearer ${read(data, "admin.key").trim()}` }
+    await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit: { headers } }))
+    await use(client)
+  } finally {
+    await client.close()
+    child.kill("SIGTERM")
+  }
+  assert.deepEqual(await exited, [0, null])
+}
+
+async function publishAndCollect(client: Client) {
+  const body = { topic: "lab/door", payload: "open", retain: true }
+  await client.callTool({ name: "post_api_v5_publish", arguments: { body } })
+  const filter = { topic_filter: "lab/#", max_messages: 1 }
+  const collected = await client.callTool({ name: "subscribe_collect", arguments: filter })
+  assert.partialDeepStrictEqual(collected.structuredContent, { messages: [body] })
+}
+
+function compile(project: string, source: string) {
+  writeFileSync(join(project, "spool.ts"), source)
+  const flags = "--strict --skipLibCheck --module nodenext --target es2024 --types node".split(" ")
+  const tsc = join(projectRoot, "node_modules/.bin/tsc")
+  return spawnSync(tsc, [...flags, "spool.ts"], { cwd: project, encoding: "utf8" })
+}
+
+async function checkExample(project: string) {
+  const source = read(projectRoot, "examples/spool.ts")
+  assert.ok(read(projectRoot, "docs/extending.md").includes(source), "docs/extending.md has another example")
+  const missingLayer = compile(project, source.replace(".pipe(Layer.provide(Spool.layer))", ""))
+  assert.match(missingLayer.stdout, /'Spool' is not assignable/)
+  const unmappedError = compile(project, source.replace("Effect.mapError(toToolError),", ""))
+  assert.match(unmappedError.stdout, /'Unreadable' is (missing|not assignable)/)
+  const { status, stdout } = compile(project, source)
+  assert.equal(status, 0, stdout)
+
+  mkdirSync(join(project, "outbox"))
+  writeFileSync(join(project, "outbox/letter"), "")
+  await serving(project, "spool.js", async (client) => {
+    const depth = (queue: string) => client.callTool({ name: "spool_depth", arguments: { queue } })
+    assert.deepEqual((await depth("outbox")).structuredContent, { waiting: 1 })
+    assert.match(JSON.stringify(await depth("absent")), /not_found/)
+    assert.match(JSON.stringify(await depth("..")), /invalid_arguments/)
+    await publishAndCollect(client)
+  })
+}
+
+try {
+  const command = "node_modules/.bin/mqdesk"
+  npm(projectRoot, "pack", "--pack-destination", scratch)
+  const tarball = join(scratch, `mqdesk-${manifest.version}.tgz`)
+  const packed = install("tarball", tarball, `@types/node@${manifest.devDependencies["@types/node"]}`)
+  await serving(packed, command, publishAndCollect)
+  console.log("ok: the tarball serves")
+  await checkExample(packed)
+  console.log("ok: the example compiles and runs, and its two mistakes don't compile")
+  await serving(install("git", `git+${pathToFileURL(projectRoot)}`), command, publishAndCollect)
+  console.log("ok: the git URL serves")
+} finally {
+  rmSync(scratch, { recursive: true, force: true })
+}
