@@ -21,6 +21,7 @@ const report = (error: unknown) => {
 
 export const root = Command.make("mqdesk").pipe(
   Command.withDescription("One MCP service through which agents operate and use message brokers"),
+  Command.withExamples([{ command: "mqdesk serve", description: "Start with the embedded MQTT broker" }]),
 )
 
 /** Runs a command line. A failure prints one line and sets the exit code. */

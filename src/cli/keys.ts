@@ -86,23 +86,35 @@ const list = Command.make(
     }))
     yield* printRows(rows, input.json, "There are no keys.")
   }),
-).pipe(Command.withDescription("List the keys, without their secrets"))
+).pipe(
+  Command.withDescription("List the keys, without their secrets"),
+  Command.withExamples([{ command: "mqdesk keys list --json", description: "For a script" }]),
+)
 
 const rotate = Command.make("rotate", { ...stateInput, name, json: jsonFlag }, (input) =>
   Effect.flatMap(
     withKeys(input, (keys) => keys.rotate(input.name)),
     (key) => printIssued(key, input.json),
   ),
-).pipe(Command.withDescription("Replace a key's secret, keeping its name and rights"))
+).pipe(
+  Command.withDescription("Replace a key's secret, keeping its name and rights"),
+  Command.withExamples([
+    { command: "mqdesk keys rotate worker", description: "After its secret has leaked" },
+  ]),
+)
 
 const revoke = Command.make("revoke", { ...stateInput, name }, (input) =>
   Effect.andThen(
     withKeys(input, (keys) => keys.revoke(input.name)),
     Console.log(`Revoked ${input.name}.`),
   ),
-).pipe(Command.withDescription("Remove a key; it stops working within a second"))
+).pipe(
+  Command.withDescription("Remove a key; it stops working within a second"),
+  Command.withExamples([{ command: "mqdesk keys revoke worker", description: "Lock an agent out" }]),
+)
 
 export const keys = Command.make("keys").pipe(
   Command.withDescription("Manage API keys, whether or not the service is running"),
+  Command.withExamples([{ command: "mqdesk keys create dashboard", description: "A read-only key" }]),
   Command.withSubcommands([create, list, rotate, revoke]),
 )

@@ -29,7 +29,12 @@ const list = Command.make(
             ),
       ),
     ),
-).pipe(Command.withDescription("List the mailboxes with their depth, or one mailbox's groups"))
+).pipe(
+  Command.withDescription("List the mailboxes with their depth, or one mailbox's groups"),
+  Command.withExamples([
+    { command: "mqdesk mailboxes list team.tasks", description: "See who reads a mailbox" },
+  ]),
+)
 
 const remove = Command.make(
   "delete",
@@ -72,5 +77,6 @@ const remove = Command.make(
 
 export const mailboxes = Command.make("mailboxes").pipe(
   Command.withDescription("Inspect and clean up agent mailboxes, whether or not the service is running"),
+  Command.withExamples([{ command: "mqdesk mailboxes list", description: "See every mailbox's depth" }]),
   Command.withSubcommands([list, remove]),
 )

@@ -9,6 +9,7 @@ import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import { describeProblems, lenientDecoder, type Problem } from "../schema/codecs.ts"
 import { StartupError } from "../StartupError.ts"
+import { withRightTable } from "./misplaced.ts"
 import { type Settings, SettingsSchema } from "./Settings.ts"
 
 /** Settings from one place, named so that an error can point there. */
@@ -28,13 +29,24 @@ export const setting = (origin: string, name: string, value: unknown): Source =>
 
 const utf8 = new TextDecoder("utf-8", { fatal: true })
 
+/** The parser quotes a value that it can't read, which may be a secret. */
+const withoutValue = (message: string) =>
+  message
+    .replace(/Invalid escape '.*'/s, "Invalid escape (put text with backslashes in single quotes)")
+    .replace(
+      /(Invalid value|Invalid date-time|Integer out of range) '.*'/s,
+      "$1 (put text in straight quotes; true and false are lower case)",
+    )
+
 const readToml = Effect.fnUntraced(function* (file: string) {
   const fail = (reason: string) => new StartupError({ message: `cannot read ${file}: ${reason}` })
   const text = yield* Effect.try({
     try: () => utf8.decode(readFileSync(file)),
     catch: (cause) => fail(cause instanceof TypeError ? "save it as UTF-8" : (cause as Error).message),
   })
-  const values = yield* Effect.mapError(Effect.fromResult(Toml.parse(text)), (error) => fail(error.message))
+  const values = yield* Effect.mapError(Effect.fromResult(Toml.parse(text)), (error) =>
+    fail(withoutValue(error.message)),
+  )
   return { origin: file, values }
 })
 
@@ -96,7 +108,9 @@ export const resolve = Effect.fnUntraced(function* (sources: ReadonlyArray<Sourc
   const decoded = decode(values.reduce(merge, {}))
   if (Result.isFailure(decoded)) {
     const groups = Map.groupBy(decoded.failure, (problem) => blame(sources, problem))
-    const parts = [...groups].map(([origin, problems]) => `in ${origin}, ${describeProblems(problems)}`)
+    const parts = [...groups].map(
+      ([origin, problems]) => `in ${origin}, ${describeProblems(problems.map(withRightTable))}`,
+    )
     return yield* new StartupError({ message: `bad setting ${parts.join("; ")}` })
   }
   const data_dir =

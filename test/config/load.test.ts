@@ -57,7 +57,19 @@ it.each([
   ],
   [{ "mqdesk.toml": "[http\n" }, {}, /cannot read .*mqdesk\.toml: .*line 1/],
   [{ "mqdesk.toml": Buffer.from("\uFEFF[http]", "utf16le") }, {}, /save it as UTF-8/],
+  [{ "mqdesk.toml": "[http]\nread_only = true" }, {}, /mqdesk\.toml, http\.read_only: .*"mcp\.read_only"/],
+  [{ "mqdesk.toml": "[log]\ndatadir = 'x'" }, {}, /"data_dir" \(above the first table\)/],
+  [{ "mqdesk.toml": "[rocketmq]\nnameservers = 'a:1'" }, {}, /"rocketmq\.clusters\.NAME\.nameservers"/],
   [{}, {}, /cannot read .*mqdesk\.toml: ENOENT/],
 ])("names the cause and the place of a bad setting (%#)", async (files, environment, message) => {
   await expect(load(files, environment)).rejects.toThrow(message)
 })
+
+it.each(["hunter2", "hun'ter2", "“hunter2”", '"hunter2', '"hunter2\\q"', "77777777777777777777777"])(
+  "keeps the value %s out of its syntax error",
+  async (value) => {
+    const { message } = await load({ "mqdesk.toml": `[mqtt]\npassword = ${value}\n` }).catch((error) => error)
+    expect(message).toContain("line 2")
+    expect(message.split("mqdesk.toml")[1]).not.toMatch(/hun|ter2|777/)
+  },
+)

@@ -1,0 +1,56 @@
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Console from "effect/Console"
+import * as Effect from "effect/Effect"
+import { Settings } from "../config/Settings.ts"
+import { StartupError } from "../StartupError.ts"
+import { backUp, restoreInto } from "../store/backup.ts"
+import { lockDataFolder } from "../store/Sqlite.ts"
+import { configFlag, loadSettings, stateFlags } from "./settingsFlags.ts"
+
+const inputWith = (description: string) => ({
+  config: configFlag,
+  settings: { dataDir: stateFlags.dataDir },
+  file: Argument.String("file").pipe(Argument.withDescription(description)),
+})
+
+const loadLocalSettings = (input: Parameters<typeof loadSettings>[0]) =>
+  Effect.filterOrFail(
+    loadSettings(input),
+    ({ store }) => store.url === undefined,
+    () =>
+      new StartupError({
+        message:
+          "store.url keeps the state in JetStream, not in a data folder; use nats account backup or restore",
+      }),
+  )
+
+export const backup = Command.make(
+  "backup",
+  inputWith("The file to write, which must not exist"),
+  Effect.fnUntraced(function* (input) {
+    const { data_dir } = yield* loadLocalSettings(input)
+    yield* backUp(data_dir, input.file)
+    yield* Console.log(`Backed up ${data_dir} to ${input.file}.`)
+  }),
+).pipe(
+  Command.withDescription("Copy the data folder's database to a file, whether or not the service is running"),
+  Command.withExamples([{ command: "mqdesk backup monday.db", description: "Take a consistent copy" }]),
+)
+
+export const restore = Command.make(
+  "restore",
+  inputWith("A file that backup wrote"),
+  Effect.fnUntraced(function* (input) {
+    const settings = yield* loadLocalSettings(input)
+    const aside = yield* restoreInto(settings.data_dir, input.file).pipe(
+      Effect.provide(lockDataFolder),
+      Effect.provideService(Settings, settings),
+    )
+    yield* Console.log(`Restored ${input.file} into ${settings.data_dir}.`)
+    if (aside !== undefined) yield* Console.log(`The old database is in ${aside}.`)
+  }),
+).pipe(
+  Command.withDescription("Replace the data folder's database with a backup, keeping the old one aside"),
+  Command.withExamples([{ command: "mqdesk restore monday.db", description: "With the service stopped" }]),
+)

@@ -1,0 +1,27 @@
+import * as Effect from "effect/Effect"
+import { Settings } from "../config/Settings.ts"
+import type { Finding } from "./Check.ts"
+import { checkDataFolder } from "./dataFolder.ts"
+import { listenerChecks } from "./listeners.ts"
+import { checkMqtt, checkMqttApi } from "./mqtt.ts"
+import { checkNats, checkStore } from "./nats.ts"
+import { checkCluster } from "./rocketmq.ts"
+
+/** Runs every check that these settings call for, all at once. */
+export const examine = (settings: Settings["Service"]): Effect.Effect<ReadonlyArray<Finding>> => {
+  const { store, mqtt, mqtt_api, mq9, rocketmq } = settings
+  const checks: Array<Effect.Effect<ReadonlyArray<Finding>, never, Settings>> = [
+    ...listenerChecks,
+    store.url === undefined ? checkDataFolder(settings.data_dir) : checkStore,
+    ...(mqtt.url === undefined ? [] : [checkMqtt(mqtt.url, mqtt)]),
+    ...(mqtt_api.url === undefined ? [] : [checkMqttApi(mqtt_api.url, mqtt_api)]),
+    ...Object.entries(rocketmq.clusters).map(([name, cluster]) => checkCluster(settings, name, cluster)),
+    ...Object.entries({ mq9 }).flatMap(([table, nats]) =>
+      nats.url === undefined ? [] : [checkNats(table, nats)],
+    ),
+  ]
+  return Effect.all(checks, { concurrency: "unbounded" }).pipe(
+    Effect.map((findings) => findings.flat()),
+    Effect.provideService(Settings, settings),
+  )
+}

@@ -1,0 +1,79 @@
+// Copies the data folder's database out and back. A file takes its final name only once it is whole and on disk.
+import * as Fs from "node:fs"
+import { dirname, join } from "node:path"
+import { DatabaseSync } from "node:sqlite"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import { StartupError } from "../StartupError.ts"
+import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
+import { StoreError } from "./StoreError.ts"
+
+const attempt = <A>(action: string, work: () => A) =>
+  Effect.try({
+    try: work,
+    catch: (cause) => new StartupError({ message: `cannot ${action}: ${StoreError.from(cause).message}` }),
+  })
+
+const sync = (path: string) => {
+  const descriptor = Fs.openSync(path, "r")
+  try {
+    Fs.fsyncSync(descriptor)
+  } finally {
+    Fs.closeSync(descriptor)
+  }
+}
+
+/** Lets `fill` write a private file beside `target`, then moves it there. */
+const writeWhole = (target: string, fill: (draft: string) => void) => {
+  using scratch = Fs.mkdtempDisposableSync(`${target}.partial-`)
+  const draft = join(scratch.path, databaseName)
+  fill(draft)
+  Fs.chmodSync(draft, 0o600)
+  sync(draft)
+  Fs.renameSync(draft, target)
+  // Windows can't sync a folder.
+  if (process.platform !== "win32") sync(dirname(target))
+}
+
+const verify = (file: string) => {
+  using database = new DatabaseSync(file)
+  formatOf(database)
+  verifyPages(database, "integrity_check")
+}
+
+/** `VACUUM INTO` reads one snapshot, which neither blocks writers nor starts over when they write. */
+export const backUp = (folder: string, file: string) =>
+  attempt(`back up ${folder} to ${file}`, () => {
+    const source = join(folder, databaseName)
+    if (!Fs.statSync(source, { throwIfNoEntry: false }))
+      throw new Error("the folder has no database; check --data-dir")
+    if (Fs.existsSync(file)) throw new Error("that file exists; choose another name")
+    writeWhole(file, (draft) => {
+      using database = new DatabaseSync(source, { timeout: 5000 })
+      database.prepare("VACUUM INTO ?").run(draft)
+      verify(draft)
+    })
+  })
+
+/** The caller holds the folder's lock. Gives the folder to which the old database went, if there was one. */
+export const restoreInto = Effect.fnUntraced(function* (folder: string, file: string) {
+  const aside = join(folder, `before-restore-${DateTime.formatIso(yield* DateTime.now).replaceAll(":", "")}`)
+  return yield* attempt(`restore ${file}`, () => {
+    // A log left in place would be replayed into the restored database.
+    const old = ["", "-wal", "-shm"]
+      .map((suffix) => databaseName + suffix)
+      .filter((name) => Fs.existsSync(join(folder, name)))
+    if (Fs.statSync(`${file}-wal`, { throwIfNoEntry: false })?.size)
+      throw new Error(
+        "part of its data is in the -wal file beside it; run mqdesk backup on that folder first",
+      )
+    writeWhole(join(folder, databaseName), (draft) => {
+      Fs.copyFileSync(file, draft)
+      Fs.chmodSync(draft, 0o600)
+      verify(draft)
+      if (old.length > 0) Fs.mkdirSync(aside, { mode: 0o700 })
+      for (const name of old) Fs.renameSync(join(folder, name), join(aside, name))
+    })
+    return old.length > 0 ? aside : undefined
+  })
+})

@@ -1,0 +1,22 @@
+// What can be told of a database file without changing it.
+import type { DatabaseSync } from "node:sqlite"
+import { migrations } from "./migrations.ts"
+
+export const databaseName = "mqdesk.db"
+
+/** Throws unless this mqdesk can read the database. */
+export const formatOf = (database: DatabaseSync): number => {
+  const format = Number(database.prepare("PRAGMA user_version").get()?.user_version)
+  const tables = database.prepare("SELECT name FROM sqlite_schema WHERE name IN ('buckets', 'entries')").all()
+  if (format > migrations.length)
+    throw new Error(
+      `it has format ${format} and this mqdesk reads up to ${migrations.length}; upgrade mqdesk`,
+    )
+  if (format < 1 || tables.length < 2) throw new Error("it is not an mqdesk database")
+  return format
+}
+
+export const verifyPages = (database: DatabaseSync, depth: "quick_check" | "integrity_check"): void => {
+  const verdict = database.prepare(`PRAGMA ${depth}(1)`).get()?.[depth]
+  if (verdict !== "ok") throw new Error(`it is damaged (${String(verdict)})`)
+}
