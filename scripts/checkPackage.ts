@@ -61,9 +61,9 @@ async function serving(project: string, program: string, use: (client: Client) =
 async function publishAndCollect(client: Client) {
   const body = { topic: "lab/door", payload: "open", retain: true }
   await client.callTool({ name: "post_api_v5_publish", arguments: { body } })
-  const filter = { topic_filter: "lab/#", max_messages: 1 }
+  const filter = { topic_filter: "lab/#", qos: 1, max_messages: 1 }
   const collected = await client.callTool({ name: "subscribe_collect", arguments: filter })
-  assert.partialDeepStrictEqual(collected.structuredContent, { messages: [body] })
+  assert.partialDeepStrictEqual(collected.structuredContent, { messages: [body] }, JSON.stringify(collected))
 }
 
 function compile(project: string, source: string) {
