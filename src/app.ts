@@ -13,6 +13,7 @@ import { Catalog } from "./catalog/Catalog.ts"
 import { Pipeline } from "./catalog/Pipeline.ts"
 import { Shutdown } from "./catalog/Shutdown.ts"
 import { Telemetry } from "./catalog/Telemetry.ts"
+import { loadedIf } from "./config/loadedIf.ts"
 import { Settings } from "./config/Settings.ts"
 import { Gate } from "./http/Gate.ts"
 import { Listener } from "./http/Listener.ts"
@@ -32,6 +33,11 @@ export type Extension<E = never> = Layer.Layer<never, E, Catalog | Settings>
 
 const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.layer, RateLimit.layer).pipe(
   Layer.provideMerge(Keys.layer),
+)
+
+const oauth = loadedIf(
+  (settings) => settings.oauth.issuer !== undefined,
+  () => import("./access/oauth/layer.ts"),
 )
 
 const tracingIfAsked = ({ telemetry }: Settings["Service"]) => {
@@ -57,7 +63,8 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
       Layer.mergeAll(Sessions.layer, builtins.layer, mqtt.layer, mailbox.layer, brokers.rocketmq, extension),
     ),
     Layer.provideMerge(dispatch),
-    Layer.provideMerge(Layer.mergeAll(Gate.layer, Catalog.layer, Shutdown.layer, HttpRouter.layer)),
+    Layer.provideMerge(Layer.provideMerge(Gate.layer, oauth)),
+    Layer.provideMerge(Layer.mergeAll(Catalog.layer, Shutdown.layer, HttpRouter.layer)),
     Layer.provideMerge(access),
     Layer.provideMerge(state.forService),
     Layer.provideMerge(configured(settings)),

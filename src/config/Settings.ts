@@ -7,6 +7,7 @@ import { Mq9Settings } from "./mq9.ts"
 import { MqttSettings } from "./mqtt.ts"
 import { MqttApiSettings } from "./mqttApi.ts"
 import { StoreSettings } from "./nats.ts"
+import { OAuthSettings } from "./oauth.ts"
 import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
 
@@ -128,6 +129,7 @@ export const SettingsSchema = Schema.Struct({
       "Headers for that collector, by name.",
     ),
   }),
+  oauth: OAuthSettings,
   store: StoreSettings,
   mailbox: MailboxSettings,
   mq9: Mq9Settings,

@@ -7,6 +7,7 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { Authenticator, parseAuthorization } from "../access/Authenticator.ts"
 import { type Caller, operator } from "../access/Caller.ts"
+import { isToken, OAuth } from "../access/oauth/OAuth.ts"
 import { RateLimit } from "../access/RateLimit.ts"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../schema/nearest.ts"
@@ -52,6 +53,7 @@ export class Gate extends Context.Service<
     Effect.gen(function* () {
       const rules = originRules((yield* Settings).http)
       const authenticator = yield* Authenticator
+      const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
 
       const rateLimit = yield* RateLimit
       const clock = yield* Clock.Clock
@@ -61,7 +63,7 @@ export class Gate extends Context.Service<
 
       const failedLogin = (request: HttpServerRequest) =>
         Effect.map(rateLimit.takeFailedLogin(addressOf(request)), (waitMs) => {
-          if (waitMs === 0) return wrongKey
+          if (waitMs === 0) return oauth?.wrongCredentials ?? wrongKey
           if (lockedUntil.size >= mostAddresses) lockedUntil.clear()
           lockedUntil.set(addressOf(request), clock.currentTimeMillisUnsafe() + waitMs)
           return lockedOut(waitMs)
@@ -80,9 +82,15 @@ export class Gate extends Context.Service<
       const admit = <E, R>(
         handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<Response, E, R>,
       ) => {
-        const withKey = (request: HttpServerRequest) => {
+        const withKey = (request: HttpServerRequest): Effect.Effect<Response, E | StoreError, R> => {
           const credentials = parseAuthorization(request.headers.authorization)
-          if (credentials === undefined) return Effect.succeed(noKey)
+          if (credentials === undefined) return Effect.succeed(oauth?.noCredentials ?? noKey)
+          if (oauth !== undefined && isToken(credentials)) {
+            return Effect.matchEffect(oauth.admit(credentials.secret), {
+              onFailure: Effect.succeed,
+              onSuccess: (caller) => handle(request, caller),
+            })
+          }
           return Effect.flatMap(authenticator.authenticate(credentials), (caller) => {
             if (caller === undefined) return failedLogin(request)
             if (caller === operator && !operatorAllowed(request)) return Effect.succeed(lockedOut(1000))

@@ -6,6 +6,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import type { Caller } from "../access/Caller.ts"
+import { OAuth } from "../access/oauth/OAuth.ts"
 import { RateLimit } from "../access/RateLimit.ts"
 import type { Client } from "../catalog/Call.ts"
 import { Settings } from "../config/Settings.ts"
@@ -60,6 +61,7 @@ export const layer = HttpRouter.use(
     const { mcp, limits } = yield* Settings
     const rateLimit = yield* RateLimit
     const gate = yield* Gate
+    const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
     const sessions = yield* Sessions
     const dispatcher = yield* Dispatcher
 
@@ -107,6 +109,17 @@ export const layer = HttpRouter.use(
 
       const { traceparent } = headers
       const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
+      const tool = single?._tag === "Request" && single.method === "tools/call" && single.params["name"]
+      const challenge = typeof tool === "string" ? oauth?.stepUp(caller, tool) : undefined
+      if (challenge !== undefined) {
+        // The pipeline still refuses the call, and so audits it.
+        return httpReply
+          .whole(yield* dispatcher.handle(message, { client, revision, traceparent }))
+          .pipe(
+            HttpServerResponse.setStatus(403),
+            HttpServerResponse.setHeader("www-authenticate", challenge),
+          )
+      }
       if (single !== undefined && accepts.events && progressToken(single) !== undefined && id !== null) {
         return yield* httpReply.streamed((notify) =>
           dispatcher.handle(single, { client, revision, notify, traceparent }),

@@ -1,0 +1,37 @@
+// From a verified token's claims to a Caller. What a claim doesn't plainly grant is withheld.
+import * as Predicate from "effect/Predicate"
+import type { OAuthSettings } from "../../config/oauth.ts"
+import { AccessScope, type Caller, Role } from "../Caller.ts"
+
+/** No key's name has a colon, so a token can't take over what a key owns. */
+export const tokenNamePrefix = "oauth:"
+
+/** A claim by its whole name, which may be a URL, or else by a dotted path. */
+const claimAt = (claims: Record<string, unknown>, name: string): unknown =>
+  (Object.hasOwn(claims, name) ? [name] : name.split(".")).reduce<unknown>(
+    (value, key) => (Predicate.hasProperty(value, key) && Object.hasOwn(value, key) ? value[key] : undefined),
+    claims,
+  )
+
+const textsOf = (claim: unknown): ReadonlyArray<string> => [claim].flat().filter(Predicate.isString)
+const wordsOf = (claim: unknown) => (Predicate.isString(claim) ? claim.split(" ") : textsOf(claim))
+
+export const callerOf = (
+  settings: OAuthSettings,
+  subject: string,
+  claims: Record<string, unknown>,
+): Caller => {
+  const granted = wordsOf(claimAt(claims, settings.scope_claim))
+  // A group's name may hold spaces, so it is never split.
+  const roles = textsOf(claimAt(claims, settings.role_claim)).map((value) =>
+    settings.roles === undefined ? value : settings.roles[value],
+  )
+  const listed = claimAt(claims, settings.clusters_claim)
+  const clusters = listed === undefined ? settings.default_clusters : wordsOf(listed)
+  return {
+    name: tokenNamePrefix + subject,
+    role: Role.literals.findLast((role) => roles.includes(role)) ?? settings.default_role,
+    scopes: new Set(AccessScope.literals.filter((scope) => granted.includes(settings.scope_prefix + scope))),
+    clusters: clusters.includes("*") ? undefined : new Set(clusters),
+  }
+}

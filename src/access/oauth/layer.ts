@@ -1,0 +1,107 @@
+// The resource server on the wire: its metadata (RFC 9728) and its challenges (RFC 6750).
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import { Catalog } from "../../catalog/Catalog.ts"
+import { Settings } from "../../config/Settings.ts"
+import { refusal } from "../../http/refusal.ts"
+import { type AccessScope, may, operator } from "../Caller.ts"
+import { tokenNamePrefix } from "./claims.ts"
+import { OAuth } from "./OAuth.ts"
+import { refetchAfterMs } from "./signingKeys.ts"
+import { makeVerifier } from "./verifier.ts"
+
+const wellKnown = "/.well-known/oauth-protected-resource"
+
+// The metadata is public, and clients in browsers read it.
+const anyOrigin = { "access-control-allow-origin": "*", "access-control-allow-headers": "*" }
+
+const keysUnavailable = refusal(
+  503,
+  "SERVICE_UNAVAILABLE",
+  "The service can't read the issuer's keys to check this token. Retry shortly.",
+  { "retry-after": String(refetchAfterMs / 1000) },
+)
+
+const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
+  const { oauth } = yield* Settings
+  const router = yield* HttpRouter.HttpRouter
+  const catalog = yield* Catalog
+  const verify = yield* makeVerifier(oauth, issuer, oauth.audience ?? resource)
+
+  const { origin, pathname } = new URL(resource)
+  const metadataPath = `${wellKnown}${pathname === "/" ? "" : pathname}` as const
+  const named = (scopes: Iterable<AccessScope>) => Array.from(scopes, (scope) => oauth.scope_prefix + scope)
+
+  const metadata = HttpServerResponse.jsonUnsafe(
+    {
+      resource,
+      resource_name: "mqdesk",
+      authorization_servers: [issuer],
+      scopes_supported: named(oauth.initial_scopes),
+      bearer_methods_supported: ["header"],
+    },
+    { headers: anyOrigin },
+  )
+  for (const path of new Set([wellKnown, `${wellKnown}/mcp`, metadataPath] as const)) {
+    yield* router.add("GET", path, metadata)
+    yield* router.add("OPTIONS", path, HttpServerResponse.empty({ headers: anyOrigin }))
+  }
+
+  const challenge = (details: Record<string, string>, scopes: Iterable<AccessScope> = oauth.initial_scopes) =>
+    `Bearer ${Object.entries({
+      ...details,
+      scope: named(scopes).join(" "),
+      resource_metadata: origin + metadataPath,
+    })
+      .map(([name, value]) => `${name}="${value}"`)
+      .join(", ")}`
+
+  const invalid = (reason: string) =>
+    refusal(401, "UNAUTHORIZED", `${reason} Get a new token for ${resource} from ${issuer}.`, {
+      "www-authenticate": challenge({ error: "invalid_token", error_description: reason }),
+    })
+
+  const noScope = refusal(
+    403,
+    "FORBIDDEN",
+    `The token has no scope of this service. Ask ${issuer} for one, such as ${named(oauth.initial_scopes).join(", ")}.`,
+    { "www-authenticate": challenge({ error: "insufficient_scope" }) },
+  )
+
+  return OAuth.of({
+    admit: (token) =>
+      verify(token).pipe(
+        Effect.mapError((error) =>
+          error._tag === "InvalidToken" ? invalid(error.message) : keysUnavailable,
+        ),
+        Effect.flatMap((caller) => (caller.scopes.size > 0 ? Effect.succeed(caller) : Effect.fail(noScope))),
+      ),
+    noCredentials: refusal(
+      401,
+      "UNAUTHORIZED",
+      `Send an API key, or an access token from ${issuer}, as \`Authorization: Bearer <secret>\`.`,
+      { "www-authenticate": challenge({ realm: "mqdesk" }) },
+    ),
+    wrongCredentials: invalid("This is neither a valid API key nor a JWT."),
+    stepUp: (caller, name) => {
+      if (!caller.name.startsWith(tokenNamePrefix)) return undefined
+      const tool = catalog.view({ caller: operator, options: {} }).tools.get(name)?.item
+      if (tool === undefined || tool.scope === "any" || caller.scopes.has(tool.scope)) return undefined
+      // The scopes already held are named too, for clients that ask for only what the challenge says.
+      const scopes = new Set([...caller.scopes, tool.scope])
+      return may({ ...caller, scopes }, tool.scope, tool.access)
+        ? challenge({ error: "insufficient_scope" }, scopes)
+        : undefined
+    },
+  })
+})
+
+export const layer = Layer.unwrap(
+  Settings.useSync(({ oauth: { issuer, resource } }) =>
+    issuer === undefined || resource === undefined
+      ? Layer.empty
+      : Layer.effect(OAuth, make(issuer, resource)),
+  ),
+)

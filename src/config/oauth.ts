@@ -1,0 +1,89 @@
+import * as Schema from "effect/Schema"
+import { AccessScope, Role } from "../access/Caller.ts"
+import * as Field from "../schema/Field.ts"
+import { isLoopback } from "../wire/loopback.ts"
+import { section } from "./section.ts"
+
+// No message quotes the URL, since it may hold a password.
+export const SecureUrl = Schema.String.check(
+  Schema.makeFilter((text: string) => {
+    const url = URL.parse(text)
+    const isSecure = url?.protocol === "https:" || (url?.protocol === "http:" && isLoopback(url.hostname))
+    return (
+      (isSecure && !url.username && !url.password && !/[#\s"\\]/.test(text)) ||
+      "expected an https URL, or an http one on loopback, without credentials or a fragment"
+    )
+  }),
+)
+
+const Identifier = SecureUrl.check(Schema.isPattern(/^[^?]*$/, { message: "expected a URL without a query" }))
+
+// Public-key algorithms only: with a shared secret, whoever can check a token can make one.
+const Algorithm = Schema.Literals([
+  "RS256",
+  "RS384",
+  "RS512",
+  "PS256",
+  "PS384",
+  "PS512",
+  "ES256",
+  "ES384",
+  "ES512",
+  "EdDSA",
+  "Ed25519",
+])
+
+const Name = Schema.NonEmptyString
+
+export const OAuthSettings = section({
+  issuer: Field.optional(
+    Identifier,
+    "The authorization server, exactly as in its tokens' `iss`. Turns OAuth on.",
+  ),
+  resource: Field.optional(Identifier, "The URL of `/mcp` as clients reach it. Needed with `oauth.issuer`."),
+  audience: Field.optional(Name, "What a token's `aud` must hold. Defaults to `oauth.resource`."),
+  jwks_url: Field.optional(SecureUrl, "The issuer's public keys. By default, its metadata says where."),
+  algorithms: Field.withDefault(
+    Schema.Array(Algorithm).check(Schema.isMinLength(1)),
+    ["RS256", "PS256", "ES256", "EdDSA", "Ed25519"],
+    "The signature algorithms accepted.",
+  ),
+  clock_skew_seconds: Field.withDefault(Field.intBetween(0, 300), 30, "The leeway on `exp` and `nbf`."),
+  scope_claim: Field.withDefault(Name, "scope", "The claim that lists a token's scopes."),
+  scope_prefix: Field.withDefault(
+    Schema.String.check(
+      Schema.isPattern(/^[!#-[\]-~]*$/, { message: "expected ASCII without spaces, quotes or backslashes" }),
+    ),
+    "",
+    "What the issuer puts before each scope's name, such as `mqdesk:`.",
+  ),
+  initial_scopes: Field.withDefault(
+    Schema.Array(AccessScope).check(Schema.isMinLength(1)),
+    ["monitoring", "rocketmq:read", "rocketmq:diagnose"],
+    "The scopes that clients are told to ask for first.",
+  ),
+  role_claim: Field.withDefault(Name, "mqdesk_role", "The claim that holds a token's roles or groups."),
+  roles: Field.optional(
+    Schema.Record(Schema.String, Role),
+    "The role for each value of that claim. Without it, the values are role names.",
+  ),
+  default_role: Field.withDefault(Role, "viewer", "The role of a token whose claim gives none."),
+  clusters_claim: Field.withDefault(
+    Name,
+    "mqdesk_clusters",
+    "The claim that lists a token's RocketMQ clusters.",
+  ),
+  default_clusters: Field.withDefault(
+    Schema.Array(Name),
+    [],
+    "The clusters of a token without that claim. `*` is all.",
+  ),
+}).check(
+  Schema.makeFilter(
+    ({ issuer, resource }) =>
+      (issuer === undefined) === (resource === undefined) ||
+      "set both oauth.issuer and oauth.resource, or neither",
+  ),
+)
+
+export type OAuthSettings = typeof OAuthSettings.Type
