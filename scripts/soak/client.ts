@@ -79,7 +79,8 @@ export async function startService(settings: object) {
       if (response.statusCode === 503) return { outcome: "unavailable" }
       if (reply?.result === undefined) return { outcome: `fault: HTTP ${response.statusCode}` }
       if (!reply.result.isError) return { outcome: "ok", value: reply.result.structuredContent ?? {} }
-      return { outcome: String(JSON.parse(reply.result.content[0].text).code) }
+      const { code, message } = JSON.parse(reply.result.content[0].text)
+      return { outcome: message.includes("audit record could not be stored") ? "unaudited" : String(code) }
     } catch (error) {
       return { outcome: drop?.aborted ? "dropped" : `fault: ${error}` }
     }

@@ -29,8 +29,8 @@ if (!(seconds >= 10 && seconds <= 86_400) || !["jetstream", "sqlite"].includes(f
   process.exit(2)
 }
 
-// Keys are part of the state, so no call is admitted while its store is away.
-if (flags.state === "jetstream") expectedOutcomes.add("unavailable")
+// While the state's store is away, no key can be checked and no call that is running can be audited.
+if (flags.state === "jetstream") expectedOutcomes.add("unavailable").add("unaudited")
 
 let draws = 0
 const below = (bound: number) => hash("sha256", `${flags.seed} ${draws++}`, "buffer").readUInt32BE() % bound
