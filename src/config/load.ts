@@ -38,6 +38,15 @@ const withoutValue = (message: string) =>
       "$1 (put text in straight quotes; true and false are lower case)",
     )
 
+/** Names what an editor doesn't show on the line of a syntax error. */
+const invisibleCause = (text: string, message: string) => {
+  const line = text.split("\n")[Number(/at line (\d+), column \d+$/.exec(message)?.[1]) - 1] ?? ""
+  if (/\r./.test(line)) return "; save it with LF or CRLF line ends"
+  return /[^\S \t\r]|\u200B/.test(line)
+    ? "; that line has a non-breaking or invisible space, so retype it"
+    : ""
+}
+
 const readToml = Effect.fnUntraced(function* (file: string) {
   const fail = (reason: string) => new StartupError({ message: `cannot read ${file}: ${reason}` })
   const text = yield* Effect.try({
@@ -45,7 +54,7 @@ const readToml = Effect.fnUntraced(function* (file: string) {
     catch: (cause) => fail(cause instanceof TypeError ? "save it as UTF-8" : (cause as Error).message),
   })
   const values = yield* Effect.mapError(Effect.fromResult(Toml.parse(text)), (error) =>
-    fail(withoutValue(error.message)),
+    fail(withoutValue(error.message) + invisibleCause(text, error.message)),
   )
   return { origin: file, values }
 })

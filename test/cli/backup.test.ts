@@ -43,7 +43,8 @@ it(
     const newer = new DatabaseSync(join(home, "newer.db"))
     newer.exec("PRAGMA user_version = 999")
     newer.close()
-    const listing = readdirSync(data)
+    // Taking the lock clears the journal that the killed service left for it.
+    const listing = readdirSync(data).filter((name) => name !== "serve.lock-journal")
     for (const [name, reason] of [
       ["cut", /malformed|damaged/],
       ["empty", /not an mqdesk/],

@@ -4,7 +4,7 @@ import { createServer } from "node:http"
 import { join } from "node:path"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { tempFolder } from "../support/app.ts"
-import { describeWithBroker, startNats } from "../support/brokers.ts"
+import { describeWithBroker, startNats, startRocketMq } from "../support/brokers.ts"
 import { runCli, startService } from "../support/process.ts"
 
 vi.setConfig({ testTimeout: 60_000 })
@@ -86,5 +86,18 @@ describeWithBroker("nats", "doctor on NATS", () => {
     ])
     expect(stdout).toMatch(/^ok +store: .* 0 streams\nok +mq9: connected/m)
     expect(code).toBe(0)
+  })
+})
+
+describeWithBroker("rocketmq", "doctor on RocketMQ", () => {
+  it("asks each broker, and names one that is missing", { timeout: 180_000 }, async () => {
+    const cluster = await startRocketMq({ masters: 1 })
+    onTestFinished(() => cluster.stop())
+    const { stdout } = await runCli(
+      ["doctor", "--data-dir", folder(), "--rocketmq", `main=${cluster.nameserver}`, ...anyPorts],
+      { env: { MQDESK_ROCKETMQ__CLUSTERS__MAIN__BROKERS: "gone" } },
+    )
+    expect(stdout).toMatch(/^ok +rocketmq main \S+\/0: V5\S+ answers at/m)
+    expect(stdout).toMatch(/^FAIL +rocketmq main gone: not registered/m)
   })
 })

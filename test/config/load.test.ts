@@ -60,6 +60,8 @@ it.each([
   [{ "mqdesk.toml": "[http]\nread_only = true" }, {}, /mqdesk\.toml, http\.read_only: .*"mcp\.read_only"/],
   [{ "mqdesk.toml": "[log]\ndatadir = 'x'" }, {}, /"data_dir" \(above the first table\)/],
   [{ "mqdesk.toml": "[rocketmq]\nnameservers = 'a:1'" }, {}, /"rocketmq\.clusters\.NAME\.nameservers"/],
+  [{ "mqdesk.toml": "[http]\nport =\u00A01" }, {}, /line 2.*non-breaking/],
+  [{ "mqdesk.toml": "[http]\rport = 1" }, {}, /LF or CRLF/],
   [{}, {}, /cannot read .*mqdesk\.toml: ENOENT/],
 ])("names the cause and the place of a bad setting (%#)", async (files, environment, message) => {
   await expect(load(files, environment)).rejects.toThrow(message)
