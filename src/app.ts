@@ -60,7 +60,15 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
   Listener.layer.pipe(
     Layer.provideMerge(Layer.merge(httpTransport.layer, metrics.layer)),
     Layer.provideMerge(
-      Layer.mergeAll(Sessions.layer, builtins.layer, mqtt.layer, mailbox.layer, brokers.rocketmq, extension),
+      Layer.mergeAll(
+        Sessions.layer,
+        builtins.layer,
+        mqtt.layer,
+        mailbox.layer,
+        brokers.rocketmq,
+        brokers.nats,
+        extension,
+      ),
     ),
     Layer.provideMerge(dispatch),
     Layer.provideMerge(Layer.provideMerge(Gate.layer, oauth)),
@@ -72,7 +80,7 @@ export const layer = <E = never>(settings: Settings["Service"], extension: Exten
 
 /** What `mqdesk stdio` serves: the outside brokers alone, with no port and no state, so that many can run. */
 export const stdioLayer = <E = never>(settings: Settings["Service"], extension: Extension<E> = Layer.empty) =>
-  Layer.mergeAll(dispatch, builtins.layer, mqtt.outsideOnly, brokers.rocketmq, extension).pipe(
+  Layer.mergeAll(dispatch, builtins.layer, mqtt.outsideOnly, brokers.rocketmq, brokers.nats, extension).pipe(
     Layer.provideMerge(
       Layer.mergeAll(
         Catalog.layer,

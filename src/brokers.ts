@@ -5,3 +5,8 @@ export const rocketmq = loadedIf(
   (settings) => Object.keys(settings.rocketmq.clusters).length > 0,
   () => import("./rocketmq/layer.ts"),
 )
+
+export const nats = loadedIf(
+  (settings) => settings.nats.url !== undefined,
+  () => import("./nats/layer.ts"),
+)

@@ -13,6 +13,7 @@ export const wholeCatalog = async (): Promise<View> => {
     data_dir: temporaryFolder("catalog"),
     http: { port: 0 },
     mqtt: { port: 0 },
+    nats: { url: `nats://127.0.0.1:${await freePort()}` },
     rocketmq: { clusters: { main: { nameservers: `127.0.0.1:${await freePort()}` } }, change_planning: true },
   }
   const settings = Effect.runSync(Config.resolve([{ origin: "wholeCatalog", values }]))

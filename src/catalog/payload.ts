@@ -13,7 +13,7 @@ export const cutText = (text: Buffer, mostBytes: number): string => {
 }
 
 /** As text if it is text, or else as base64, cut to this many of its bytes. */
-export const showPayload = (payload: Buffer, mostBytes: number) => {
+export const showPayload = (payload: Buffer, mostBytes = 64 * 1024) => {
   // Judged on the whole payload, or a cut inside a character would make text look binary.
   const isText = isUtf8(payload)
   return {
@@ -25,6 +25,14 @@ export const showPayload = (payload: Buffer, mostBytes: number) => {
 }
 
 export const PayloadEncoding = Schema.Literals(["plain", "base64"])
+
+/** The fields that `showPayload` gives. */
+export const payloadOutput = {
+  payload: Schema.String,
+  payload_encoding: PayloadEncoding,
+  payload_bytes: Field.required(Schema.Int, "The size before any cut."),
+  truncated: Schema.Boolean,
+}
 
 export const encodingField = Field.withDefault(PayloadEncoding, "plain", "Use base64 for binary data.")
 

@@ -47,6 +47,7 @@ export const brokerFlags = {
       ),
     ),
   ),
+  nats: text("nats", "nats.url", "URL", "A NATS system to operate"),
   mqttApi: text("mqtt-api", "mqtt_api.url", "URL", "That broker's EMQX-style management API"),
   mqtt: text("mqtt", "mqtt.url", "URL", "An outside MQTT broker, in place of the embedded one"),
 }

@@ -6,8 +6,8 @@ import { MailboxSettings } from "./mailbox.ts"
 import { Mq9Settings } from "./mq9.ts"
 import { MqttSettings } from "./mqtt.ts"
 import { MqttApiSettings } from "./mqttApi.ts"
-import { StoreSettings } from "./nats.ts"
 import { OAuthSettings } from "./oauth.ts"
+import { NatsSettings, StoreSettings } from "./nats.ts"
 import { RocketMqSettings } from "./rocketmq.ts"
 import { Secret, section } from "./section.ts"
 
@@ -135,6 +135,7 @@ export const SettingsSchema = Schema.Struct({
   mq9: Mq9Settings,
   mqtt: MqttSettings,
   mqtt_api: MqttApiSettings,
+  nats: NatsSettings,
   rocketmq: RocketMqSettings,
 })
 

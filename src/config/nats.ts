@@ -42,3 +42,13 @@ export const StoreSettings = section({
     "Copies of each stream. By default 3 on a cluster, and otherwise 1.",
   ),
 })
+
+export const NatsSettings = section({
+  ...natsConnection("A NATS system for the `nats` toolset to operate."),
+  timeout_seconds: Field.withDefault(Field.intBetween(1, 25), 5, "How long that system may take to answer."),
+  max_collects: Field.withDefault(
+    Field.positiveInt,
+    8,
+    "How many `nats_subscribe_collect` calls may run at once.",
+  ),
+})

@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Subscription } from "../catalog/collect.ts"
 import { invalidArguments, type ToolError } from "../catalog/ToolError.ts"
 
 export type QoS = 0 | 1 | 2
@@ -30,13 +31,6 @@ export type Receipt = "accepted" | "no_subscribers"
 
 /** Takes a message, and says whether it has room for more. */
 export type Deliver = (message: Message) => boolean
-
-export interface Subscription {
-  /** Fails when the subscription is known to be lost. */
-  readonly lost: Effect.Effect<never, ToolError>
-  /** Succeeds if the broker still answers, which tells a quiet topic from a dead link. */
-  readonly confirm: Effect.Effect<void, ToolError>
-}
 
 /** The embedded or outside broker. Callers check topics and filters first, with `topics.ts`. */
 export class MqttBroker extends Context.Service<

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { collectInput } from "../catalog/collect.ts"
 import * as Tool from "../catalog/Tool.ts"
 import * as Toolset from "../catalog/Toolset.ts"
 import * as Field from "../schema/Field.ts"
@@ -23,13 +24,7 @@ const subscribeCollect = Tool.make({
       "A topic, in which + matches one level and a final # any number.",
     ),
     qos: Field.required(Schema.Literals([0, 1]), "The subscription's quality of service."),
-    max_messages: Field.withDefault(Field.intBetween(1, 100), 10, "Stops after this many messages."),
-    timeout_seconds: Field.withDefault(Field.intBetween(1, 30), 5, "Stops after this long."),
-    max_bytes: Field.withDefault(
-      Field.intBetween(2000, 8_000_000),
-      48_000,
-      "Stops before the reply passes this size, though one message always comes. The reply holds each twice.",
-    ),
+    ...collectInput,
   }),
   output: Collected,
   handler: (request, call) => Collector.use((collector) => collector.collect(request, call)),

@@ -1,6 +1,13 @@
 // One connection to a NATS system, for the store, the native mq9 responder and the NATS toolset alike.
+import { EventEmitter } from "node:events"
 import { readFileSync } from "node:fs"
-import { connect, credsAuthenticator, type NatsConnection, nkeyAuthenticator } from "@nats-io/transport-node"
+import {
+  connect,
+  credsAuthenticator,
+  errors,
+  type NatsConnection,
+  nkeyAuthenticator,
+} from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { NatsConnectionSettings } from "../config/nats.ts"
@@ -12,7 +19,9 @@ export interface Connected {
   /** False while the client is reconnecting, when it would buffer what is sent rather than fail. */
   readonly isUp: () => boolean
   /** Gives a function that removes the listener. */
-  readonly onReconnect: (listener: () => void) => () => void
+  readonly onStatus: (type: "disconnect" | "reconnect", listener: () => void) => () => void
+  /** A figure that rises when the server refuses a publish to this subject, which it reports apart from the publish. */
+  readonly refusalsOf: (subject: string) => number
 }
 
 /** Checks the settings at once, and gives an effect that connects. `table` names them in errors. */
@@ -68,20 +77,31 @@ export const natsDialer = Effect.fnUntraced(function* (table: string, settings: 
   return Effect.map(
     Effect.acquireRelease(open, (connection) => Effect.promise(() => connection.close())),
     (connection): Connected => {
-      const listeners = new Set<() => void>()
+      const events = new EventEmitter().setMaxListeners(0)
+      const lastRefusal = new Map<string, number>()
+      let refusals = 0
       let up = true
       // Ends when the connection closes.
       void (async () => {
-        for await (const { type } of connection.status()) {
-          if (type === "disconnect" || type === "reconnect") up = type === "reconnect"
-          if (type === "reconnect") for (const listener of listeners) listener()
+        for await (const status of connection.status()) {
+          if (status.type === "disconnect" || status.type === "reconnect") {
+            up = status.type === "reconnect"
+            events.emit(status.type)
+          } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
+            if (lastRefusal.size >= 100_000) lastRefusal.clear()
+            lastRefusal.set(status.error.subject, ++refusals)
+          }
         }
       })()
-      const onReconnect = (listener: () => void) => {
-        listeners.add(listener)
-        return () => void listeners.delete(listener)
+      return {
+        connection,
+        isUp: () => up && !connection.isClosed(),
+        onStatus: (type, listener) => {
+          events.on(type, listener)
+          return () => void events.off(type, listener)
+        },
+        refusalsOf: (subject) => lastRefusal.get(subject) ?? 0,
       }
-      return { connection, isUp: () => up && !connection.isClosed(), onReconnect }
     },
   )
 })

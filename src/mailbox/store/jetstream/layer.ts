@@ -208,7 +208,7 @@ export const layerJetStream = Layer.effect(
         yield* listen(jetStream.subject(`changed.${toToken(name)}`), onChange)
         // Announcements made meanwhile were missed.
         yield* Effect.acquireRelease(
-          Effect.sync(() => jetStream.onReconnect(onChange)),
+          Effect.sync(() => jetStream.onStatus("reconnect", onChange)),
           (stop) => Effect.sync(stop),
         )
         yield* jetStream.attempt(() => connection.flush())
