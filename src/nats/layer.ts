@@ -1,5 +1,6 @@
 import * as Layer from "effect/Layer"
 import { Catalog, Toolset } from "../toolkit.ts"
+import { diagnoseTool } from "./diagnosis/tool.ts"
 import { messagingTools } from "./messagingTools.ts"
 import { Nats } from "./Nats.ts"
 import { readTools } from "./readTools.ts"
@@ -8,7 +9,7 @@ import { streamTools } from "./streamTools.ts"
 const toolset = Toolset.make({
   name: "nats",
   description: "Publish to NATS, and inspect and diagnose JetStream.",
-  tools: [...messagingTools, ...streamTools, ...readTools],
+  tools: [...messagingTools, ...streamTools, ...readTools, diagnoseTool],
   metrics: Nats.useSync(({ collector }) => [
     {
       name: "nats_collects_open",

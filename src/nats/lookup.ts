@@ -62,3 +62,8 @@ export const consumersOf = (stream: string) =>
 /** Go's zero time stands for "never". */
 export const timeOrNull = (time: unknown): string | null =>
   typeof time === "string" && !time.startsWith("0001") ? time : null
+
+export const stored = (
+  stream: string,
+  selector: { readonly seq: number; readonly next_by_subj: string } | { readonly last_by_subj: string },
+) => Nats.use((nats) => nats.use(({ manager }) => manager.streams.getMessage(stream, selector)))

@@ -2,20 +2,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Batch, Collect, Field, invalidArguments, Paging, quote, Tool } from "../toolkit.ts"
-import { streamField, streamInfo, streamNames, unknownName } from "./lookup.ts"
+import { stored, streamField, streamInfo, streamNames, unknownName } from "./lookup.ts"
 import { messageFields, messageRow } from "./messageRow.ts"
-import { Nats } from "./Nats.ts"
 import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
 const common = { scope: "publish", access: "read" } as const
 
 /** A stream may be full of system subjects, none of which is shown. */
 const mostSkipped = 1000
-
-const stored = (
-  stream: string,
-  selector: { readonly seq: number; readonly next_by_subj: string } | { readonly last_by_subj: string },
-) => Nats.use((nats) => nats.use(({ manager }) => manager.streams.getMessage(stream, selector)))
 
 const seqAtTime = Effect.fnUntraced(function* (stream: string, first: number, last: number, time: number) {
   let [low, high] = [first, last + 1]

@@ -1,7 +1,8 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { cutText } from "../../src/catalog/payload.ts"
-import { Batch, replyBytes } from "../../src/mqtt/Batch.ts"
+import { Batch, replyBytes } from "../../src/catalog/Batch.ts"
+import { toRow } from "../../src/mqtt/Collector.ts"
 
 const seeded = { seed: 1883, numRuns: 300 }
 const text = fc.string({ unit: "binary", maxLength: 200, size: "max" })
@@ -30,7 +31,7 @@ describe("cutting messages", () => {
     fc.assert(
       fc.property(payloads, fc.integer({ min: 400, max: 8000 }), (sent, budget) => {
         const batch = new Batch(100, budget)
-        for (const bytes of sent) batch.add({ topic: "t", payload: bytes, qos: 0, retain: false })
+        for (const bytes of sent) batch.add(toRow({ topic: "t", payload: bytes, qos: 0, retain: false }))
 
         expect(batch.rows.length).toBeGreaterThan(0)
         const cost = batch.rows.reduce((sum, row) => sum + replyBytes(row), 0)

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from "node:timers/promises"
 import { Effect, Layer, ManagedRuntime } from "effect"
 import fc from "fast-check"
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
@@ -10,6 +9,7 @@ import { QueryFacade } from "../../src/rocketmq/QueryFacade.ts"
 import * as remoting from "../../src/rocketmq/remoting/layer.ts"
 import { settingsFor } from "../support/app.ts"
 import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
+import { cancelAtMoments } from "../support/cancelling.ts"
 import { appOn, billing, patiently, stageOrders } from "./orders.ts"
 import { channel } from "node:diagnostics_channel"
 
@@ -75,30 +75,18 @@ describeWithBroker("rocketmq", "sessions on a real cluster", () => {
       ["describe_topic", { topic: "orders" }],
       ["diagnose_consumer_lag", billing],
     ]
-    const moments = fc.sample(fc.tuple(fc.constantFrom(...calls), fc.nat(15), fc.boolean()), {
-      seed: 9876,
-      numRuns: 1000,
-    })
-    let cutShort = 0
-    const worker = async () => {
-      while (moments.length > 0) {
-        const id = moments.length
-        const [[name, args], afterMs, disconnect] = moments.pop()
-        const abort = new AbortController()
-        const call = app.call(name, args, { id, headers, signal: abort.signal }).catch(() => undefined)
-        await sleep(afterMs)
-        if (disconnect) abort.abort()
-        else
-          await app.post(
-            { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: id } },
-            { headers },
-          )
-        const result = await call
-        if (result === undefined) cutShort++
-        else expect(result.isError).toBeUndefined()
-      }
-    }
-    await Promise.all(Array.from({ length: 8 }, worker))
+    const moments = fc.sample(
+      fc.tuple(
+        fc.constantFrom(...calls.map(([name, args]) => [`rocketmq_${name}`, { cluster: "main", ...args }])),
+        fc.nat(15),
+        fc.boolean(),
+      ),
+      {
+        seed: 9876,
+        numRuns: 1000,
+      },
+    )
+    const cutShort = await cancelAtMoments(app, moments, headers, 8)
 
     expect(cutShort).toBeGreaterThan(100)
     expect(sockets.length).toBeGreaterThan(100)

@@ -1,0 +1,48 @@
+// Publish and request through MCP, and listing streams. Ours also has each write's audit record on disk before it answers.
+import { jetstreamManager } from "@nats-io/jetstream"
+import { connect } from "@nats-io/transport-node"
+import { startNats } from "../../brokers/nats.ts"
+import { compareThroughput, measureInRounds } from "../compare.ts"
+import { connectMcp } from "../mcp.ts"
+import { startMqdesk, startPeer } from "../servers.ts"
+import { callOnce, mediansOf, timeMs } from "../single.ts"
+import type { Suite } from "../Suite.ts"
+
+const streamCount = 2000
+
+const nats: Suite = async () => {
+  await using cleanup = new AsyncDisposableStack()
+  const { url } = cleanup.adopt(await startNats(), (server) => server.stop())
+  const connection = cleanup.adopt(await connect({ servers: url }), (open) => open.close())
+  const manager = await jetstreamManager(connection)
+  await manager.streams.add({ name: "EVENTS", subjects: ["events.>"], max_msgs: 10_000 })
+  connection.subscribe("echo", { callback: (_, message) => void message.respond(message.data) })
+  await using ours = await startMqdesk({ args: ["--nats", url] })
+  await using peer = await startPeer("nats", { args: [url] })
+  const [us, them] = [await connectMcp(ours, "2025-11-25"), await connectMcp(peer, "2025-11-25")]
+  const [event, question] = ["events.a", "echo"].map((subject) => ({ subject, payload: "x".repeat(256) }))
+  const results = await measureInRounds(
+    {
+      publish: us.callTool("nats_publish", event),
+      peerPublish: them.callTool("publish", event),
+      request: us.callTool("nats_request", question),
+      peerRequest: them.callTool("request", question),
+    },
+    { rounds: 3 },
+  )
+
+  for (let n = 1; n < streamCount; n++)
+    await manager.streams.add({ name: `S${n}`, subjects: [`s.${n}`], storage: "memory" })
+  const cold = await timeMs(() => callOnce(us.callTool("nats_list_streams")))
+  const { listAll } = await mediansOf(
+    { listAll: () => timeMs(() => Array.fromAsync(manager.streams.list())) },
+    10,
+  )
+  return [
+    ...compareThroughput("JetStream publish", results.publish, results.peerPublish, { atLeast: 2 }),
+    ...compareThroughput("Request", results.request, results.peerRequest, { atLeast: 2 }),
+    { label: "A cold page of 2,000 streams, against the client listing all (ms)", ours: cold, peer: listAll },
+  ]
+}
+
+export default nats

@@ -1,0 +1,34 @@
+import { jetstreamManager } from "@nats-io/jetstream"
+import { connect } from "@nats-io/transport-node"
+import { expect } from "vitest"
+import { errorOf, startApp } from "../support/app.ts"
+import { startNats } from "../support/brokers.ts"
+
+/** A real server, mqdesk operating it, and a plain client beside them. */
+export const startScene = async ({ config, login = "", sameStore = false } = {}) => {
+  const server = await startNats({ config })
+  const url = server.url.replace("//", `//${login}`)
+  const app = await startApp({
+    settings: { nats: { url, timeout_seconds: 2 }, ...(sameStore && { store: { url } }) },
+  })
+  const client = await connect({ servers: server.url, ...(login && { user: "root", pass: "root" }) })
+  const manager = await jetstreamManager(client)
+  return {
+    server,
+    app,
+    client,
+    manager,
+    fill: (subject, count) =>
+      Promise.all(Array.from({ length: count }, (_, n) => manager.jetstream().publish(subject, `m${n}`))),
+    ok: async (name, args) => {
+      const result = await app.callTool(`nats_${name}`, args)
+      expect(result.isError, result.content[0].text).toBeUndefined()
+      return result.structuredContent
+    },
+    refused: async (name, args) => errorOf(await app.callTool(`nats_${name}`, args)),
+    stop: async () => {
+      await Promise.all([app.stop(), client.close()])
+      await server.stop()
+    },
+  }
+}
