@@ -135,7 +135,7 @@ const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typ
       (subscription) =>
         Effect.andThen(
           Effect.sync(() => subscription.unsubscribe()),
-          Effect.ignore(Effect.interruptible(roundTrip(nats))),
+          Effect.ignore(roundTrip(nats)),
         ),
     )
     yield* roundTrip(nats)
