@@ -26,12 +26,14 @@ interface ServerOptions {
 }
 
 /** `mqdesk serve` on a new data folder. Its rate limiter runs, with a limit that is out of reach. */
-export async function startMqdesk({ args = [], env }: ServerOptions = {}): Promise<
-  Server & { readonly dataDir: string }
-> {
+export async function startMqdesk({
+  args = [],
+  env,
+  mqttPort = 0,
+}: ServerOptions & { readonly mqttPort?: number } = {}): Promise<Server & { readonly dataDir: string }> {
   const port = await freePort()
   const dataDir = temporaryFolder("bench")
-  const flags = ["--port", String(port), "--mqtt-port", "0", "--data-dir", dataDir]
+  const flags = ["--port", String(port), "--mqtt-port", String(mqttPort), "--data-dir", dataDir]
   const server = await startServer(port, {
     args: [mqdeskMain, "serve", ...flags, ...args],
     env: { MQDESK_LIMITS__CALLS_PER_SECOND: "1000000", ...env },

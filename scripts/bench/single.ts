@@ -11,6 +11,14 @@ let nextId = 1e12
 
 /** Gives the call's structured result, or its whole result if it has none. */
 export async function callOnce<Result = unknown>(workload: Workload, signal?: AbortSignal): Promise<Result> {
+  const result = await wholeResult(workload, signal)
+  return (result.structuredContent ?? result) as Result
+}
+
+export async function wholeResult(
+  workload: Workload,
+  signal?: AbortSignal,
+): Promise<{ structuredContent?: unknown }> {
   const { port, path, headers } = workload
   const id = nextId++
   const sent = request({
@@ -25,8 +33,7 @@ export async function callOnce<Result = unknown>(workload: Workload, signal?: Ab
   const [response] = await once(sent.end(workload.body(id)), "response")
   const body = await text(response as IncomingMessage)
   if (!workload.isSuccess(Buffer.from(body), id)) throw new Error(`A call failed: ${body.slice(0, 1000)}`)
-  const { result } = JSON.parse(body)
-  return result.structuredContent ?? result
+  return JSON.parse(body).result
 }
 
 export async function timeMs(action: () => Promise<unknown>): Promise<number> {

@@ -1,8 +1,10 @@
 // A closed loop of calls over a child process's stdin and stdout.
 import { spawn } from "node:child_process"
 import { once } from "node:events"
+import { join } from "node:path"
 import { lineSplitter } from "../../src/wire/lines.ts"
-import { onExit } from "../support/cleanup.ts"
+import { projectRoot } from "../support/cache.ts"
+import { onExit, temporaryFolder } from "../support/cleanup.ts"
 import { rssMibOf } from "./servers.ts"
 import { timeMs } from "./single.ts"
 import { throughputOf } from "./statistics.ts"
@@ -77,3 +79,11 @@ export async function startStdio(args: ReadonlyArray<string>, env: NodeJS.Proces
     },
   }
 }
+
+export const startMcpRemote = (url: string): Promise<StdioProcess> =>
+  startStdio(
+    [join(projectRoot, "node_modules/mcp-remote/dist/proxy.js"), url, "--transport", "http-only", "--silent"],
+    {
+      MCP_REMOTE_CONFIG_DIR: temporaryFolder("mcp-remote"),
+    },
+  )

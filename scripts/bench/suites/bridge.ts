@@ -1,13 +1,10 @@
 // Our bridge beside mcp-remote, both in front of one server.
-import { join } from "node:path"
-import { projectRoot } from "../../support/cache.ts"
-import { temporaryFolder } from "../../support/cleanup.ts"
 import { loopback } from "../../support/ports.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
 import { connectMcp } from "../mcp.ts"
 import { mqdeskMain, startPeer } from "../servers.ts"
 import { callOnce, mediansOf, timeMs } from "../single.ts"
-import { startStdio, type StdioProcess } from "../stdioLoad.ts"
+import { startMcpRemote, startStdio, type StdioProcess } from "../stdioLoad.ts"
 import type { Suite } from "../Suite.ts"
 
 const calling = (relay: StdioProcess, name: string) => (seconds: number) =>
@@ -17,14 +14,7 @@ const bridge: Suite = async () => {
   await using server = await startPeer("bridge")
   const url = `http://${loopback}:${server.port}/mcp`
   await using ours = await startStdio([mqdeskMain, "bridge", url])
-  const mcpRemote = [
-    join(projectRoot, "node_modules/mcp-remote/dist/proxy.js"),
-    url,
-    "--transport",
-    "http-only",
-    "--silent",
-  ]
-  await using peer = await startStdio(mcpRemote, { MCP_REMOTE_CONFIG_DIR: temporaryFolder("mcp-remote") })
+  await using peer = await startMcpRemote(url)
 
   const small = await measureInRounds({ ours: calling(ours, "small"), peer: calling(peer, "small") })
   const rss = { ours: await ours.rssMib(), peer: await peer.rssMib() }
