@@ -28,7 +28,7 @@ export class AuditLog extends Context.Service<
       const flushes = yield* FiberSet.make()
       const fork = yield* FiberSet.runtime(flushes)()
 
-      const lane = (gather: Effect.Effect<void>) => {
+      const lane = (gather: (previous: Effect.Effect<void>) => Effect.Effect<void>) => {
         let open: { records: Array<AuditRecord>; stored: Deferred.Deferred<void, StoreError> } | undefined
         let previous: Effect.Effect<void> = Effect.void
         const flush = (group: NonNullable<typeof open>) =>
@@ -46,7 +46,7 @@ export class AuditLog extends Context.Service<
             open = { records: [], stored: Deferred.makeUnsafe() }
             // As a finalizer, the flush also runs when shutdown cuts the wait short.
             // While one group is being stored the next keeps filling, so that a busy service writes few.
-            fork(Effect.ensuring(Effect.andThen(previous, gather), flush(open)))
+            fork(Effect.ensuring(gather(previous), flush(open)))
             previous = Effect.ignore(Deferred.await(open.stored))
           }
           open.records.push(record)
@@ -54,7 +54,10 @@ export class AuditLog extends Context.Service<
         }
       }
 
-      const lanes = { read: lane(Effect.sleep(longestReadWait)), write: lane(Effect.yieldNow) }
+      const lanes = {
+        read: lane((previous) => Effect.andThen(Effect.sleep(longestReadWait), previous)),
+        write: lane((previous) => Effect.andThen(previous, Effect.yieldNow)),
+      }
       return { record: (record) => lanes[record.access](record) }
     }),
   )
