@@ -46,7 +46,6 @@ export async function prepareCalls(client: Client, hasNats: boolean) {
     nats_publish: sending("nats_publish", confirmed.nats, (payload) => ({
       subject: "soak.events",
       payload,
-      stream: "SOAK",
     })),
     nats_request: plain("nats_request", { subject: "echo", payload: "ping", timeout_seconds: 1 }),
     nats_subscribe_collect: plain("nats_subscribe_collect", { subject: "soak.>", timeout_seconds: 1 }),
