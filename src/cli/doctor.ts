@@ -18,8 +18,6 @@ export const doctor = Command.make(
     })
     for (const { ok, subject, detail } of findings)
       yield* Console.log(`${ok ? "ok  " : "FAIL"}  ${`${subject}: ${detail}`.replaceAll(/\p{Cc}+/gu, " ")}`)
-    // The NATS client never closes a socket whose peer stays silent, which would keep the process alive.
-    yield* Effect.sync(() => setTimeout(() => process.exit(), 1000).unref())
     const failures = findings.filter(({ ok }) => !ok).length
     if (failures > 0) yield* new StartupError({ message: `${failures} of ${findings.length} checks failed` })
   }),

@@ -1,18 +1,13 @@
 // One connection to a NATS system, for the store, the native mq9 responder and the NATS toolset alike.
 import { EventEmitter } from "node:events"
 import { readFileSync } from "node:fs"
-import {
-  connect,
-  credsAuthenticator,
-  errors,
-  type NatsConnection,
-  nkeyAuthenticator,
-} from "@nats-io/transport-node"
+import { credsAuthenticator, errors, type NatsConnection, nkeyAuthenticator } from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { NatsConnectionSettings } from "../config/nats.ts"
 import { badSetting, readTlsFiles } from "../config/tlsFiles.ts"
 import { StartupError } from "../StartupError.ts"
+import { connectNats } from "./natsTransport.ts"
 
 export interface Connected {
   readonly connection: NatsConnection
@@ -68,7 +63,7 @@ export const natsDialer = Effect.fnUntraced(function* (table: string, settings: 
   }
 
   const open = Effect.tryPromise({
-    try: () => connect(options),
+    try: () => connectNats(options),
     catch: (cause) =>
       new StartupError({
         message: `cannot connect to NATS at ${servers.join(", ")} (${table}.url): ${(cause as Error).message}`,
