@@ -1,10 +1,11 @@
 import { Agent, request } from "node:http"
 import { connect } from "node:net"
 import fc from "fast-check"
-import { afterAll, beforeAll, expect, it } from "vitest"
+import { afterAll, beforeAll, expect, inject, it } from "vitest"
 import { freePort } from "../../scripts/support/ports.ts"
 import { protocolVersions } from "../../src/config/Settings.ts"
 import { startApp } from "../support/app.ts"
+import { describeWithBroker, startNats } from "../support/brokers.ts"
 import {
   anyParams,
   damaged,
@@ -28,11 +29,14 @@ import {
 } from "./malformedSupport.ts"
 
 const agent = new Agent({ keepAlive: true })
-let app, port, tools, prompts, templates, routes
+let app, nats, port, tools, prompts, templates, routes
 
 beforeAll(async () => {
   const clusters = { main: { nameservers: `127.0.0.1:${await freePort()}` } }
-  app = await startApp({ settings: { rocketmq: { clusters, change_planning: true } } })
+  if (inject("missingBrokers").nats === undefined) nats = await startNats()
+  app = await startApp({
+    settings: { rocketmq: { clusters, change_planning: true }, ...(nats && { nats: { url: nats.url } }) },
+  })
   port = Number(new URL(app.url).port)
   const list = async (method) => (await app.rpc(method, {}, { query: "?toolsets=all" })).result
   tools = (await list("tools/list")).tools
@@ -47,6 +51,14 @@ beforeAll(async () => {
 afterAll(async () => {
   agent.destroy()
   await app.stop()
+  await nats?.stop()
+})
+
+describeWithBroker("nats", "malformed calls to NATS", () => {
+  it("are among the tool arguments, and reach a real server", async () => {
+    expect(tools.map(({ name }) => name)).toEqual(expect.arrayContaining(["nats_publish", "nats_kv_read"]))
+    expect((await app.callTool("nats_list_streams", {})).isError).toBeFalsy()
+  })
 })
 
 const send = ({ method = "POST", path = "/mcp?toolsets=all", headers, body = "" }) =>
