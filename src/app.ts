@@ -37,7 +37,7 @@ const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.laye
 
 const oauth = loadedIf(
   (settings) => settings.oauth.issuer !== undefined,
-  () => import("./access/oauth/layer.ts"),
+  () => import("./http/resourceServer.ts"),
 )
 
 const tracingIfAsked = ({ telemetry }: Settings["Service"]) => {

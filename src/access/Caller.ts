@@ -1,19 +1,6 @@
-import * as Schema from "effect/Schema"
+import { AccessScope, Role } from "../schema/rights.ts"
 
-export const Role = Schema.Literals(["viewer", "member", "administrator"])
-export type Role = typeof Role.Type
-
-export const AccessScope = Schema.Literals([
-  "monitoring",
-  "publish",
-  "manage",
-  "mailbox",
-  "rocketmq:read",
-  "rocketmq:diagnose",
-  "rocketmq:plan",
-  "rocketmq:messages",
-])
-export type AccessScope = typeof AccessScope.Type
+export { AccessScope, Role }
 
 export type Access = "read" | "write"
 

@@ -89,6 +89,9 @@ export class Keys extends Context.Service<
           })
         }
         if (name === operator.name) return yield* new KeyError({ message: `the name "${name}" is reserved` })
+        // An inbox's address ignores case and punctuation, so `oauth.ada` would get that of `oauth:ada`.
+        if (/^oauth([._-]|$)/i.test(name))
+          return yield* new KeyError({ message: 'names whose first word is "oauth" are reserved for tokens' })
         const role = request.role ?? (scopes === undefined ? "viewer" : "member")
         const { stored, issued } = mint(name)
         const key = {

@@ -8,7 +8,7 @@ import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { StartupError } from "../StartupError.ts"
-import { isLoopback } from "../wire/loopback.ts"
+import { isLoopback } from "../config/loopback.ts"
 
 export class RelayError extends Data.TaggedError("RelayError")<{
   readonly message: string

@@ -1,7 +1,7 @@
 import * as Schema from "effect/Schema"
-import { AccessScope, Role } from "../access/Caller.ts"
+import { AccessScope, Role } from "../schema/rights.ts"
 import * as Field from "../schema/Field.ts"
-import { isLoopback } from "../wire/loopback.ts"
+import { isLoopback } from "./loopback.ts"
 import { section } from "./section.ts"
 
 // No message quotes the URL, since it may hold a password.

@@ -5,13 +5,14 @@ import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { Authenticator, parseAuthorization } from "../access/Authenticator.ts"
+import * as Redacted from "effect/Redacted"
+import { Authenticator, type Credentials, parseAuthorization } from "../access/Authenticator.ts"
 import { type Caller, operator } from "../access/Caller.ts"
-import { isToken, OAuth } from "../access/oauth/OAuth.ts"
 import { RateLimit } from "../access/RateLimit.ts"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../schema/nearest.ts"
 import type { StoreError } from "../store/StoreError.ts"
+import { isToken, OAuth } from "./OAuth.ts"
 import { originRules } from "./origins.ts"
 import { refusal, tooMany } from "./refusal.ts"
 
@@ -51,9 +52,11 @@ export class Gate extends Context.Service<
   static readonly layer = Layer.effect(
     Gate,
     Effect.gen(function* () {
-      const rules = originRules((yield* Settings).http)
+      const { http, operator_key } = yield* Settings
+      const rules = originRules(http)
       const authenticator = yield* Authenticator
       const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
+      const operatorKeyLooksLikeToken = operator_key && isToken({ secret: Redacted.value(operator_key) })
 
       const rateLimit = yield* RateLimit
       const clock = yield* Clock.Clock
@@ -61,9 +64,9 @@ export class Gate extends Context.Service<
       const lockedUntil = new Map<string, number>()
       const operatorAddresses = new Set<string>()
 
-      const failedLogin = (request: HttpServerRequest) =>
+      const failedLogin = (request: HttpServerRequest, wrong: Response) =>
         Effect.map(rateLimit.takeFailedLogin(addressOf(request)), (waitMs) => {
-          if (waitMs === 0) return oauth?.wrongCredentials ?? wrongKey
+          if (waitMs === 0) return wrong
           if (lockedUntil.size >= mostAddresses) lockedUntil.clear()
           lockedUntil.set(addressOf(request), clock.currentTimeMillisUnsafe() + waitMs)
           return lockedOut(waitMs)
@@ -82,19 +85,27 @@ export class Gate extends Context.Service<
       const admit = <E, R>(
         handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<Response, E, R>,
       ) => {
+        const asKey = (
+          request: HttpServerRequest,
+          credentials: Credentials,
+          wrong: Response,
+        ): Effect.Effect<Response, E | StoreError, R> =>
+          Effect.flatMap(authenticator.authenticate(credentials), (caller) => {
+            if (caller === undefined) return failedLogin(request, wrong)
+            if (caller === operator && !operatorAllowed(request)) return Effect.succeed(lockedOut(1000))
+            return caller.scopes.size === 0 ? Effect.succeed(noScope) : handle(request, caller)
+          })
+
         const withKey = (request: HttpServerRequest): Effect.Effect<Response, E | StoreError, R> => {
           const credentials = parseAuthorization(request.headers.authorization)
           if (credentials === undefined) return Effect.succeed(oauth?.noCredentials ?? noKey)
-          if (oauth !== undefined && isToken(credentials)) {
-            return Effect.matchEffect(oauth.admit(credentials.secret), {
-              onFailure: Effect.succeed,
-              onSuccess: (caller) => handle(request, caller),
-            })
-          }
-          return Effect.flatMap(authenticator.authenticate(credentials), (caller) => {
-            if (caller === undefined) return failedLogin(request)
-            if (caller === operator && !operatorAllowed(request)) return Effect.succeed(lockedOut(1000))
-            return caller.scopes.size === 0 ? Effect.succeed(noScope) : handle(request, caller)
+          if (oauth === undefined || !isToken(credentials))
+            return asKey(request, credentials, oauth?.wrongCredentials ?? wrongKey)
+          return Effect.matchEffect(oauth.admit(credentials.secret), {
+            // A refused token may then be a guess at the operator key, and counts as one.
+            onFailure: (refused) =>
+              operatorKeyLooksLikeToken ? asKey(request, credentials, refused) : Effect.succeed(refused),
+            onSuccess: (caller) => handle(request, caller),
           })
         }
 

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { Settings } from "../config/Settings.ts"
 import { readTlsFiles } from "../config/tlsFiles.ts"
 import { StartupError } from "../StartupError.ts"
-import { isLoopback } from "../wire/loopback.ts"
+import { isLoopback } from "../config/loopback.ts"
 
 const overloaded = JSON.stringify({
   code: "SERVICE_UNAVAILABLE",

@@ -12,6 +12,7 @@ import { connectAsync } from "mqtt"
 import { Provider } from "oidc-provider"
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest"
 import { makeVerifier } from "../../src/access/oauth/verifier.ts"
+import { inboxOf } from "../../src/mailbox/protocol.ts"
 import { errorOf, settingsFor, startApp } from "../support/app.ts"
 
 const listen = async (handle) => {
@@ -150,6 +151,35 @@ test("a subject has its own mailboxes, and can't read that of the key with its n
   const fetched = (mail_address) => app.callTool("fetch_messages", { mail_address }, { secret })
   expect((await fetched(ours)).isError).toBeFalsy()
   expect(errorOf(await fetched(theirs)).code).toBe("permission_denied")
+})
+
+test("no key can have a name that gives a subject's inbox", async () => {
+  for (const [name, subject] of [
+    ["oauth.ada", "ada"],
+    ["OAuth_Ada", "ada"],
+    ["oauth-ada", "ada"],
+    ["oauth", "李"],
+  ]) {
+    expect(inboxOf(name)).toBe(inboxOf(`oauth:${subject}`))
+    await expect(app.createKey({ name })).rejects.toThrow(/reserved/)
+  }
+  await app.createKey({ name: "oauthor" })
+})
+
+test("an operator key that looks like a JWT works, and guesses at it are limited", async () => {
+  const operator_key = "eyJhbGciOiJIUzI1NiJ9.e30.chosen-by-a-person"
+  const other = await startApp({
+    settings: {
+      operator_key,
+      oauth: { issuer: issuer.url, resource },
+      limits: { failed_logins_per_minute: 1 },
+    },
+  })
+  onTestFinished(() => other.stop())
+  const statuses = []
+  for (const secret of [operator_key, `${operator_key}1`, `${operator_key}2`, await sign()])
+    statuses.push((await ping(secret, other)).status)
+  expect(statuses).toEqual([200, 401, 429, 200])
 })
 
 test("an outage of the keys is 503, and API keys still work", async () => {

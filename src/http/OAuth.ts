@@ -2,8 +2,8 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
-import type { Credentials } from "../Authenticator.ts"
-import type { Caller } from "../Caller.ts"
+import type { Credentials } from "../access/Authenticator.ts"
+import type { Caller } from "../access/Caller.ts"
 
 /** Whether the credentials are a bearer JWT, whose header is JSON in base64. */
 export const isToken = ({ username, secret }: Credentials): boolean =>
@@ -19,4 +19,4 @@ export class OAuth extends Context.Service<
     /** The challenge for a call that a token with one more scope could make. */
     readonly stepUp: (caller: Caller, tool: string) => string | undefined
   }
->()("mqdesk/access/OAuth") {}
+>()("mqdesk/http/OAuth") {}
