@@ -1,118 +1,24 @@
-// What every diagnosis shares: evidence with its provenance, findings that cite it, and the report.
-import { createHash } from "node:crypto"
+// What every diagnosis shares: findings that cite evidence, ranked into a report.
 import * as Schema from "effect/Schema"
+import { EvidenceStatus, isPresent, type Snapshot } from "./evidence.ts"
 
-const EvidenceStatus = Schema.Literals([
-  "present",
-  "missing",
-  "unavailable",
-  "timeout",
-  "unauthorized",
-  "invalid",
-])
+export {
+  type Absence,
+  type Facts,
+  factsOf,
+  type Observation,
+  type Observations,
+  present,
+  snapshotFields,
+  takeSnapshot,
+} from "./evidence.ts"
+
 const severities = ["unknown", "healthy", "low", "medium", "high", "critical"] as const
 const Severity = Schema.Literals(severities)
 const Level = Schema.Literals(["high", "medium", "low"])
 const Names = Schema.Array(Schema.String)
 
 type Severity = typeof Severity.Type
-
-/** Why a piece of evidence is not there. */
-export interface Absence {
-  readonly status: Exclude<typeof EvidenceStatus.Type, "present">
-  readonly errorCode: string | null
-  readonly summary: string
-}
-
-/** What one source gave. */
-export type Observation<A> =
-  | Absence
-  | { readonly status: "present"; readonly data: A; readonly summary: string }
-
-export const present = <A>(data: A, summary: string): Observation<A> => ({ status: "present", data, summary })
-
-interface EvidenceKind {
-  readonly kind: string
-  /** The tool that shows this evidence in full. */
-  readonly sourceTool: string
-  readonly data: Schema.Codec<object, unknown>
-}
-
-/** Each kind of evidence, by its id. */
-type Kinds = Readonly<Record<string, EvidenceKind>>
-
-export type Observations<K extends Kinds> = { readonly [Id in keyof K]?: Observation<K[Id]["data"]["Type"]> }
-
-/** The present evidence, by id. */
-export type Facts<K extends Kinds> = { readonly [Id in keyof K]?: K[Id]["data"]["Type"] }
-
-const itemFields = {
-  source_tool: Schema.String,
-  observed_at: Schema.String,
-  freshness_ms: Schema.Int,
-  status: EvidenceStatus,
-  query_hash: Schema.String,
-  error_code: Schema.NullOr(Schema.String),
-  summary: Schema.String,
-}
-
-type Item = Schema.Struct.Type<typeof itemFields> & {
-  readonly id: string
-  readonly kind: string
-  readonly payload: { readonly kind: string; readonly data: object } | null
-}
-
-/** The fields of a snapshot. It holds all that the rules read, so a stored one replays to the same report. */
-export const snapshotFields = (kinds: Kinds) => ({
-  evidence_version: Schema.String,
-  query_hash: Schema.String,
-  observed_at: Schema.String,
-  items: Schema.Array(
-    Schema.Union(
-      Object.entries(kinds).map(([id, { kind, data }]): Schema.Codec<Item, unknown> =>
-        Schema.Struct({
-          id: Schema.Literal(id),
-          kind: Schema.String,
-          ...itemFields,
-          payload: Schema.NullOr(Schema.Struct({ kind: Schema.Literal(kind), data })),
-        }),
-      ),
-    ),
-  ),
-})
-
-type Snapshot = Schema.Struct.Type<ReturnType<typeof snapshotFields>>
-
-/** Records the observations. Evidence that was not needed is left out, rather than reported as missing. */
-export const takeSnapshot = <K extends Kinds>(
-  kinds: K,
-  observations: Observations<K>,
-  origin: { readonly version: string; readonly query: ReadonlyArray<string>; readonly time: number },
-): Snapshot => {
-  const stamp = {
-    query_hash: createHash("sha256").update(origin.query.join("\0")).digest("hex"),
-    observed_at: new Date(origin.time).toISOString(),
-  }
-  const items = Object.entries(kinds).flatMap(([id, { kind, sourceTool }]): Array<Item> => {
-    const seen = observations[id]
-    if (seen === undefined) return []
-    const outcome =
-      seen.status === "present"
-        ? { payload: { kind, data: seen.data }, error_code: null }
-        : { payload: null, error_code: seen.errorCode }
-    const { status, summary } = seen
-    return [{ id, kind, source_tool: sourceTool, ...stamp, freshness_ms: 0, status, summary, ...outcome }]
-  })
-  return { evidence_version: origin.version, ...stamp, items }
-}
-
-const isPresent = (item: Item) => item.status === "present" && item.payload !== null
-
-// The snapshot's schema ties each id to its kind of data.
-export const factsOf = <K extends Kinds>(snapshot: Snapshot) =>
-  Object.fromEntries(
-    snapshot.items.filter(isPresent).map((item) => [item.id, item.payload?.data]),
-  ) as Facts<K>
 
 const adviceFields = {
   action: Schema.String,

@@ -56,7 +56,7 @@ export type Message =
   | { readonly _tag: "Invalid"; readonly id: Id | null; readonly error: RpcError }
 
 const decodeEnvelope = decoder(Envelope)
-const isId = Schema.is(Id)
+export const isId = Schema.is(Id)
 
 export const classify = (value: unknown): Message => {
   const invalid = (reason: string): Message => ({
