@@ -63,6 +63,33 @@ describe("watching the embedded broker", () => {
     expect(await get("/clients/nobody")).toMatchObject({ code: "CLIENTID_NOT_FOUND" })
   })
 
+  it("leads from the noisiest client to what it sends, and to its ban", async () => {
+    const { app, column, connect } = await start()
+    const call = async (name: string, args: object) =>
+      JSON.parse((await app.callTool(name, args)).content[0].text)
+    await connect("silent")
+    await (await connect("wordy")).publishAsync("w".repeat(5000), "", { qos: 2 })
+    const noisy = await connect("noisy")
+    for (const topic of ["boot", "line/7"]) await noisy.publishAsync(topic, "jam", { qos: 2, retain: true })
+    expect(await column("/clients", "last_topic")).toEqual([undefined, `${"w".repeat(200)}…`, "line/7"])
+
+    const [top] = (await call("get_api_v5_clients", { query: { sort: "recv_msg", limit: 1 } })).data
+    const heard = await call("subscribe_collect", { topic_filter: top.last_topic, qos: 0, max_messages: 1 })
+    expect(heard.messages).toMatchObject([{ payload: "jam" }])
+    const gone = closing(noisy)
+    const ban = () => call("post_api_v5_banned", { body: { as: "clientid", who: top.clientid } })
+    await ban()
+    await gone
+    expect((await ban()).suggestions[0]).toContain("delete_api_v5_banned_by_as_by_who")
+  })
+
+  it("names the authenticator in the tool that adds a user", async () => {
+    const { app } = await start()
+    const { tools } = (await app.rpc("tools/list", {}, { query: "?toolsets=authentication" })).result
+    const { inputSchema } = tools.find(({ name }) => name === "post_api_v5_authentication_by_id_users")
+    expect(inputSchema.properties.id.description).toContain("password_based:built_in_database")
+  })
+
   it("follows subscriptions through refusal, unsubscribing, takeover and leaving", async () => {
     const { get, column, connect } = await start()
     const [a, b] = [await connect("a"), await connect("b")]
@@ -156,6 +183,7 @@ describe("watching the embedded broker", () => {
         "bytes.sent": expect.toSatisfy((bytes) => bytes > 0),
       })
     expect(await column("/alarms", "details")).toEqual([{ clientids: ["lost"] }])
+    expect((await column("/alarms", "message"))[0]).toContain("?toolsets=authentication")
 
     await app.run(TestClock.adjust("10 seconds"))
     expect(await get("/monitor?latest=5")).toMatchObject([{ received: 2, sent: 1, connections: 1 }])

@@ -55,6 +55,13 @@ it("refuses a plan while planning is off, and a missing cluster with the choices
   })
 })
 
+it("says in the list how to get a reset plan while planning is off", async () => {
+  const { tools } = (await (await start()).rpc("tools/list", {})).result
+  expect(tools.find(({ name }) => name === "rocketmq_diagnose_consumer_lag").description).toMatch(
+    /rocketmq_plan_reset_consumer_offset.*rocketmq\.change_planning = true/,
+  )
+})
+
 it("confines a key to its clusters: by default, by name, in resources and in completion", async () => {
   const app = await start()
   const secret = (await app.createKey({ name: "tester", clusters: ["test 1"] })).api_secret

@@ -139,6 +139,17 @@ describeWithBroker("rocketmq", "RocketMQ's message tools", () => {
     )
   })
 
+  it("is named by a diagnosis only when the group has dead letters", async () => {
+    const summaryOf = async (consumer_group: string) => {
+      const args = { cluster: "main", topic: "invoices", consumer_group }
+      const result = await app.callTool("rocketmq_diagnose_consumer_lag", args)
+      expect(result.isError).toBeFalsy()
+      return result.content[0].text
+    }
+    expect(await summaryOf("billing")).toContain("Dead letters: 7; rocketmq_peek_dead_letters")
+    expect(await summaryOf("healthy")).not.toContain("Dead letters")
+  })
+
   it("keeps its place when a dead letter arrives between pages", async () => {
     const all = await dataOf(peek())
     const { next_cursor: cursor } = await dataOf(peek({ limit: 1 }))

@@ -18,6 +18,8 @@ export const rocketmq: Launcher = {
     for (const { name } of cluster.brokers) {
       for (const queueId of [0, 1, 2, 3]) await cluster.commit("billing", "orders", name, queueId, 100)
     }
+    await cluster.createTopic("%DLQ%billing", { queues: 1 })
+    await cluster.send("%DLQ%billing", 3, { tag: "created", body: '{"order":7,"total":null}' })
     return { url: cluster.nameserver }
   },
 }

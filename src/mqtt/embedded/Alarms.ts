@@ -11,6 +11,10 @@ const mostEnded = 1000
 const highHeapShare = 0.8
 const longQueue = 1000
 
+const loginAdvice =
+  "check get_api_v5_banned, and that each client logs in with a key's name and secret, or as a user added with " +
+  "post_api_v5_authentication_by_id_users (listed with ?toolsets=authentication)"
+
 interface Finding {
   readonly message: string
   readonly details: Readonly<Record<string, unknown>>
@@ -37,7 +41,7 @@ export const watchAlarms = Effect.gen(function* () {
   const conditions: Record<string, (now: number) => Finding | false> = {
     many_refused_logins: (now) =>
       refusals.filter(({ at }) => now - at < 60_000).length >= manyRefusals && {
-        message: `${manyRefusals} or more logins were refused within a minute`,
+        message: `${manyRefusals} or more logins were refused within a minute; ${loginAdvice}`,
         details: { clientids: [...new Set(refusals.map(({ clientid }) => clientid))] },
       },
     high_process_memory_usage: () => {

@@ -113,7 +113,13 @@ const make = Effect.gen(function* () {
     yield* table.removeAll(table.rows.keys().filter((key) => !isActive(key)))
     const key = keyOf(ban)
     if (table.rows.has(key))
-      return yield* apiError("conflict", "ALREADY_EXISTS", "that ban exists", "Lift it first.", 400)
+      return yield* apiError(
+        "conflict",
+        "ALREADY_EXISTS",
+        "that ban exists",
+        "It is in force. To change it, first lift it with delete_api_v5_banned_by_as_by_who.",
+        400,
+      )
     if (pattern !== undefined && patterns.size >= mostPatterns) {
       return yield* invalidArguments(
         `there are already ${mostPatterns} bans by expression or network`,

@@ -21,7 +21,7 @@ export interface Session {
   /** QoS by filter. */
   readonly subscriptions: Map<string, number>
   /** Counted from the broker's side, across the session's connections. */
-  readonly messages: { received: number; receivedBytes: number; sent: number }
+  readonly messages: { received: number; receivedBytes: number; sent: number; lastTopic?: string }
 }
 
 export class Sessions extends Context.Service<

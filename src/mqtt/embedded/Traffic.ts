@@ -69,6 +69,7 @@ export const countTraffic = Effect.fnUntraced(function* (
       if (sender !== undefined) {
         sender.messages.received++
         sender.messages.receivedBytes += Buffer.byteLength(packet.payload)
+        sender.messages.lastTopic = packet.topic
       }
     }
     emit(packet, done)

@@ -10,7 +10,8 @@ export const Name = Schema.String.check(
 
 export const Password = Schema.String.check(Schema.isBetweenLength(1, 1024))
 
-const id = Field.required(Schema.Literals(["password_based:built_in_database"]), "The authenticator.")
+const authenticator = "password_based:built_in_database"
+const id = Field.required(Schema.Literals([authenticator]), `The authenticator: always ${authenticator}.`)
 
 export const allUsers = { path: "/authentication/{id}/users", params: { id } } as const
 export const oneUser = {

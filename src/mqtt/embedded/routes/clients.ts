@@ -24,6 +24,7 @@ const ClientRow = Schema.Struct({
   mqueue_len: Schema.Int,
   recv_msg: Schema.Int,
   recv_payload_bytes: Schema.Int,
+  last_topic: Schema.optionalKey(Schema.String),
   send_msg: Schema.Int,
   node: Schema.String,
 })
@@ -36,6 +37,11 @@ const sortable = {
   send_msg: (session: Session) => session.messages.sent,
   mqueue_len: (session: Session, queued: Queued) => queued.get(session.id) ?? 0,
 }
+
+/** A topic may be 64 KiB, and a page has a hundred rows. */
+const longestTopic = 200
+const shortened = (topic: string) =>
+  topic.length > longestTopic ? `${topic.slice(0, longestTopic).toWellFormed()}…` : topic
 
 const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
   clientid: session.id,
@@ -52,6 +58,7 @@ const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
   mqueue_len: sortable.mqueue_len(session, queued),
   recv_msg: session.messages.received,
   recv_payload_bytes: session.messages.receivedBytes,
+  ...(session.messages.lastTopic !== undefined && { last_topic: shortened(session.messages.lastTopic) }),
   send_msg: session.messages.sent,
   node,
 })
@@ -114,7 +121,7 @@ export const clientRoutes = [
       ...filterQuery,
       sort: Field.optional(
         Schema.Literals(Object.keys(sortable) as Array<keyof typeof sortable>),
-        "Highest first. recv_msg finds noisy publishers.",
+        "Highest first. recv_msg with a small limit finds noisy publishers; collect a row's last_topic to see what it sends.",
       ),
     },
     success: Paged(ClientRow),
