@@ -26,7 +26,8 @@ const listFlag = (flag: string, description: string) =>
 const withKeys = <A, E>(
   input: Parameters<typeof withState>[0],
   use: (keys: Keys["Service"]) => Effect.Effect<A, E>,
-) => withState(input, Effect.provide(Keys.use(use), Keys.layer))
+  options?: Parameters<typeof withState>[2],
+) => withState(input, Effect.provide(Keys.use(use), Keys.layer), options)
 
 const printIssued = (key: IssuedKey, json: boolean) => {
   const api_secret = Redacted.value(key.api_secret)
@@ -65,7 +66,8 @@ const create = Command.make(
       scopes: input.scopes?.filter(isScope),
       clusters: input.clusters,
     }
-    return yield* printIssued(yield* withKeys(input, (keys) => keys.create(request)), input.json)
+    const key = yield* withKeys(input, (keys) => keys.create(request), { mayBeFirst: true })
+    return yield* printIssued(key, input.json)
   }),
 ).pipe(
   Command.withDescription("Make a key and print its secret"),

@@ -52,7 +52,7 @@ const answersAsMqdesk = ({ host, port, cert_file }: Settings["Service"]["http"])
   )
 
 const checkPorts = Effect.gen(function* () {
-  const { http, mqtt } = yield* Settings
+  const { http, mqtt, store } = yield* Settings
   const httpError = yield* tryListen(http.host, http.port)
   const isRunning = httpError?.code === "EADDRINUSE" && (yield* answersAsMqdesk(http))
   const judge = (subject: string, address: string, error: NodeJS.ErrnoException | undefined, fix: string) => {
@@ -67,7 +67,7 @@ const checkPorts = Effect.gen(function* () {
     httpError,
     "Choose another with --port or --host.",
   )
-  if (mqtt.url !== undefined) return [first]
+  if (mqtt.url !== undefined || store.url !== undefined) return [first]
   const address = `${mqtt.host}:${mqtt.port}`
   if (mqtt.port !== 0 && mqtt.port === http.port && mqtt.host === http.host)
     return [first, failed("mqtt port", `${address} is the HTTP port too`, "Choose another with --mqtt-port.")]

@@ -3,8 +3,10 @@ import * as Effect from "effect/Effect"
 import { Actors } from "./Actors.ts"
 import { refusal } from "./MailboxError.ts"
 import { counts } from "./rules/group.ts"
-import { missing } from "./steps/open.ts"
 import { MailStore } from "./store/MailStore.ts"
+
+const missing = (name: string) =>
+  refusal("not_found", `mailbox ${name} does not exist`, "`mqdesk mailboxes list` shows those that do.")
 
 const describe = (name: string) =>
   Actors.use(({ ask }) =>
@@ -42,18 +44,22 @@ export const remove = (name: string, target: Target) =>
     ask(name, {
       step: Effect.fnUntraced(function* (transaction) {
         const { state } = transaction
-        const lacks = (what: string) =>
-          refusal("not_found", `mailbox ${name} has no ${what}`, "List it first.")
+        const lacks = (what: string, next: string) =>
+          refusal("not_found", `mailbox ${name} has no ${what}`, next)
         if (state === undefined) return yield* missing(name)
         if (target === "mailbox") return transaction.drop()
         if ("message" in target) {
           const mail = yield* transaction.get(target.message)
           return mail === undefined
-            ? yield* lacks(`message ${target.message}`)
+            ? yield* lacks(`message ${target.message}`, "The tool query_mailbox shows its messages.")
             : void transaction.remove(state, [mail])
         }
         const groups = new Map(state.groups)
-        if (!groups.delete(target.group)) return yield* lacks(`group ${JSON.stringify(target.group)}`)
+        if (!groups.delete(target.group))
+          return yield* lacks(
+            `group ${JSON.stringify(target.group)}`,
+            `\`mqdesk mailboxes list ${name}\` shows its groups.`,
+          )
         transaction.state = { ...state, groups }
       }),
     }),

@@ -39,7 +39,10 @@ const Tags = Schema.Array(Label).check(Schema.isMaxLength(32))
 const Status = Schema.Literals(["waiting", "delayed", "in_flight", "set_aside", "acked", "skipped"])
 
 const ownAddress = Field.optional(Address, "The mailbox; your own inbox if left out.")
-const groupName = Field.optional(Label, "The reading group; your agent name if left out.")
+const groupName = Field.optional(
+  Label,
+  "Each group gets all mail, so workers on one queue pass the same name. Default: your agent name.",
+)
 const replyBudget = Field.withDefault(
   Field.intBetween(1000, mostPayloadBytes),
   20_000,
@@ -99,6 +102,7 @@ export const Create = command(
     created: Schema.Boolean,
     shared: Schema.Boolean,
     expires_at: Schema.NullOr(Schema.Int),
+    hint: Schema.optionalKey(Schema.String),
   },
 )
 

@@ -85,6 +85,8 @@ describeWithBroker("nats", "doctor on NATS", () => {
       ...anyPorts,
     ])
     expect(stdout).toMatch(/^ok +store: .* 0 streams\nok +mq9: connected/m)
+    // Replicas have no embedded broker, so another program may have its port.
+    expect(stdout).not.toContain("mqtt port")
     expect(code).toBe(0)
   })
 })

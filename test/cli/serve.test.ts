@@ -38,6 +38,19 @@ it("manages keys while it runs", async () => {
   await expect.poll(() => status(rotated), { timeout: 5000 }).toBe(401)
 })
 
+it("makes a key before the first start, and says that the folder is new", async () => {
+  const { code, stdout, stderr } = await runCli([
+    "keys",
+    "create",
+    "early",
+    "--json",
+    "--data-dir",
+    join(root, "new"),
+  ])
+  expect([code, JSON.parse(stdout).name]).toEqual([0, "early"])
+  expect(stderr).toMatch(/holds no mqdesk data yet.*--store/)
+})
+
 const serve = (...args) => ["serve", "--mqtt-port", "0", ...args]
 
 it.each([
@@ -57,6 +70,16 @@ it.each([
     "an unknown scope",
     () => ["keys", "create", "a", "--scopes", "all", "--data-dir", folder],
     /no scope "all"/,
+  ],
+  [
+    "a mistyped data folder",
+    () => ["keys", "list", "--data-dir", join(root, "typo")],
+    /holds no mqdesk data.*--store/,
+  ],
+  [
+    "a mistyped mailbox",
+    () => ["mailboxes", "list", "typo", "--data-dir", folder],
+    /`mqdesk mailboxes list` shows/,
   ],
   ["a taken name", () => ["keys", "create", "admin", "--data-dir", folder], /"admin" exists/],
   ["a mistyped name", () => ["keys", "revoke", "admn", "--data-dir", folder], /Did you mean "admin"/],

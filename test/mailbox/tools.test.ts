@@ -149,6 +149,32 @@ it("a fetch whose reply is never written holds no lease", async () => {
   expect((await ok("fetch_messages", { mail_address })).messages).toMatchObject([{ delivery_count: 1 }])
 })
 
+it("says so when a mailbox asked for as shared stays private", async () => {
+  const name = "stays.private"
+  expect(await ok("create_mailbox", { name }, alice)).not.toHaveProperty("hint")
+  expect(await ok("create_mailbox", { name, shared: true }, alice)).toMatchObject({
+    shared: false,
+    hint: expect.stringContaining("stays private"),
+  })
+})
+
+it("the hint on mail set aside retries that task and no finished one", async () => {
+  const mail_address = "retries"
+  const queue = { mail_address, group_name: "workers" }
+  await ok("create_mailbox", { name: mail_address })
+  for (const payload of ["hard", "easy"]) await ok("send_message", { mail_address, payload })
+  for (let delivery = 0; delivery < 10; delivery++) {
+    await ok("fetch_messages", queue)
+    if (delivery === 0) await ok("ack_message", { ...queue, msg_id: 1 })
+    await ok("ack_message", { ...queue, msg_id: 0, renew_seconds: 0 })
+  }
+  expect((await ok("fetch_messages", queue)).hint).toContain("send it again and ack the old one")
+  const [{ payload, msg_id }] = (await ok("query_mailbox", { ...queue, status: "set_aside" })).messages
+  await ok("send_message", { mail_address, payload })
+  await ok("ack_message", { ...queue, msg_id })
+  expect(await ok("fetch_messages", queue)).toMatchObject({ messages: [{ payload: "hard" }], set_aside: 0 })
+})
+
 it("an operator lists and deletes while the service runs", async () => {
   const cli = (...args) => runCli(["mailboxes", ...args, "--data-dir", app.folder])
   const mail_address = "cleanup"
@@ -173,6 +199,12 @@ it("an operator lists and deletes while the service runs", async () => {
   expect(
     (await ok("fetch_messages", { mail_address }, alice)).messages.map((message) => message.payload),
   ).toEqual(["a", "c"])
+  const [noGroup, noMessage] = await Promise.all([
+    cli("delete", mail_address, "--group", "old"),
+    cli("delete", mail_address, "--message", "42"),
+  ])
+  expect(noGroup.stderr).toContain("`mqdesk mailboxes list cleanup` shows its groups")
+  expect(noMessage.stderr).toContain("query_mailbox")
   expect((await cli("delete", mail_address)).code).toBe(1)
   await cli("delete", mail_address, "--all")
   expect((await refused("send_message", { mail_address, payload: "x" })).code).toBe("not_found")

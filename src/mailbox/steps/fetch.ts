@@ -120,7 +120,7 @@ export const fetch = (
       }),
       ...(!stalled &&
         counts.set_aside > 0 && {
-          hint: "query_mailbox with status set_aside shows the mail set aside, and reset_to revives it.",
+          hint: "query_mailbox with this group_name and status set_aside shows the mail set aside. To retry one, send it again and ack the old one; reset_to also replays acknowledged mail.",
         }),
     }
     return { output, uid: state.head.uid, leases: leased.leases, group }

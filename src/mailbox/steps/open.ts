@@ -64,6 +64,10 @@ export const create =
       created: owner === null,
       shared: head.shared,
       expires_at: head.expiresAt && Math.ceil(head.expiresAt / 1000),
+      ...(shared &&
+        !head.shared && {
+          hint: "It exists already and stays private. For other keys to read, create one with another name.",
+        }),
     })
   }
 
