@@ -1,10 +1,9 @@
 // Discovery among 10,000 agents, one call at a time. No other product does this, so there is no peer.
 import { measureInRounds } from "../compare.ts"
-import type { Workload } from "../load.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk } from "../servers.ts"
+import { callOnce, timeMs } from "../single.ts"
 import type { Suite } from "../Suite.ts"
-import { loopback } from "../../support/ports.ts"
 
 const agents = 10_000
 const connections = 50
@@ -21,27 +20,15 @@ const agent = (n: number, edition = 0) => ({
   }),
 })
 
-async function callOnce({ port, path, headers, body, isSuccess }: Workload, id: number) {
-  const response = await fetch(`http://${loopback}:${port}${path}`, {
-    method: "POST",
-    headers,
-    body: body(id),
-  })
-  const reply = Buffer.from(await response.arrayBuffer())
-  if (!isSuccess(reply, id)) throw new Error(`A call failed: ${reply.toString()}`)
-}
-
 const discovery: Suite = async () => {
   await using ours = await startMqdesk()
   const mcp = await connectMcp(ours, "2025-11-25")
-  const register = mcp.callTool("register_agent", (n) => agent(n))
+  const register = (n: number) => callOnce(mcp.callTool("register_agent", agent(n)))
   for (let first = 0; first < agents; first += connections) {
-    await Promise.all(Array.from({ length: connections }, (_, offset) => callOnce(register, first + offset)))
+    await Promise.all(Array.from({ length: connections }, (_, offset) => register(first + offset)))
   }
   const prose = mcp.callTool("discover_agents", (n) => ({ query: `someone who ${task(n)}` }))
-  const startedAt = performance.now()
-  await callOnce(prose, 0)
-  const firstMs = performance.now() - startedAt
+  const firstMs = await timeMs(() => callOnce(prose))
   const results = await measureInRounds(
     {
       Prose: prose,

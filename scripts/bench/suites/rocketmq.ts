@@ -1,12 +1,11 @@
 // A real cluster of two masters with 5,000 topics and 2,000 groups.
 import { startRocketMq } from "../../brokers/rocketmq/cluster.ts"
 import { startRelay } from "../../brokers/rocketmq/relay.ts"
-import { loopback } from "../../support/ports.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
 import type { Workload } from "../load.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"
-import { median } from "../statistics.ts"
+import { mediansOf, timeMs, wholeResult } from "../single.ts"
 import type { Comparison, Suite } from "../Suite.ts"
 
 type Cluster = Awaited<ReturnType<typeof startRocketMq>>
@@ -19,28 +18,15 @@ const noCache = { MQDESK_ROCKETMQ__CACHE_ENTRIES: "0" }
 const serve = (nameserver: string, env: Record<string, string>) =>
   startMqdesk({ args: ["--rocketmq", `main=${nameserver}`], env })
 
-/** Gives the tool's result. A failed or partial one would be quick for the wrong reason, so it fails the run. */
-async function callOnce({ port, path, headers, body }: Workload): Promise<unknown> {
-  const response = await fetch(`http://${loopback}:${port}${path}`, {
-    method: "POST",
-    headers,
-    body: body(0),
-  })
-  const text = await response.text()
-  const { result } = JSON.parse(text)
-  if (result?.structuredContent?.partial !== false) throw new Error(`A call failed: ${text.slice(0, 1_000)}`)
+/** A partial result would be quick for the wrong reason, so it fails the run. */
+async function completeResult(workload: Workload): Promise<unknown> {
+  const result = await wholeResult(workload)
+  if ((result.structuredContent as { partial: boolean }).partial) throw new Error("A result was partial")
   return result
 }
 
-async function medianMs(runs: number, action: () => Promise<unknown>): Promise<number> {
-  const times: Array<number> = []
-  for (let run = 0; run < runs; run++) {
-    const startedAt = performance.now()
-    await action()
-    times.push(performance.now() - startedAt)
-  }
-  return median(times)
-}
+const medianMs = async (runs: number, action: () => Promise<unknown>) =>
+  (await mediansOf({ time: () => timeMs(action) }, runs)).time
 
 async function throughRelay(cluster: Cluster): Promise<Array<Comparison>> {
   await using relay = await startRelay(cluster)
@@ -58,11 +44,11 @@ async function throughRelay(cluster: Cluster): Promise<Array<Comparison>> {
     ["Page of 50 groups", "rocketmq_list_consumer_groups", "group", bulk.groups],
   ] as const
   for (const [label, tool, item, peer] of listings) {
-    const requests = await relay.requestsDuring(() => callOnce(mcp.callTool(tool, { cluster: "main" })))
+    const requests = await relay.requestsDuring(() => completeResult(mcp.callTool(tool, { cluster: "main" })))
     comparisons.push({ label: `${label}: requests, against one per ${item}`, ours: requests.length, peer })
   }
 
-  const diagnose = () => callOnce(mcp.callTool("rocketmq_diagnose_consumer_lag", target))
+  const diagnose = () => completeResult(mcp.callTool("rocketmq_diagnose_consumer_lag", target))
   // Warms the JVMs up.
   await medianMs(10, diagnose)
   const measure = async (oneAtATime: boolean) => {
@@ -96,7 +82,7 @@ async function coldLag(cluster: Cluster): Promise<Comparison> {
   }
   return {
     label: "Cold lag, against mqadmin consumerProgress with its JVM's start (ms)",
-    ours: await medianMs(9, () => callOnce(lag)),
+    ours: await medianMs(9, () => completeResult(lag)),
     peer: await medianMs(3, mqadmin),
   }
 }
@@ -104,7 +90,9 @@ async function coldLag(cluster: Cluster): Promise<Comparison> {
 async function cacheHits(cluster: Cluster): Promise<Array<Comparison>> {
   await using ours = await serve(cluster.nameserver, { MQDESK_ROCKETMQ__CACHE_TTL_MS: "600000" })
   const lag = (await connectMcp(ours, "2025-11-25")).callTool(lagTool, target)
-  await using peer = await startPeer("rocketmq", { env: { RESULT: JSON.stringify(await callOnce(lag)) } })
+  await using peer = await startPeer("rocketmq", {
+    env: { RESULT: JSON.stringify(await completeResult(lag)) },
+  })
   // Idle JVMs would still take a share of the cores.
   await cluster.stop()
   const results = await measureInRounds({

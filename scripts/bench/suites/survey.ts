@@ -13,6 +13,8 @@ import type { Comparison, Suite } from "../Suite.ts"
 import { type ListedTool, type SurveyCall, surveyCalls } from "../survey/calls.ts"
 import { stageScene } from "../survey/scene.ts"
 
+/** `mqdesk stdio` has no embedded broker and no mailboxes. */
+const offeredOnStdio = /^(rocketmq|nats|broker_status|list_toolsets)/
 const brief = { warmUpSeconds: 0.04, rounds: 1, seconds: 0.08, connections: 16 }
 
 const overHttp = (mcp: McpConnection) => (call: SurveyCall) =>
@@ -22,6 +24,38 @@ const overStdio =
   (call: SurveyCall): Contender =>
   (seconds) =>
     child.load(call.method, () => call.params, brief.connections, seconds)
+
+type Interface = (call: SurveyCall) => Contender
+
+const geometricMean = (values: ReadonlyArray<number>) =>
+  Math.exp(values.reduce((sum, value) => sum + Math.log(value), 0) / values.length)
+
+async function compareCalls(
+  title: string,
+  calls: ReadonlyArray<SurveyCall>,
+  ours: Interface,
+  theirs: Interface,
+): Promise<Array<Comparison>> {
+  const rates: Array<Required<Omit<Comparison, "target">>> = []
+  const tails: typeof rates = []
+  for (const [index, call] of calls.entries()) {
+    // The first call also warms up the path that all of them share.
+    const options = index === 0 ? { ...brief, warmUpSeconds: 1 } : brief
+    const { us, peer } = await measureInRounds({ us: ours(call), peer: theirs(call) }, options)
+    rates.push({
+      label: `${title}, ${call.name}: calls/s`,
+      ours: us.callsPerSecond,
+      peer: peer.callsPerSecond,
+    })
+    tails.push({ label: `${title}, ${call.name}: p99 (ms)`, ours: us.p99Ms, peer: peer.p99Ms })
+  }
+  const meanOf = (rows: typeof rates, unit: string): Comparison => ({
+    label: `${title}, geometric mean of ${rows.length}: ${unit}`,
+    ours: geometricMean(rows.map((row) => row.ours)),
+    peer: geometricMean(rows.map((row) => row.peer)),
+  })
+  return [...rates, ...tails, meanOf(rates, "calls/s"), meanOf(tails, "p99 (ms)")]
+}
 
 async function atScale(scale: number): Promise<Array<Comparison>> {
   await using cleanup = new AsyncDisposableStack()
@@ -58,21 +92,8 @@ async function atScale(scale: number): Promise<Array<Comparison>> {
 
   const comparisons: Array<Comparison> = []
   for (const [title, ours, theirs] of interfaces) {
-    // `mqdesk stdio` has no embedded broker and no mailboxes.
-    for (const call of calls.filter(
-      ({ name }) => title !== "stdio" || /^(rocketmq|nats|broker_status|list_toolsets)/.test(name),
-    )) {
-      const measured = await measureInRounds({ ours: ours(call), peer: theirs(call) }, brief)
-      const label = `${scale}x, ${title}, ${call.name}`
-      comparisons.push(
-        {
-          label: `${label}: calls/s`,
-          ours: measured.ours.callsPerSecond,
-          peer: measured.peer.callsPerSecond,
-        },
-        { label: `${label}: p99 (ms)`, ours: measured.ours.p99Ms, peer: measured.peer.p99Ms },
-      )
-    }
+    const offered = calls.filter(({ name }) => title !== "stdio" || offeredOnStdio.test(name))
+    comparisons.push(...(await compareCalls(`${scale}x, ${title}`, offered, ours, theirs)))
   }
   const processes = [
     ["HTTP", server, peer],
