@@ -63,10 +63,19 @@ export class AuditLog extends Context.Service<
   )
 
   /** One JSON line for each record, whatever the log level, for a process that keeps no state. */
-  static readonly layerStderr = Layer.succeed(AuditLog, {
-    record: (record) => {
-      process.stderr.write(`${JSON.stringify({ audit: record })}\n`)
-      return Effect.void
-    },
+  static readonly layerStderr = Layer.sync(AuditLog, () => {
+    let lines = ""
+    const flush = () => {
+      process.stderr.write(lines)
+      lines = ""
+    }
+    return {
+      record: (record) => {
+        // One system call for the calls that end together, still ahead of their replies.
+        if (lines === "") process.nextTick(flush)
+        lines += `${JSON.stringify({ audit: record })}\n`
+        return Effect.void
+      },
+    }
   })
 }

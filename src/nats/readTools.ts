@@ -1,4 +1,6 @@
 // These read by sequence number and create no consumer, so they consume nothing and leave nothing behind.
+import type { StoredMsg } from "@nats-io/jetstream"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Batch, Collect, Field, invalidArguments, Paging, quote, Tool } from "../toolkit.ts"
@@ -10,6 +12,20 @@ const common = { scope: "publish", access: "read" } as const
 
 /** A stream may be full of system subjects, none of which is shown. */
 const mostSkipped = 1000
+const mostAhead = 32
+
+/** Asks at once for the next match from each of `count` numbers, which misses none between the answers. */
+const nextMatches = (stream: string, subject: string, from: number, count: number) =>
+  Effect.forEach(Arr.range(from, from + count - 1), (seq) => stored(stream, { seq, next_by_subj: subject }), {
+    concurrency: "unbounded",
+  }).pipe(
+    Effect.map((answers) =>
+      Arr.dedupeAdjacentWith(
+        answers.filter((message) => message !== null),
+        (a, b) => a.seq === b.seq,
+      ),
+    ),
+  )
 
 const seqAtTime = Effect.fnUntraced(function* (stream: string, first: number, last: number, time: number) {
   let [low, high] = [first, last + 1]
@@ -35,6 +51,13 @@ const StoredRow = Schema.Struct({
   time: Schema.String,
   subject: Schema.String,
   ...messageFields,
+})
+
+const storedRow = ({ seq, time, subject, data, header }: StoredMsg): typeof StoredRow.Type => ({
+  seq,
+  time: time.toISOString(),
+  subject,
+  ...messageRow(data, header),
 })
 
 const readMessages = Tool.make({
@@ -67,21 +90,19 @@ const readMessages = Tool.make({
       state.first_seq,
       since ? yield* seqAtTime(stream, state.first_seq, state.last_seq, Date.parse(since)) : 1,
     )
-    for (let skipped = 0; batch.full === undefined && seq <= state.last_seq && skipped < mostSkipped;) {
-      const message = yield* stored(stream, { seq, next_by_subj: subject })
-      if (message === null) seq = Infinity
-      else if (isReserved(message.subject)) [seq, skipped] = [message.seq + 1, skipped + 1]
-      else
-        seq =
-          message.seq +
-          Number(
-            batch.add({
-              seq: message.seq,
-              time: message.time.toISOString(),
-              subject: message.subject,
-              ...messageRow(message.data, message.header),
-            }),
-          )
+    let [skipped, ahead] = [0, 1]
+    while (batch.full === undefined && seq <= state.last_seq && skipped < mostSkipped) {
+      const found = yield* nextMatches(stream, subject, seq, Math.min(ahead, limit - batch.rows.length))
+      if (found.length === 0) seq = Infinity
+      // Reading ahead pays only while the matches lie close together.
+      ahead = found.length === ahead ? Math.min(2 * ahead, mostAhead) : 1
+      for (const message of found) {
+        // A removal between two answers can put them out of order.
+        if (batch.full !== undefined || message.seq < seq) continue
+        const isSkipped = isReserved(message.subject)
+        skipped += Number(isSkipped)
+        seq = message.seq + Number(isSkipped || batch.add(storedRow(message)))
+      }
     }
     return { messages: batch.rows, next_seq: seq <= state.last_seq ? seq : null, last_seq: state.last_seq }
   }),

@@ -44,7 +44,7 @@ export class AuditStore extends Context.Service<
       const { audit } = yield* Settings
       const { database, read, write } = yield* Sqlite
       const insert = database.prepare("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)")
-      const before = database.prepare("SELECT id, records FROM audit WHERE id < ? ORDER BY id DESC LIMIT 16")
+      const before = database.prepare("SELECT id, records FROM audit WHERE id < ? ORDER BY id DESC LIMIT 1")
       const newest = database.prepare("SELECT total FROM audit WHERE access = ? ORDER BY total DESC LIMIT 1")
       const dropExcess = database.prepare("DELETE FROM audit WHERE access = ? AND total <= ?")
       const totalOf = (access: string) => Number(newest.get(access)?.total ?? 0)
@@ -68,6 +68,7 @@ export class AuditStore extends Context.Service<
             insert.run(access, total, time, JSON.stringify(group))
             if (total > audit.max_records) dropExcess.run(access, total - audit.max_records)
           }),
+        // One group at a time: decoding is the cost, and most readers want only the newest.
         newestFirst: Stream.paginate(Number.MAX_SAFE_INTEGER, (id) =>
           read(() => {
             const rows = before.all(id)

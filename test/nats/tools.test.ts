@@ -92,6 +92,33 @@ describeWithBroker("nats", "the NATS tools, on the system that also holds mqdesk
     })
   })
 
+  it("page through exactly the matching messages of a stream with gaps", async () => {
+    await scene.manager.streams.add({ name: "GAPS", subjects: ["gaps.*"] })
+    const kinds = fc.sample(fc.constantFrom("a", "a", "a", "a", "b", "gone"), { seed: 7, numRuns: 150 })
+    for (const kind of kinds) await scene.manager.jetstream().publish(`gaps.${kind}`, "x")
+    await scene.manager.streams.purge("GAPS", { filter: "gaps.gone" })
+    const pages = fc.tuple(fc.constantFrom("a", "b", "*"), fc.integer({ min: 1, max: 100 }))
+    await fc.assert(
+      fc.asyncProperty(pages, async ([wanted, limit]) => {
+        const read = []
+        for (let from_seq = 1; from_seq !== null;) {
+          const page = await scene.ok("read_messages", {
+            stream: "GAPS",
+            subject: `gaps.${wanted}`,
+            limit,
+            from_seq,
+          })
+          read.push(...page.messages.map((message) => message.seq))
+          from_seq = page.next_seq
+        }
+        const isWanted = (kind) => kind !== "gone" && (wanted === "*" || kind === wanted)
+        expect(read).toEqual(kinds.flatMap((kind, index) => (isWanted(kind) ? [index + 1] : [])))
+      }),
+      { seed: 7, numRuns: 15 },
+    )
+    await scene.manager.streams.delete("GAPS")
+  })
+
   it("request, and tell no responders from silence", async () => {
     scene.client.subscribe("echo", { callback: (_, message) => message.respond(message.data) })
     scene.client.subscribe("mute", { callback: () => {} })
