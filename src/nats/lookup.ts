@@ -1,7 +1,7 @@
 // Finding streams and consumers by name. mqdesk's own state is treated as not being there.
 import type { Lister } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
-import { Field, nearest, Paging, quote, ToolError } from "../toolkit.ts"
+import { didYouMean, Field, Paging, quote, ToolError } from "../toolkit.ts"
 import { Nats } from "./Nats.ts"
 import { isOwnStream, Name } from "./subjects.ts"
 
@@ -27,14 +27,12 @@ export const unknownName = (
   name: string,
   known: Iterable<string>,
   listing: string,
-): ToolError => {
-  const near = nearest(name, known).map(quote).join(" or ")
-  return new ToolError({
+): ToolError =>
+  new ToolError({
     code: "not_found",
-    message: `there is no ${kind} ${quote(name)}${near && `; did you mean ${near}?`}`,
+    message: `there is no ${kind} ${quote(name)}${didYouMean(name, known)}`,
     suggestions: [listing],
   })
-}
 
 export const streamInfo = (stream: string, subjects_filter?: string) => {
   const unknown = Effect.flatMap(freshStreamNames, (names) =>

@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import { invalidArguments, type ToolError } from "../catalog/ToolError.ts"
 import * as Field from "../schema/Field.ts"
-import { nearest, quote } from "../schema/nearest.ts"
+import { didYouMean, quote } from "../schema/nearest.ts"
 
 export const Name = Schema.Trim.check(
   Schema.isNonEmpty({ message: "must not be blank" }),
@@ -36,11 +36,8 @@ const listingTools = {
 
 export type Kind = keyof typeof listingTools
 
-export const unknownName = (kind: Kind, name: string, known: Iterable<string>): ToolError => {
-  const near = nearest(name, known)
-  const guess = near.length === 0 ? "" : `; did you mean ${near.map(quote).join(" or ")}?`
-  return invalidArguments(
-    `there is no ${kind} ${quote(name)}${guess}`,
+export const unknownName = (kind: Kind, name: string, known: Iterable<string>): ToolError =>
+  invalidArguments(
+    `there is no ${kind} ${quote(name)}${didYouMean(name, known)}`,
     `${listingTools[kind]} lists the ${kind}s.`,
   )
-}

@@ -21,6 +21,12 @@ export const nearest = (name: string, known: Iterable<string>, limit = 3): Array
     .map((match) => match.name)
 }
 
+/** The end of a message about an unknown name, which is empty if none is near. */
+export const didYouMean = (name: string, known: Iterable<string>): string => {
+  const near = nearest(name, known).map(quote).join(" or ")
+  return near && `; did you mean ${near}?`
+}
+
 /** Quotes a caller's text for a message, so that it stays one short line. */
 export const quote = (text: string): string =>
   JSON.stringify(text.length > 120 ? `${text.slice(0, 120).toWellFormed()}…` : text)

@@ -66,7 +66,7 @@ export const natsDialer = Effect.fnUntraced(function* (table: string, settings: 
     try: () => connectNats(options),
     catch: (cause) =>
       new StartupError({
-        message: `cannot connect to NATS at ${servers.join(", ")} (${table}.url): ${(cause as Error).message}`,
+        message: `cannot connect to NATS at ${servers.join(", ")} (${table}.url): ${(cause as Error).message}; is it running there, with this login?`,
       }),
   })
   return Effect.map(

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { invalidArguments } from "../../catalog/ToolError.ts"
 import * as Field from "../../schema/Field.ts"
-import { nearest, quote } from "../../schema/nearest.ts"
+import { didYouMean, quote } from "../../schema/nearest.ts"
 import { brokerField } from "../names.ts"
 import { describeBroker } from "../queries/brokers.ts"
 import { redact } from "../redact.ts"
@@ -86,9 +86,8 @@ export const updateBrokerConfig = planTool({
     const config = new Map(answers.flatMap(([, table]) => Object.entries(table)))
     const current = config.get(key)
     if (current === undefined) {
-      const near = nearest(key, config.keys()).map(quote).join(" or ")
       return yield* invalidArguments(
-        `desired.config_key: ${broker_name} has no setting ${quote(key)}${near && `; did you mean ${near}?`}`,
+        `desired.config_key: ${broker_name} has no setting ${quote(key)}${didYouMean(key, config.keys())}`,
       )
     }
     if (kindOf(current) === "text" && (isPrivate(key) || redact(current) !== current)) {
