@@ -5,7 +5,7 @@ type Step = (serial: number, interruption?: Interruption) => Promise<unknown>
 
 const mailboxes = ["soak.a", "soak.b", "soak.c"]
 
-export async function prepareCalls(client: Client, hasNats: boolean) {
+export async function prepareCalls(client: Client) {
   const confirmed = { mail: new Set<string>(), mqtt: new Set<string>(), nats: new Set<string>() }
   const fetched = new Set<string>()
   const addresses: Array<string> = []
@@ -42,15 +42,6 @@ export async function prepareCalls(client: Client, hasNats: boolean) {
 
   const topic = { cluster: "main", topic: "orders" }
   const group = { ...topic, consumer_group: "billing" }
-  const natsSteps = {
-    nats_publish: sending("nats_publish", confirmed.nats, (payload) => ({
-      subject: "soak.events",
-      payload,
-    })),
-    nats_request: plain("nats_request", { subject: "echo", payload: "ping", timeout_seconds: 1 }),
-    nats_subscribe_collect: plain("nats_subscribe_collect", { subject: "soak.>", timeout_seconds: 1 }),
-    nats_read_messages: plain("nats_read_messages", { stream: "SOAK" }),
-  }
   const send = sending("send_message", confirmed.mail, (payload, serial) => ({
     mail_address: addressOf(serial),
     payload,
@@ -70,7 +61,10 @@ export async function prepareCalls(client: Client, hasNats: boolean) {
     plain("rocketmq_get_consumer_lag", group),
     plain("rocketmq_find_messages", { ...topic, key: "order" }),
     plain("rocketmq_diagnose_consumer_lag", group),
-    ...Object.entries(natsSteps).flatMap(([name, step]) => (hasNats && client.offers(name) ? [step] : [])),
+    sending("nats_publish", confirmed.nats, (payload) => ({ subject: "soak.events", payload })),
+    plain("nats_request", { subject: "echo", payload: "ping", timeout_seconds: 1 }),
+    plain("nats_subscribe_collect", { subject: "soak.>", timeout_seconds: 1 }),
+    plain("nats_read_messages", { stream: "SOAK" }),
   ]
   return { steps, confirmed, fetched, receiveAll: () => Promise.all(addresses.map((_, n) => receive(n))) }
 }

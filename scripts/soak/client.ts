@@ -55,9 +55,6 @@ export async function startService(settings: object) {
   }
   const { response: opened } = await post({ id: 0, method: "initialize", params })
   headers["mcp-session-id"] = String(opened.headers["mcp-session-id"])
-  const tools: ReadonlyArray<{ name: string; inputSchema: { properties?: object } }> = (
-    await post({ id: 0, method: "tools/list" })
-  ).reply.result.tools
 
   const outcomes = new Map<string, Record<string, number>>()
   let lastId = 0
@@ -89,7 +86,6 @@ export async function startService(settings: object) {
   return {
     /** How each tool's calls ended. */
     outcomes,
-    offers: (name: string) => tools.some((tool) => tool.name === name),
     /** Gives the result only if the service confirmed the call. */
     async call<Result = object>(name: string, args: object, interruption?: Interruption) {
       const { outcome, value } = await attempt(name, args, interruption)

@@ -2,7 +2,6 @@
 import { hash } from "node:crypto"
 import { setTimeout as sleep } from "node:timers/promises"
 import { parseArgs } from "node:util"
-import { SettingsSchema } from "../../src/config/Settings.ts"
 import { temporaryFolder } from "../support/cleanup.ts"
 import { startBrokers } from "./brokers.ts"
 import { prepareCalls } from "./calls.ts"
@@ -36,16 +35,15 @@ let draws = 0
 const below = (bound: number) => hash("sha256", `${flags.seed} ${draws++}`, "buffer").readUInt32BE() % bound
 
 const brokers = await startBrokers()
-const hasNats = "nats" in SettingsSchema.fields
 const client = await startService({
   ...brokers.settings,
-  ...(hasNats && { nats: { url: brokers.natsUrl } }),
+  nats: { url: brokers.natsUrl },
   ...(flags.state === "jetstream" && { store: { url: brokers.natsUrl } }),
   data_dir: temporaryFolder("soak"),
   http: { port: 0 },
   log: { level: "error" },
 })
-const { steps, confirmed, fetched, receiveAll } = await prepareCalls(client, hasNats)
+const { steps, confirmed, fetched, receiveAll } = await prepareCalls(client)
 let serial = 0
 
 /** Restarts each broker at least once, and none so late that the calls could not recover. */
@@ -126,7 +124,7 @@ const checks: ReadonlyArray<readonly [passed: boolean, line: string]> = [
   ),
   kept("mail", confirmed.mail, fetched),
   kept("MQTT", confirmed.mqtt, brokers.witnessed),
-  ...(client.offers("nats_publish") ? [kept("NATS", confirmed.nats, await brokers.streamed())] : []),
+  kept("NATS", confirmed.nats, await brokers.streamed()),
   ...Object.entries(after.counts).map(
     ([name, count]) =>
       [isBack(name, count), `${name}: ${before.counts[name]} after warm-up, ${count} at the end`] as const,
@@ -137,5 +135,4 @@ const checks: ReadonlyArray<readonly [passed: boolean, line: string]> = [
   ],
 ]
 for (const [passed, line] of checks) console.log(`${passed ? "ok    " : "FAILED"} ${line}`)
-if (!client.offers("nats_publish")) console.log("The NATS tools are not listed, so they were not called.")
 process.exit(checks.every(([passed]) => passed) ? 0 : 1)
