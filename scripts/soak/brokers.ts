@@ -37,7 +37,12 @@ export async function startBrokers() {
   })
   await witness.subscribeAsync({ "soak/#": { qos: 1 }, [subscriptionCount]: { qos: 0 } })
 
-  const peer = await connect({ servers: nats.url, maxReconnectAttempts: -1, reconnectTimeWait: 200 })
+  const peer = await connect({
+    servers: nats.url,
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: 200,
+    timeout: 2000,
+  })
   peer.subscribe("echo", { callback: (error, message) => void (error ?? message.respond(message.data)) })
   const manager = await jetstreamManager(peer)
   await manager.streams.add({ name: "SOAK", subjects: ["soak.>"] })
@@ -51,6 +56,12 @@ export async function startBrokers() {
       await broker.start()
     }),
     witnessed,
+    /** The responder comes back from a restart at its own pace, and until then "no responders" is true. */
+    isResponderUp: () =>
+      peer.rtt().then(
+        () => true,
+        () => false,
+      ),
     async streamed(): Promise<Set<string>> {
       const payloads = new Set<string>()
       const { state } = await manager.streams.info("SOAK")

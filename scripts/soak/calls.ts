@@ -5,7 +5,7 @@ type Step = (serial: number, interruption?: Interruption) => Promise<unknown>
 
 const mailboxes = ["soak.a", "soak.b", "soak.c"]
 
-export async function prepareCalls(client: Client) {
+export async function prepareCalls(client: Client, isResponderUp: () => Promise<boolean>) {
   const confirmed = { mail: new Set<string>(), mqtt: new Set<string>(), nats: new Set<string>() }
   const fetched = new Set<string>()
   const addresses: Array<string> = []
@@ -49,6 +49,7 @@ export async function prepareCalls(client: Client) {
   const publish = sending("post_api_v5_publish", confirmed.mqtt, (payload) => ({
     body: { topic: "soak/events", payload, qos: 1 },
   }))
+  const request = plain("nats_request", { subject: "echo", payload: "ping", timeout_seconds: 1 })
   const steps: ReadonlyArray<Step> = [
     send,
     send,
@@ -62,7 +63,7 @@ export async function prepareCalls(client: Client) {
     plain("rocketmq_find_messages", { ...topic, key: "order" }),
     plain("rocketmq_diagnose_consumer_lag", group),
     sending("nats_publish", confirmed.nats, (payload) => ({ subject: "soak.events", payload })),
-    plain("nats_request", { subject: "echo", payload: "ping", timeout_seconds: 1 }),
+    async (serial, interruption) => (await isResponderUp()) && request(serial, interruption),
     plain("nats_subscribe_collect", { subject: "soak.>", timeout_seconds: 1 }),
     plain("nats_read_messages", { stream: "SOAK" }),
   ]

@@ -43,7 +43,7 @@ const client = await startService({
   http: { port: 0 },
   log: { level: "error" },
 })
-const { steps, confirmed, fetched, receiveAll } = await prepareCalls(client)
+const { steps, confirmed, fetched, receiveAll } = await prepareCalls(client, brokers.isResponderUp)
 let serial = 0
 
 /** Restarts each broker at least once, and none so late that the calls could not recover. */
