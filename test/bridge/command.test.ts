@@ -92,7 +92,8 @@ it("loads none of the server's modules", async () => {
   const source = new URL("../../src/", import.meta.url).href
   const ours = loaded.filter((url) => url.startsWith(source)).map((url) => url.slice(source.length))
   expect(ours).toContain("bridge/relay.ts")
-  const allowed = /^(bridge\/|wire\/|(main|version|StartupError|cli\/(bridge|runBridge|commandLine))\.ts)/
+  const allowed =
+    /^(bridge\/|wire\/|(main|version|StartupError|config\/loopback|cli\/(bridge|runBridge|runProcess|commandLine))\.ts)/
   expect(ours.filter((path) => !allowed.test(path))).toEqual([])
   expect(loaded.filter((url) => /node:sqlite|node_modules\/(aedes|mqtt|minisearch)\//.test(url))).toEqual([])
 })
