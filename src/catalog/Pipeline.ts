@@ -6,6 +6,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import { CurrentLogAnnotations } from "effect/References"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
@@ -161,9 +162,10 @@ export class Pipeline extends Context.Service<
             ifUndelivered: (undo) => undos.push(undo),
           }
           const duration = work.timeout ?? defaultTimeout
-          const { services } = work.source
+          // The log fields go in with the services, since each change of context costs.
+          const services = Context.add(work.source.services, CurrentLogAnnotations, logFields(request))
           const running = Effect.setContext(
-            Effect.annotateLogs(Effect.scoped(Effect.suspend(() => work.run(call))), logFields(request)),
+            Effect.scoped(Effect.suspend(() => work.run(call))),
             work.span ? Context.add(services, Tracer.ParentSpan, work.span) : services,
           )
           return withDeadline(running, Duration.toMillis(duration), () =>
