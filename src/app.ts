@@ -8,24 +8,24 @@ import { FirstKey } from "./access/FirstKey.ts"
 import { Keys } from "./access/Keys.ts"
 import { RateLimit } from "./access/RateLimit.ts"
 import * as brokers from "./brokers.ts"
-import * as builtins from "./catalog/builtins.ts"
-import { Catalog } from "./catalog/Catalog.ts"
-import { Pipeline } from "./catalog/Pipeline.ts"
-import { Shutdown } from "./catalog/Shutdown.ts"
-import { Telemetry } from "./catalog/Telemetry.ts"
+import * as builtins from "./runtime/builtins.ts"
+import { Catalog } from "./runtime/Catalog.ts"
+import { Pipeline } from "./runtime/Pipeline.ts"
+import { Shutdown } from "./toolkit/Shutdown.ts"
+import { Telemetry } from "./runtime/Telemetry.ts"
 import { loadedIf } from "./config/loadedIf.ts"
 import { Settings } from "./config/Settings.ts"
 import { Gate } from "./http/Gate.ts"
 import { Listener } from "./http/Listener.ts"
-import { logging } from "./logging.ts"
-import * as mailbox from "./mailbox/layer.ts"
+import { logging } from "./runtime/logging.ts"
+import * as mailbox from "./plugins/mailbox/layer.ts"
 import { Dispatcher } from "./mcp/Dispatcher.ts"
 import * as httpTransport from "./mcp/httpTransport.ts"
 import { InFlight } from "./mcp/InFlight.ts"
-import * as metrics from "./mcp/metrics.ts"
+import * as metrics from "./http/metrics.ts"
 import { Sessions } from "./mcp/Sessions.ts"
-import * as mqtt from "./mqtt/layer.ts"
-import * as state from "./state.ts"
+import * as mqtt from "./plugins/mqtt/layer.ts"
+import * as state from "./store/layer.ts"
 import { Replicas } from "./store/Replicas.ts"
 
 /** Outside toolsets, each added with `Catalog.add` and given the services that it needs. */
@@ -44,7 +44,7 @@ const tracingIfAsked = ({ telemetry }: Settings["Service"]) => {
   const url = telemetry.otlp_url
   return url === undefined
     ? Layer.empty
-    : Layer.unwrap(Effect.promise(async () => (await import("./tracing.ts")).tracing(url, telemetry)))
+    : Layer.unwrap(Effect.promise(async () => (await import("./runtime/tracing.ts")).tracing(url, telemetry)))
 }
 
 const configured = (settings: Settings["Service"]) =>

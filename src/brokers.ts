@@ -3,10 +3,10 @@ import { loadedIf } from "./config/loadedIf.ts"
 
 export const rocketmq = loadedIf(
   (settings) => Object.keys(settings.rocketmq.clusters).length > 0,
-  () => import("./rocketmq/layer.ts"),
+  () => import("./plugins/rocketmq/layer.ts"),
 )
 
 export const nats = loadedIf(
   (settings) => settings.nats.url !== undefined,
-  () => import("./nats/layer.ts"),
+  () => import("./plugins/nats/layer.ts"),
 )

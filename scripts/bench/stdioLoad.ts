@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
-import { lineSplitter } from "../../src/wire/lines.ts"
+import { lineSplitter } from "../../src/mcp/lines.ts"
 import { projectRoot } from "../support/cache.ts"
 import { onExit, temporaryFolder } from "../support/cleanup.ts"
 import { rssMibOf } from "./servers.ts"

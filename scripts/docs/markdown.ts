@@ -1,4 +1,4 @@
-import type { JsonShape } from "../../src/schema/JsonShape.ts"
+import type { JsonShape } from "../../src/lib/schema/JsonShape.ts"
 
 const row = (cells: ReadonlyArray<string>) =>
   `| ${cells.map((cell) => cell.replaceAll("|", "\\|").replaceAll("\n", " ")).join(" | ")} |`

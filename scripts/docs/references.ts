@@ -1,7 +1,7 @@
-import type { View } from "../../src/catalog/View.ts"
+import type { View } from "../../src/runtime/View.ts"
 import { SettingsSchema } from "../../src/config/Settings.ts"
-import * as JsonShape from "../../src/schema/JsonShape.ts"
-import { portable } from "../../src/schema/portable.ts"
+import * as JsonShape from "../../src/lib/schema/JsonShape.ts"
+import { portable } from "../../src/lib/schema/portable.ts"
 import { fieldRows, table } from "./markdown.ts"
 
 const generated = (source: string) => `Generated from ${source} by \`npm run docs\`.`

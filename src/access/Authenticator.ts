@@ -7,7 +7,7 @@ import * as Redacted from "effect/Redacted"
 import * as Semaphore from "effect/Semaphore"
 import { Settings } from "../config/Settings.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { AccessScope, type Caller, operator } from "./Caller.ts"
+import { AccessScope, type Caller, operator } from "../toolkit/Caller.ts"
 import { apiKeyOf, digest, Keys, type StoredKey } from "./Keys.ts"
 
 export interface Credentials {

@@ -5,10 +5,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
-import { nearest, quote } from "../schema/nearest.ts"
+import { nearest, quote } from "../lib/schema/nearest.ts"
 import { Buckets } from "../store/Buckets.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { AccessScope, operator, Role } from "./Caller.ts"
+import { AccessScope, operator, Role } from "../toolkit/Caller.ts"
 
 export const StoredKey = Schema.Struct({
   name: Schema.String,

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
 import { Settings } from "../config/Settings.ts"
-import type { Caller } from "./Caller.ts"
+import type { Caller } from "../toolkit/Caller.ts"
 
 /** Gives 0 if there was room, and otherwise the milliseconds until there is. */
 type Take<Who> = (who: Who) => Effect.Effect<number>

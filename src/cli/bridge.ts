@@ -3,9 +3,9 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Endpoint } from "../bridge/Endpoint.ts"
-import { relay } from "../bridge/relay.ts"
-import { Stdio } from "../wire/Stdio.ts"
+import { Endpoint } from "../mcp/bridge/Endpoint.ts"
+import { relay } from "../mcp/bridge/relay.ts"
+import { Stdio } from "../mcp/Stdio.ts"
 
 const count = (name: string, value: number, description: string) =>
   Flag.Int(name).pipe(

@@ -4,7 +4,7 @@ import * as Command from "effect/cli/Command"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { version } from "../version.ts"
+import { version } from "../lib/version.ts"
 
 const report = (error: unknown) => {
   // The parser has printed its own errors, and help is no failure.

@@ -5,7 +5,7 @@ import * as Redacted from "effect/Redacted"
 import { FirstKey } from "../access/FirstKey.ts"
 import * as App from "../app.ts"
 import { Listener } from "../http/Listener.ts"
-import { MqttEndpoint } from "../mqtt/MqttEndpoint.ts"
+import { MqttEndpoint } from "../plugins/mqtt/MqttEndpoint.ts"
 import { brokerFlags, configFlag, loadSettings, serviceFlags, stateFlags } from "./settingsFlags.ts"
 
 const clientSettings = (url: string, secret: Redacted.Redacted) => {

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as App from "../app.ts"
 import * as stdioTransport from "../mcp/stdioTransport.ts"
-import { Stdio } from "../wire/Stdio.ts"
+import { Stdio } from "../mcp/Stdio.ts"
 import { brokerFlags, configFlag, loadSettings } from "./settingsFlags.ts"
 
 export const stdio = <E>(extension: App.Extension<E>) =>

@@ -1,15 +1,15 @@
 // One Schema for the file, the environment and the flags. The configuration reference derives from it.
 import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
-import * as Field from "../schema/Field.ts"
-import { MailboxSettings } from "./mailbox.ts"
-import { Mq9Settings } from "./mq9.ts"
-import { MqttSettings } from "./mqtt.ts"
-import { MqttApiSettings } from "./mqttApi.ts"
+import * as Field from "../lib/schema/Field.ts"
+import { MailboxSettings } from "../plugins/mailbox/settings.ts"
+import { Mq9Settings } from "../plugins/mailbox/native/settings.ts"
+import { MqttSettings } from "../plugins/mqtt/settings.ts"
+import { MqttApiSettings } from "../plugins/mqtt/emqx/settings.ts"
 import { OAuthSettings } from "./oauth.ts"
-import { NatsSettings, StoreSettings } from "./nats.ts"
-import { RocketMqSettings } from "./rocketmq.ts"
-import { Secret, section } from "./section.ts"
+import { NatsSettings, StoreSettings } from "../lib/nats/settings.ts"
+import { RocketMqSettings } from "../plugins/rocketmq/settings.ts"
+import { Secret, section } from "../lib/schema/section.ts"
 
 export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"] as const
 

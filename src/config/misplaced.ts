@@ -1,7 +1,7 @@
 // Finds where an unknown key belongs, when that is in another table.
-import type { Problem } from "../schema/codecs.ts"
-import * as JsonShape from "../schema/JsonShape.ts"
-import { nearest } from "../schema/nearest.ts"
+import type { Problem } from "../lib/schema/codecs.ts"
+import * as JsonShape from "../lib/schema/JsonShape.ts"
+import { nearest } from "../lib/schema/nearest.ts"
 import { SettingsSchema } from "./Settings.ts"
 
 const anyName = "NAME"

@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema"
-import { AccessScope, Role } from "../schema/rights.ts"
-import * as Field from "../schema/Field.ts"
-import { isLoopback } from "./loopback.ts"
-import { section } from "./section.ts"
+import { AccessScope, Role } from "../lib/schema/rights.ts"
+import * as Field from "../lib/schema/Field.ts"
+import { isLoopback } from "../lib/loopback.ts"
+import { section } from "../lib/schema/section.ts"
 
 // No message quotes the URL, since it may hold a password.
 export const SecureUrl = Schema.String.check(

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type { Credentials } from "../access/Authenticator.ts"
-import type { Caller } from "../access/Caller.ts"
+import type { Caller } from "../toolkit/Caller.ts"
 
 /** Whether the credentials are a bearer JWT, whose header is JSON in base64. */
 export const isToken = ({ username, secret }: Credentials): boolean =>

@@ -1,7 +1,7 @@
 // Against DNS rebinding: a page on another site reaches this port only under that site's name.
 import { isIP } from "node:net"
 import type { Settings } from "../config/Settings.ts"
-import { isLoopback } from "../config/loopback.ts"
+import { isLoopback } from "../lib/loopback.ts"
 
 const hostnameOf = (authority: string) =>
   URL.parse(`http://${authority}`)?.hostname.replace(/^\[(.*)\]$/, "$1")

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import { Keys } from "../access/Keys.ts"
-import { Shutdown } from "../catalog/Shutdown.ts"
+import { Shutdown } from "../toolkit/Shutdown.ts"
 
 const ready = HttpServerResponse.jsonUnsafe({ status: "ready" })
 const unready = (reason: string) =>

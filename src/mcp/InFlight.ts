@@ -4,7 +4,7 @@ import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import { supervised } from "../catalog/supervise.ts"
+import { supervised } from "../runtime/supervise.ts"
 import { Replicas } from "../store/Replicas.ts"
 import { Id } from "./jsonrpc.ts"
 

@@ -1,9 +1,9 @@
 // Works out which revision an HTTP request speaks, and checks its headers against its body.
 import * as Result from "effect/Result"
-import { quote } from "../schema/nearest.ts"
+import { quote } from "../lib/schema/nearest.ts"
 import { codes, type Message, RpcError, type RpcRequest } from "./jsonrpc.ts"
 import { checkMeta, declaredVersion, type Revision, type Revisions } from "./revisions.ts"
-import { decodeHeaderValue, routedName } from "../wire/routingHeaders.ts"
+import { decodeHeaderValue, routedName } from "./routingHeaders.ts"
 
 type Headers = Readonly<Record<string, string | undefined>>
 

@@ -2,8 +2,8 @@ import * as Data from "effect/Data"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { decoder, describeProblems } from "../schema/codecs.ts"
-import { maxNesting, nestsDeeperThan } from "../schema/nesting.ts"
+import { decoder, describeProblems } from "../lib/schema/codecs.ts"
+import { maxNesting, nestsDeeperThan } from "../lib/schema/nesting.ts"
 
 export const codes = {
   parse: -32700,

@@ -1,10 +1,10 @@
 // Prompts, and the completion of prompt and template arguments.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Client } from "../catalog/Call.ts"
-import { Catalog } from "../catalog/Catalog.ts"
-import { Pipeline } from "../catalog/Pipeline.ts"
-import { quote } from "../schema/nearest.ts"
+import type { Client } from "../toolkit/Call.ts"
+import { Catalog } from "../runtime/Catalog.ts"
+import { Pipeline } from "../runtime/Pipeline.ts"
+import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams } from "./jsonrpc.ts"
 import { fieldsOf, listTtlMs, type Method, toRpcError, withParams } from "./Method.ts"
 

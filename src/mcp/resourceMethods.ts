@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Catalog } from "../catalog/Catalog.ts"
-import { Pipeline } from "../catalog/Pipeline.ts"
-import type { ErrorCode } from "../catalog/ToolError.ts"
-import { quote } from "../schema/nearest.ts"
+import { Catalog } from "../runtime/Catalog.ts"
+import { Pipeline } from "../runtime/Pipeline.ts"
+import type { ErrorCode } from "../toolkit/ToolError.ts"
+import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams, RpcError } from "./jsonrpc.ts"
 import { fieldsOf, listTtlMs, toRpcError, withParams } from "./Method.ts"
 

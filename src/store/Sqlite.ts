@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import { Settings } from "../config/Settings.ts"
-import { StartupError } from "../StartupError.ts"
+import { StartupError } from "../lib/StartupError.ts"
 import { migrate } from "./migrations.ts"
 import { StoreError } from "./StoreError.ts"
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import { StartupError } from "../StartupError.ts"
+import { StartupError } from "../lib/StartupError.ts"
 import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
 import { StoreError } from "./StoreError.ts"
 

@@ -12,7 +12,7 @@ import { connectAsync } from "mqtt"
 import { Provider } from "oidc-provider"
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest"
 import { makeVerifier } from "../../src/access/oauth/verifier.ts"
-import { inboxOf } from "../../src/mailbox/protocol.ts"
+import { inboxOf } from "../../src/plugins/mailbox/protocol.ts"
 import { errorOf, settingsFor, startApp } from "../support/app.ts"
 
 const listen = async (handle) => {

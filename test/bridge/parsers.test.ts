@@ -1,8 +1,8 @@
 import * as fc from "fast-check"
 import { expect, it } from "vitest"
-import { classify, errorLine } from "../../src/bridge/frame.ts"
-import { lineSplitter } from "../../src/wire/lines.ts"
-import { decodeHeaderValue, encodeHeaderValue } from "../../src/wire/routingHeaders.ts"
+import { classify, errorLine } from "../../src/mcp/bridge/frame.ts"
+import { lineSplitter } from "../../src/mcp/lines.ts"
+import { decodeHeaderValue, encodeHeaderValue } from "../../src/mcp/routingHeaders.ts"
 
 const holds = (...property) => fc.assert(fc.property(...property), { seed: 1, numRuns: 500 })
 const anyText = fc.string({ unit: "binary" })

@@ -1,6 +1,6 @@
 import { setTimeout as pause } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
-import { mostMessageBytes } from "../../src/bridge/body.ts"
+import { mostMessageBytes } from "../../src/mcp/bridge/body.ts"
 import {
   cancellation,
   connected,

@@ -6,9 +6,9 @@ import { text } from "node:stream/consumers"
 import { Effect, Layer, ManagedRuntime } from "effect"
 import { TestClock, TestConsole } from "effect/testing"
 import { onTestFinished, vi } from "vitest"
-import { Endpoint } from "../../src/bridge/Endpoint.ts"
-import { relay } from "../../src/bridge/relay.ts"
-import { Stdio } from "../../src/wire/Stdio.ts"
+import { Endpoint } from "../../src/mcp/bridge/Endpoint.ts"
+import { relay } from "../../src/mcp/bridge/relay.ts"
+import { Stdio } from "../../src/mcp/Stdio.ts"
 import { spawnCli } from "../support/process.ts"
 
 export const until = (condition) => vi.waitUntil(condition, { timeout: 15_000, interval: 5 })

@@ -3,8 +3,8 @@ import { Deferred, Effect, Exit, Fiber } from "effect"
 import { TestClock } from "effect/testing"
 import fc from "fast-check"
 import { expect } from "vitest"
-import { paginate } from "../../src/catalog/paging.ts"
-import * as QueryCache from "../../src/catalog/QueryCache.ts"
+import { paginate } from "../../src/toolkit/Paging.ts"
+import * as QueryCache from "../../src/toolkit/QueryCache.ts"
 
 const now = { startImmediately: true }
 

@@ -1,7 +1,7 @@
 import fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { parseQuery } from "../../src/mailbox/registry/discover.ts"
-import { profileOf } from "../../src/mailbox/registry/profile.ts"
+import { parseQuery } from "../../src/plugins/mailbox/registry/discover.ts"
+import { profileOf } from "../../src/plugins/mailbox/registry/profile.ts"
 import { startRegistry } from "./registrySupport.ts"
 
 const card = JSON.stringify({

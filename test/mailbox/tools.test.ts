@@ -1,8 +1,8 @@
 // The mailbox tools as agents and operators meet them. The rules themselves are in the behaviour suite.
 import { Effect } from "effect"
 import { afterAll, beforeAll, expect, it } from "vitest"
-import { Actors } from "../../src/mailbox/Actors.ts"
-import { Mailboxes } from "../../src/mailbox/Mailboxes.ts"
+import { Actors } from "../../src/plugins/mailbox/Actors.ts"
+import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { runCli } from "../support/process.ts"
 

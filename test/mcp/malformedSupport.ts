@@ -1,7 +1,7 @@
 // Generators of requests that are wrong, or nearly right.
 import fc from "fast-check"
 import { protocolVersions } from "../../src/config/Settings.ts"
-import { encodeHeaderValue, routedName } from "../../src/wire/routingHeaders.ts"
+import { encodeHeaderValue, routedName } from "../../src/mcp/routingHeaders.ts"
 
 const oddTexts = [
   "",

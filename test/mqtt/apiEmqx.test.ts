@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest"
-import { exclusionOf, toolName } from "../../src/mqtt/management/policy.ts"
-import { redactionMarker } from "../../src/mqtt/management/secrets.ts"
+import { exclusionOf, toolName } from "../../src/plugins/mqtt/rest/policy.ts"
+import { redactionMarker } from "../../src/toolkit/Redact.ts"
 import { errorOf } from "../support/app.ts"
 import { portabilityFaults } from "../support/portability.ts"
 import { all, basic, checkRequest, credentials, emqxDocument, managing, startServer } from "./apiSupport.ts"

@@ -1,7 +1,7 @@
 import fc from "fast-check"
 import { expect, test } from "vitest"
-import { targetEncoder } from "../../src/mqtt/api/target.ts"
-import { carriesMarker, redactJson, redactText } from "../../src/mqtt/management/secrets.ts"
+import { targetEncoder } from "../../src/plugins/mqtt/emqx/target.ts"
+import { carriesMarker, redactJson, redactText } from "../../src/toolkit/Redact.ts"
 
 const options = { seed: 1, numRuns: 500 }
 const awkward = fc.oneof(

@@ -1,6 +1,6 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { packetLimit } from "../../src/mqtt/embedded/packetLimit.ts"
+import { packetLimit } from "../../src/plugins/mqtt/embedded/packetLimit.ts"
 
 const header = (length: number) =>
   Buffer.from(length < 128 ? [0x30, length] : [0x30, (length & 0x7f) | 0x80, length >> 7])

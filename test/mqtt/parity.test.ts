@@ -1,9 +1,9 @@
 // Every route of the embedded broker, over HTTP and as a tool.
 import { connectAsync, type MqttClient } from "mqtt"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import { Management } from "../../src/mqtt/management/Management.ts"
-import type { Method } from "../../src/mqtt/management/Operation.ts"
-import { toolName } from "../../src/mqtt/management/policy.ts"
+import { Management } from "../../src/toolkit/rest/RestApi.ts"
+import type { Method } from "../../src/toolkit/rest/Operation.ts"
+import { toolName } from "../../src/plugins/mqtt/rest/policy.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { rest, rules } from "./guardSupport.ts"
 import { type Sample, samples } from "./paritySamples.ts"

@@ -1,7 +1,7 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import type { MosquittoOptions } from "../../scripts/brokers/mosquitto.ts"
-import { toAcls, toRules } from "../../src/mqtt/plain/acls.ts"
+import { toAcls, toRules } from "../../src/plugins/mqtt/mosquitto/acls.ts"
 import { describeWithBroker } from "../support/brokers.ts"
 import { type App, appForTest, device, heardBy, mosquittoForTest, patiently, publish } from "./support.ts"
 

@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { connectAsync, type IClientOptions, type MqttClient } from "mqtt"
 import { onTestFinished } from "vitest"
 import type { MosquittoOptions } from "../../scripts/brokers/mosquitto.ts"
-import { Collected } from "../../src/mqtt/Collector.ts"
+import { Collected } from "../../src/plugins/mqtt/Collector.ts"
 import { startApp } from "../support/app.ts"
 import { startMosquitto } from "../support/brokers.ts"
 

@@ -1,7 +1,7 @@
 import * as fc from "fast-check"
 import { validateTopic } from "mqtt"
 import { describe, expect, it } from "vitest"
-import { filterProblem, matches, topicProblem } from "../../src/mqtt/topics.ts"
+import { filterProblem, matches, topicProblem } from "../../src/plugins/mqtt/topics.ts"
 
 const seeded = { seed: 1883, numRuns: 300 }
 const levels = fc.array(fc.constantFrom("a", "b", "", "é", "x y", "😀"), { minLength: 1, maxLength: 6 })

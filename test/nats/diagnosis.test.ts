@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { afterAll, beforeAll, expect, it } from "vitest"
-import { reportOf } from "../../src/nats/diagnosis/tool.ts"
+import { reportOf } from "../../src/plugins/nats/diagnosis/tool.ts"
 import { describeWithBroker } from "../support/brokers.ts"
 import { startScene } from "./support.ts"
 

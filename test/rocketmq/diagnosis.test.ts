@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises"
 import { Schema } from "effect"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
-import { Snapshot } from "../../src/rocketmq/diagnosis/evidence.ts"
-import { reportOf } from "../../src/rocketmq/diagnosis/report.ts"
+import { Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
+import { reportOf } from "../../src/plugins/rocketmq/diagnosis/report.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
 

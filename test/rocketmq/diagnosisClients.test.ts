@@ -1,8 +1,8 @@
 // Hundreds of clients, some of which hang, are beyond the staged cluster; so this session is a fake.
 import { Effect } from "effect"
 import { expect, it } from "vitest"
-import { AdminError } from "../../src/rocketmq/AdminError.ts"
-import { askClients, statusOf } from "../../src/rocketmq/diagnosis/clients.ts"
+import { AdminError } from "../../src/plugins/rocketmq/AdminError.ts"
+import { askClients, statusOf } from "../../src/plugins/rocketmq/diagnosis/clients.ts"
 
 it("asks 24 of 500 clients, outlives a hung one, and tells the rest apart without their hosts", async () => {
   const ids = Array.from({ length: 500 }, (_, n) => (n % 2 ? `10.0.${n >> 8}.${n & 255}@1` : `pod-${n}@1`))

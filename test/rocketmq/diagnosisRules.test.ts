@@ -1,11 +1,11 @@
 import { Schema } from "effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { conclude, present, takeSnapshot } from "../../src/catalog/diagnosis.ts"
-import { causes } from "../../src/rocketmq/diagnosis/causes.ts"
-import { evidenceKinds, evidenceVersion, Snapshot } from "../../src/rocketmq/diagnosis/evidence.ts"
-import { Report, reportOf } from "../../src/rocketmq/diagnosis/report.ts"
-import { secondLookMs } from "../../src/rocketmq/diagnosis/rules.ts"
+import { conclude, present, takeSnapshot } from "../../src/toolkit/Diagnosis.ts"
+import { causes } from "../../src/plugins/rocketmq/diagnosis/causes.ts"
+import { evidenceKinds, evidenceVersion, Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
+import { Report, reportOf } from "../../src/plugins/rocketmq/diagnosis/report.ts"
+import { secondLookMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
 
 const seeded = { seed: 9876, numRuns: 300 }
 const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0)

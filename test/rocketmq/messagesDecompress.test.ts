@@ -1,7 +1,7 @@
 import { deflateSync, zstdCompressSync } from "node:zlib"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { decompress } from "../../src/rocketmq/messages/decompress.ts"
+import { decompress } from "../../src/plugins/rocketmq/messages/decompress.ts"
 
 const long = `${"the quick brown fox jumps; ".repeat(40)}${"a".repeat(700)} the end`
 // As RocketMQ's own Lz4Compressor writes them.

@@ -2,7 +2,7 @@
 import { once } from "node:events"
 import { createServer } from "node:net"
 import { onTestFinished } from "vitest"
-import { FrameReader } from "../../src/rocketmq/remoting/frame.ts"
+import { FrameReader } from "../../src/plugins/rocketmq/remoting/frame.ts"
 
 export const int = (bytes, value) => {
   const buffer = Buffer.alloc(8)

@@ -1,11 +1,11 @@
 import { Effect } from "effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { redact } from "../../src/rocketmq/redact.ts"
-import { mostNesting, parseFastjson } from "../../src/rocketmq/remoting/fastjson.ts"
-import { firstAtOrAfter } from "../../src/rocketmq/remoting/firstAtOrAfter.ts"
-import { encodeRequest, FrameReader, mostFrameBytes } from "../../src/rocketmq/remoting/frame.ts"
-import { parseRecords } from "../../src/rocketmq/remoting/records.ts"
+import { redact } from "../../src/plugins/rocketmq/redact.ts"
+import { mostNesting, parseFastjson } from "../../src/plugins/rocketmq/remoting/fastjson.ts"
+import { firstAtOrAfter } from "../../src/plugins/rocketmq/remoting/firstAtOrAfter.ts"
+import { encodeRequest, FrameReader, mostFrameBytes } from "../../src/plugins/rocketmq/remoting/frame.ts"
+import { parseRecords } from "../../src/plugins/rocketmq/remoting/records.ts"
 import { int, replyFrame, sized } from "./remotingFake.ts"
 
 const holds = (...args) => fc.assert(fc.property(...args), { seed: 9876, numRuns: 300 })

@@ -1,7 +1,7 @@
 import { Effect, Layer, ManagedRuntime } from "effect"
 import { Settings } from "../../src/config/Settings.ts"
-import { AdminSessions } from "../../src/rocketmq/AdminSession.ts"
-import { layer } from "../../src/rocketmq/remoting/layer.ts"
+import { AdminSessions } from "../../src/plugins/rocketmq/AdminSession.ts"
+import { layer } from "../../src/plugins/rocketmq/remoting/layer.ts"
 import { settingsFor } from "../support/app.ts"
 
 /** Gives a function that runs a generator in a session of its own on this cluster. */

@@ -1,7 +1,7 @@
 import { once } from "node:events"
 import { createServer } from "node:net"
 import { expect, it, onTestFinished } from "vitest"
-import { connectNats } from "../../src/wire/natsTransport.ts"
+import { connectNats } from "../../src/lib/nats/transport.ts"
 
 /** A peer that lets its first `greetings` clients in, and says nothing to the rest. */
 const startPeer = async (greetings) => {

@@ -10,7 +10,7 @@ import { Keys } from "../../src/access/Keys.ts"
 import * as App from "../../src/app.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
-import { MqttEndpoint } from "../../src/mqtt/MqttEndpoint.ts"
+import { MqttEndpoint } from "../../src/plugins/mqtt/MqttEndpoint.ts"
 import { AuditStore } from "../../src/store/AuditStore.ts"
 
 export const tempFolder = () => mkdtempSync(join(tmpdir(), "mqdesk-test-"))

@@ -1,7 +1,7 @@
 // From a verified token's claims to a Caller. What a claim doesn't plainly grant is withheld.
 import * as Predicate from "effect/Predicate"
 import type { OAuthSettings } from "../../config/oauth.ts"
-import { AccessScope, type Caller, Role } from "../Caller.ts"
+import { AccessScope, type Caller, Role } from "../../toolkit/Caller.ts"
 
 /** No key's name has a colon, so a token can't take over what a key owns. */
 export const tokenNamePrefix = "oauth:"

@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import { JWTClaimValidationFailed, JWTExpired, JOSEAlgNotAllowed } from "jose/errors"
 import { jwtVerify, type JWTVerifyGetKey } from "jose/jwt/verify"
 import type { OAuthSettings } from "../../config/oauth.ts"
-import type { Caller } from "../Caller.ts"
+import type { Caller } from "../../toolkit/Caller.ts"
 import { callerOf } from "./claims.ts"
 import { makeSigningKeys } from "./signingKeys.ts"
 

@@ -9,10 +9,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import { Settings } from "../../config/Settings.ts"
-import { StartupError } from "../../StartupError.ts"
-import { type Connected, natsDialer } from "../../wire/natsConnection.ts"
+import { StartupError } from "../../lib/StartupError.ts"
+import { type Connected, natsDialer } from "../../lib/nats/connection.ts"
 import { StoreError } from "../StoreError.ts"
-import { ownStreamPrefix, ownSubjectPrefix } from "../../wire/natsNames.ts"
+import { ownStreamPrefix, ownSubjectPrefix } from "../../lib/nats/names.ts"
 
 export const requestTimeoutMs = 3000
 

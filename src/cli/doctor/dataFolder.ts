@@ -1,0 +1,37 @@
+import { accessSync, constants, existsSync, statSync } from "node:fs"
+import { dirname, join, resolve } from "node:path"
+import { DatabaseSync } from "node:sqlite"
+import { pathToFileURL } from "node:url"
+import * as Effect from "effect/Effect"
+import { databaseName, formatOf, verifyPages } from "../../store/databaseFile.ts"
+import { StoreError } from "../../store/StoreError.ts"
+import { check } from "../../toolkit/Check.ts"
+
+/** Reading a larger database would take too long. */
+const mostBytesVerified = 64 * 1024 * 1024
+
+const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)))
+
+const inspect = (folder: string) => {
+  const existing = nearestExisting(folder)
+  if (!statSync(existing).isDirectory()) throw new Error(`${existing} is not a folder`)
+  accessSync(existing, constants.W_OK | constants.X_OK)
+  const file = join(folder, databaseName)
+  const size = statSync(file, { throwIfNoEntry: false })?.size ?? 0
+  if (size === 0) return `${folder} has no database yet; serve will make one`
+  accessSync(file, constants.R_OK | constants.W_OK)
+  // Even a reader would leave a log and its index behind, where there are none.
+  const location = existsSync(`${file}-wal`) ? file : new URL("?immutable=1", pathToFileURL(file))
+  using database = new DatabaseSync(location, { readOnly: true, timeout: 2000 })
+  const format = formatOf(database)
+  if (size > mostBytesVerified) return `${file} has format ${format}; too large to check for damage here`
+  verifyPages(database, "quick_check")
+  return `${file} is sound, format ${format}`
+}
+
+export const checkDataFolder = (folder: string) =>
+  check(
+    "data folder",
+    `Check ${folder} and its owner, pass another --data-dir, or replace a damaged database with mqdesk restore.`,
+    Effect.try({ try: () => inspect(resolve(folder)), catch: StoreError.from }),
+  )

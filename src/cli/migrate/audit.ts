@@ -1,0 +1,51 @@
+import { hash } from "node:crypto"
+import * as Arr from "effect/Array"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { type AuditRecord, AuditStore, decodeGroup } from "../../store/AuditStore.ts"
+import { Sqlite } from "../../store/Sqlite.ts"
+import type { Sides, Tally } from "./sides.ts"
+
+const fingerprint = (group: ReadonlyArray<AuditRecord>) => hash("sha1", JSON.stringify(group), "base64url")
+
+/** Appends the groups that the store lacks, oldest first. */
+export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }: Sides) {
+  const { database, read } = Context.get(folder, Sqlite)
+  const audit = Context.get(store, AuditStore)
+  const tally = { what: "audit records", copied: 0, skipped: 0 } satisfies Tally
+  const newest = yield* read(() =>
+    database.prepare("SELECT records FROM audit ORDER BY id DESC LIMIT 1").get(),
+  )
+  if (newest === undefined) return tally
+
+  // Once a copy is complete, records that the store has since let go must not push out newer ones.
+  const entry = `audit ${hash("sha1", String(newest.records))}`
+  const isDone = (yield* ledger.get(entry)) !== undefined
+  const present = new Map<string, number>()
+  const count = (print: string, change: number) => present.set(print, (present.get(print) ?? 0) + change)
+  if (!isDone)
+    yield* Stream.runForEach(audit.newestFirst, (group) => Effect.sync(() => count(fingerprint(group), 1)))
+
+  const select = database.prepare("SELECT id, records FROM audit WHERE id > ? ORDER BY id LIMIT 16")
+  const pageAfter = (id: number) =>
+    read(() => select.all(id).map((row) => ({ id: Number(row.id), group: decodeGroup(row.records) })))
+  for (
+    let page = yield* pageAfter(0);
+    Arr.isArrayNonEmpty(page);
+    page = yield* pageAfter(Arr.lastNonEmpty(page).id)
+  ) {
+    for (const { group } of page) {
+      const print = fingerprint(group)
+      if (isDone || present.get(print)) {
+        if (!isDone) count(print, -1)
+        tally.skipped += group.length
+      } else if (Arr.isReadonlyArrayNonEmpty(group)) {
+        yield* audit.append(group)
+        tally.copied += group.length
+      }
+    }
+  }
+  if (!isDone) yield* ledger.put(entry, "done")
+  return tally
+})

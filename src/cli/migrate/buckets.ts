@@ -1,0 +1,34 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { endedSessions } from "../../mcp/Sessions.ts"
+import { Buckets } from "../../store/Buckets.ts"
+import { neverWritten } from "../../store/jetstream/buckets.ts"
+import { Sqlite } from "../../store/Sqlite.ts"
+import type { Sides, Tally } from "./sides.ts"
+
+/** Copies each entry whose key the store has never had, so one that was changed or removed there stays so. */
+export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Sides) {
+  const { database, read } = Context.get(folder, Sqlite)
+  // The marks go first: a replica that starts without them makes an administrator key.
+  const rows = yield* read(() =>
+    database.prepare("SELECT name FROM buckets ORDER BY name != 'marks', name").all(),
+  )
+
+  const copy = Effect.fnUntraced(function* (name: string) {
+    // A bucket's lifetime is fixed by whoever opens it first.
+    const options = name === endedSessions.name ? endedSessions : undefined
+    const from = yield* Context.get(folder, Buckets).open(name, Schema.Json, options)
+    const to = yield* Context.get(store, Buckets).open(name, Schema.Json, options)
+    const written = yield* Effect.forEach(
+      yield* from.entries,
+      ({ key, value }) => to.put(key, value, neverWritten),
+      {
+        concurrency: 32,
+      },
+    )
+    const copied = written.filter(Boolean).length
+    return { what: name, copied, skipped: written.length - copied } satisfies Tally
+  })
+  return yield* Effect.forEach(rows, (row) => copy(String(row.name)))
+})

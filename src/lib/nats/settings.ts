@@ -1,0 +1,54 @@
+import * as Schema from "effect/Schema"
+import * as Field from "../schema/Field.ts"
+import { Secret, section } from "../schema/section.ts"
+
+// No message quotes the URL, since it may hold a password.
+const isServerList = (text: string) =>
+  text
+    .split(",")
+    .every(
+      (each) =>
+        /^(nats|tls):$/.test(URL.parse(each.trim())?.protocol ?? "") && URL.parse(each.trim())?.hostname,
+    ) || "expected nats://HOST:PORT or tls://HOST:PORT, or several joined by commas"
+
+/** How to reach and log in to one NATS system. */
+export const natsConnection = (purpose: string) => ({
+  url: Field.optional(
+    Schema.RedactedFromValue(Schema.String.check(Schema.makeFilter(isServerList))),
+    purpose,
+  ),
+  credentials_file: Field.optional(Schema.NonEmptyString, "A `.creds` file, with a user's JWT and seed."),
+  nkey_seed: Field.optional(Secret, "A user's nkey seed."),
+  token: Field.optional(Secret, "A login token. A user and password go in the URL."),
+  ca_file: Field.optional(
+    Schema.NonEmptyString,
+    "PEM certificates to trust in place of Node's. Setting it requires TLS.",
+  ),
+  cert_file: Field.optional(Schema.NonEmptyString, "A PEM client certificate."),
+  key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+})
+
+export type NatsConnectionSettings = Schema.Struct.Type<ReturnType<typeof natsConnection>>
+
+export const StoreSettings = section({
+  ...natsConnection("Keeps all state in this NATS system's JetStream, in place of the data folder."),
+  namespace: Field.withDefault(
+    Schema.String.check(Schema.isPattern(/^[a-z0-9-]{1,32}$/)),
+    "main",
+    "Keeps several deployments in one NATS account apart.",
+  ),
+  replicas: Field.optional(
+    Field.intBetween(1, 5),
+    "Copies of each stream. By default 3 on a cluster, and otherwise 1.",
+  ),
+})
+
+export const NatsSettings = section({
+  ...natsConnection("A NATS system for the `nats` toolset to operate."),
+  timeout_seconds: Field.withDefault(Field.intBetween(1, 25), 5, "How long that system may take to answer."),
+  max_collects: Field.withDefault(
+    Field.positiveInt,
+    8,
+    "How many `nats_subscribe_collect` calls may run at once.",
+  ),
+})

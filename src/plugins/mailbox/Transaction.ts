@@ -1,0 +1,174 @@
+import * as Effect from "effect/Effect"
+import type { Settings } from "../../config/Settings.ts"
+import type { StoreError } from "../../store/StoreError.ts"
+import type { Moment } from "./rules/group.ts"
+import * as Rules from "./rules/mailbox.ts"
+import { type Lane, type Mail, sizeOf, type State } from "./rules/state.ts"
+import { changedDocuments } from "./store/documents.ts"
+import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
+
+export type Limits = Settings["Service"]["mailbox"]
+
+/** A sender is a key together with its agent label. */
+export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: string): string =>
+  `key ${JSON.stringify([sender, agent, key])}`
+
+/**
+ * One batch's view of one mailbox: the store, with the batch's own changes on top. Nothing is written
+ * until the actor commits, so a command that fails must do so before it changes anything.
+ */
+export class Transaction implements Moment {
+  state: State | undefined
+  readonly name: string
+  readonly now: number
+  readonly maxDeliveries: number
+  readonly limits: Limits
+  readonly #store: MailStore["Service"]
+  readonly #loaded: State | undefined
+  readonly #added = new Map<number, Mail>()
+  readonly #removed = new Map<number, Mail>()
+  readonly #marks = new Map<string, Mark | null>()
+  readonly #preloaded = new Map<string, Mark | undefined>()
+  #addedBytes = 0
+
+  constructor(
+    store: MailStore["Service"],
+    limits: Limits,
+    name: string,
+    loaded: State | undefined,
+    now: number,
+  ) {
+    this.#store = store
+    this.#loaded = this.state = loaded
+    this.limits = limits
+    this.maxDeliveries = limits.max_deliveries
+    this.name = name
+    this.now = now
+  }
+
+  /** The uid under which the store has this mailbox, unless the batch has dropped or only just made it. */
+  get #storedUid(): number | undefined {
+    const uid = this.#loaded?.head.uid
+    return uid === this.state?.head.uid ? uid : undefined
+  }
+
+  /** Whether the batch should take no more commands, to keep its commit small. */
+  get isLarge(): boolean {
+    return (
+      this.#added.size + this.#removed.size + this.#marks.size >= 400 || this.#addedBytes >= 4 * 1024 * 1024
+    )
+  }
+
+  append(state: State, mail: Mail, due: number | null): State {
+    this.#added.set(mail.id, mail)
+    this.#addedBytes += sizeOf(mail)
+    if (mail.key !== null) this.#marks.set(keyMark(mail, mail.key), { id: mail.id, expiresAt: null })
+    return (this.state = Rules.append(state, mail, due))
+  }
+
+  remove(state: State, removed: ReadonlyArray<Mail>): State {
+    if (removed.length === 0) return state
+    for (const mail of removed) {
+      if (!this.#added.delete(mail.id)) this.#removed.set(mail.id, mail)
+      if (mail.key !== null) this.#marks.set(keyMark(mail, mail.key), null)
+    }
+    return (this.state = Rules.remove(state, removed))
+  }
+
+  drop(): void {
+    this.state = undefined
+    for (const changes of [this.#added, this.#removed, this.#marks]) changes.clear()
+  }
+
+  setMark(key: string, mark: Mark): void {
+    this.#marks.set(key, mark)
+  }
+
+  /** Reads marks together ahead of the commands, which would otherwise each wait for the store in turn. */
+  preload(keys: ReadonlyArray<string>): Effect.Effect<void, StoreError> {
+    const uid = this.#storedUid
+    if (uid === undefined || keys.length < 2) return Effect.void
+    const read = (key: string) =>
+      Effect.map(this.#store.mark(uid, key), (mark) => this.#preloaded.set(key, mark))
+    return Effect.forEach(keys, read, { concurrency: 64, discard: true })
+  }
+
+  /** The id under this mark, unless it has expired. */
+  mark(key: string): Effect.Effect<number | undefined, StoreError> {
+    const uid = this.#storedUid
+    const found =
+      this.#marks.has(key) || uid === undefined
+        ? Effect.succeed(this.#marks.get(key))
+        : this.#preloaded.has(key)
+          ? Effect.succeed(this.#preloaded.get(key))
+          : this.#store.mark(uid, key)
+    return Effect.map(found, (mark) =>
+      mark && (mark.expiresAt ?? Infinity) > this.now ? mark.id : undefined,
+    )
+  }
+
+  get(id: number, lane?: Lane): Effect.Effect<Mail | undefined, StoreError> {
+    const uid = this.#storedUid
+    const isStored = uid !== undefined && id < (this.#loaded?.head.nextId ?? 0) && !this.#removed.has(id)
+    return isStored ? this.#store.get(uid, id, lane) : Effect.succeed(this.#added.get(id))
+  }
+
+  /** As the store's scan: in id order, perhaps short, and empty only at the lane's end. */
+  scan(scan: Scan): Effect.Effect<ReadonlyArray<Mail>, StoreError> {
+    const uid = this.#storedUid
+    const unstored = () =>
+      [...this.#added.values()]
+        .filter((mail) => mail.lane === scan.lane && mail.id >= scan.fromId)
+        .slice(0, scan.limit)
+    if (uid === undefined || scan.fromId >= (this.#loaded?.head.laneEnds[scan.lane] ?? 0))
+      return Effect.sync(unstored)
+    return Effect.flatMap(this.#store.scan(uid, scan), (found) => {
+      // Another replica may have added more since the state was loaded; the commit will then conflict.
+      const stored = found.filter((mail) => mail.id < (this.#loaded?.head.nextId ?? 0))
+      const last = stored.at(-1)
+      if (last === undefined) return Effect.sync(unstored)
+      const kept = stored.filter((mail) => !this.#removed.has(mail.id))
+      return kept.length > 0 ? Effect.succeed(kept) : this.scan({ ...scan, fromId: last.id + 1 })
+    })
+  }
+
+  countFrom(id: number): Effect.Effect<number, StoreError> {
+    const uid = this.#storedUid
+    const among = (changes: ReadonlyMap<number, Mail>) =>
+      [...changes.keys()].filter((each) => each >= id).length
+    const stored = uid === undefined ? Effect.succeed(0) : this.#store.countFrom(uid, id)
+    return Effect.map(stored, (count) => count + among(this.#added) - among(this.#removed))
+  }
+
+  /** Applies what time has done. Gives false if more has expired than one commit should remove. */
+  catchUp(): Effect.Effect<boolean, StoreError> {
+    if ((this.state?.head.expiresAt ?? Infinity) <= this.now) this.drop()
+    if (this.state === undefined) return Effect.succeed(true)
+    const state = (this.state = Rules.releaseDue(this.state, this.now))
+    if ((state.head.nextExpiry ?? Infinity) > this.now) return Effect.succeed(true)
+    return Effect.map(this.#store.expired(state.head.uid, this.now), ({ mail, next }) => {
+      const swept = this.remove(state, mail)
+      this.state = { ...swept, head: { ...swept.head, nextExpiry: next } }
+      return next === null || next > this.now
+    })
+  }
+
+  /** Undefined if the batch changed nothing. */
+  toCommit(expected: string | undefined): Commit | undefined {
+    const { state } = this
+    if (state === this.#loaded) return undefined
+    const continued = this.#storedUid !== undefined
+    return {
+      name: this.name,
+      expected,
+      dropped: continued ? undefined : this.#loaded?.head.uid,
+      uid: state?.head.uid,
+      sweepAt: state === undefined ? null : Rules.earliest(state.head.expiresAt, state.head.nextExpiry),
+      documents:
+        state === undefined ? new Map() : changedDocuments(continued ? this.#loaded : undefined, state),
+      added: [...this.#added.values()],
+      removed: [...this.#removed.values()],
+      marks: this.#marks,
+    }
+  }
+}

@@ -1,0 +1,47 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Catalog } from "../../runtime/Catalog.ts"
+import * as Toolset from "../../toolkit/Toolset.ts"
+import { loadedIf } from "../../config/loadedIf.ts"
+import { Actors } from "./Actors.ts"
+import { Mailboxes, sweeper } from "./Mailboxes.ts"
+import { Automatic } from "./registry/Automatic.ts"
+import { Directory } from "./registry/Directory.ts"
+import { Registry } from "./registry/Registry.ts"
+import { registryTools } from "./registry/tools.ts"
+import { mailboxTools } from "./tools.ts"
+
+const toolset = Toolset.make({
+  name: "mailbox",
+  description: "Durable mailboxes and a registry, through which agents find and message each other.",
+  tools: [...mailboxTools, ...registryTools],
+  onRequest: (client) =>
+    client.options.auto ? Automatic.use((automatic) => automatic.onRequest(client)) : Effect.void,
+  metrics: Actors.useSync(({ stats, deepest }) => [
+    { name: "mailboxes_active", description: "Mailboxes that have an actor.", value: stats().active },
+    {
+      name: "mailbox_long_polls_open",
+      description: "Fetches that are waiting for mail.",
+      value: stats().parked,
+    },
+    ...deepest().map(([mailbox, value]) => ({
+      name: "mailbox_depth",
+      description: "Unacknowledged mail of the group that is furthest behind, for the 20 deepest mailboxes.",
+      labels: { mailbox },
+      value,
+    })),
+  ]),
+  onSessionEnd: (client) => Automatic.use((automatic) => automatic.onSessionEnd(client)),
+})
+
+const native = loadedIf(
+  (settings) => settings.mq9.url !== undefined,
+  () => import("./native/layer.ts"),
+)
+
+/** Serves the `mailbox` toolset on whichever MailStore is provided. */
+export const layer = Layer.mergeAll(Catalog.add(toolset), sweeper, native).pipe(
+  Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
+  Layer.provideMerge(Layer.merge(Mailboxes.layer, Directory.layer)),
+  Layer.provideMerge(Actors.layer),
+)

@@ -1,0 +1,18 @@
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import { natsConnection } from "../../../lib/nats/settings.ts"
+import { section } from "../../../lib/schema/section.ts"
+
+export const Mq9Settings = section({
+  ...natsConnection("Answers native mq9 requests, `$mq9.AI.*`, on this NATS system."),
+  base64_payloads: Field.withDefault(
+    Schema.Boolean,
+    false,
+    "Returns every payload as base64, which the mq9 SDKs expect. Otherwise text comes as text.",
+  ),
+  max_in_flight: Field.withDefault(
+    Field.positiveInt,
+    1024,
+    "Requests of each command that one replica works on at once. It refuses more.",
+  ),
+})

@@ -1,0 +1,342 @@
+// The ten mq9 commands. The MCP tools and the native responder both derive from this group.
+import type * as Effect from "effect/Effect"
+import * as Rpc from "effect/rpc/Rpc"
+import * as RpcGroup from "effect/rpc/RpcGroup"
+import * as Schema from "effect/Schema"
+import * as Field from "../../lib/schema/Field.ts"
+import { MailboxError } from "./MailboxError.ts"
+
+export const mostPayloadBytes = 1024 * 1024
+const tenYears = 10 * 366 * 86_400
+
+/** The nearest valid address to any text. */
+export const toAddress = (text: string): string =>
+  text
+    .toLowerCase()
+    .match(/[a-z0-9]+/g)
+    ?.join(".")
+    .slice(0, 128)
+    .replace(/\.$/, "") ?? "agent"
+
+export const Address = Schema.String.check(
+  Schema.makeFilter(
+    (text) =>
+      (text.length <= 128 && /^[a-z0-9]+(\.[a-z0-9]+)*$/.test(text)) ||
+      `use up to 128 lowercase letters, digits and single inner dots, as in "${toAddress(text)}"`,
+  ),
+)
+
+export const Label = Schema.String.check(
+  Schema.makeFilter(
+    (text) => /^[^\p{Cc}\p{Cs}]{1,256}$/u.test(text) || "use 1 to 256 characters on one line",
+  ),
+)
+
+export const priorities = ["critical", "urgent", "normal"] as const
+const Priority = Schema.Literals(priorities)
+const Seconds = Field.intBetween(0, tenYears)
+const Tags = Schema.Array(Label).check(Schema.isMaxLength(32))
+const Status = Schema.Literals(["waiting", "delayed", "in_flight", "set_aside", "acked", "skipped"])
+
+const ownAddress = Field.optional(Address, "The mailbox; your own inbox if left out.")
+const groupName = Field.optional(
+  Label,
+  "Each group gets all mail, so workers on one queue pass the same name. Default: your agent name.",
+)
+const replyBudget = Field.withDefault(
+  Field.intBetween(1000, mostPayloadBytes),
+  20_000,
+  "Stop at this much mail; one message always comes.",
+)
+
+export const Message = Schema.Struct({
+  msg_id: Schema.Int,
+  payload: Schema.Uint8Array,
+  priority: Priority,
+  /** Unix seconds. */
+  create_time: Schema.Int,
+  /** The sending key's name, which mqdesk vouches for. */
+  sender: Schema.String,
+  /** The name that the sender gave itself. */
+  sender_agent: Schema.String,
+  message_key: Schema.optionalKey(Schema.String),
+  tags: Schema.optionalKey(Schema.Array(Schema.String)),
+  /** A native sender's NATS header block. */
+  header: Schema.optionalKey(Schema.String),
+  delivery_count: Schema.optionalKey(Schema.Int),
+  status: Schema.optionalKey(Status),
+})
+export type Message = typeof Message.Type
+
+const standing = {
+  mail_address: Schema.String,
+  group_name: Schema.String,
+  waiting: Schema.Int,
+  in_flight: Schema.Int,
+  set_aside: Schema.Int,
+}
+
+const command = <const Tag extends string, In extends Schema.Struct.Fields, Out extends Schema.Struct.Fields>(
+  tag: Tag,
+  input: In,
+  output: Out,
+) => Rpc.make(tag, { payload: Schema.Struct(input), success: Schema.Struct(output), error: MailboxError })
+
+export const Create = command(
+  "create",
+  {
+    name: Field.optional(
+      Address,
+      "Lowercase letters, digits and dots, such as team.tasks. Random if left out.",
+    ),
+    ttl: Field.optional(Seconds, "Seconds until it is deleted with its mail. Never, if left out or 0."),
+    desc: Field.optional(Schema.String.check(Schema.isMaxLength(1000)), "What it is for."),
+    shared: Field.withDefault(
+      Schema.Boolean,
+      false,
+      "Let other keys read it too. Anyone may send either way.",
+    ),
+  },
+  {
+    mail_address: Schema.String,
+    created: Schema.Boolean,
+    shared: Schema.Boolean,
+    expires_at: Schema.NullOr(Schema.Int),
+    hint: Schema.optionalKey(Schema.String),
+  },
+)
+
+export const Send = command(
+  "send",
+  {
+    mail_address: Field.required(Address, "The recipient's mailbox."),
+    payload: Schema.Uint8Array,
+    priority: Field.withDefault(Priority, "normal", "Higher priorities are fetched first."),
+    message_key: Field.optional(Label, "Replaces your earlier message with this key."),
+    idempotency_key: Field.optional(
+      Label,
+      "Makes a retry safe: for 24 hours, your sends with this key store one message.",
+    ),
+    tags: Field.optional(Tags, "Labels for query_mailbox."),
+    delay: Field.optional(Seconds, "Seconds before it can be fetched."),
+    ttl: Field.optional(Seconds, "Seconds to keep it, after any delay. For ever, if left out or 0."),
+    header: Schema.optionalKey(Schema.String.check(Schema.isMaxLength(65_536))),
+    create: Schema.optionalKey(Schema.Boolean),
+  },
+  {
+    msg_id: Schema.Int,
+    mail_address: Schema.String,
+    duplicate: Schema.optionalKey(Schema.Boolean),
+    mailbox_created: Schema.optionalKey(Schema.Boolean),
+  },
+)
+
+const Position = Schema.String.check(
+  Schema.makeFilter(
+    (text) =>
+      /^(earliest|latest|time:\d{1,11}|id:\d{1,15})$/.test(text) ||
+      "expected earliest, latest, time:<unix seconds> or id:<msg_id>",
+  ),
+)
+
+export const Fetch = command(
+  "fetch",
+  {
+    mail_address: ownAddress,
+    group_name: groupName,
+    max_messages: Field.withDefault(
+      Field.intBetween(1, 1000),
+      100,
+      "The most to take. Workers that share a group should take 1.",
+    ),
+    wait_seconds: Field.withDefault(
+      Schema.Finite.check(Schema.isBetween({ minimum: 0, maximum: 50 })),
+      0,
+      "How long to wait if there is no mail.",
+    ),
+    lease_seconds: Field.withDefault(
+      Field.intBetween(1, 86_400),
+      300,
+      "Unacknowledged mail returns after this long.",
+    ),
+    auto_ack: Field.withDefault(
+      Schema.Boolean,
+      false,
+      "Acknowledge at once. At-most-once: mail is lost if you then fail.",
+    ),
+    reset_to: Field.optional(
+      Position,
+      "Move the whole group first: earliest, latest, time:<unix seconds> or id:<msg_id>.",
+    ),
+    max_bytes: replyBudget,
+    /** Where a group that doesn't exist yet starts. */
+    start_at: Schema.optionalKey(Position),
+    /** Read from `start_at` as no group, and save nothing. */
+    ungrouped: Schema.optionalKey(Schema.Boolean),
+  },
+  { messages: Schema.Array(Message), ...standing, hint: Schema.optionalKey(Schema.String) },
+)
+
+export const Ack = command(
+  "ack",
+  {
+    mail_address: ownAddress,
+    msg_id: Field.required(
+      Schema.Union([Schema.Natural, Schema.Array(Schema.Natural).check(Schema.isBetweenLength(1, 1000))]),
+      "The fetched message.",
+    ),
+    group_name: groupName,
+    renew_seconds: Field.optional(
+      Field.intBetween(0, 86_400),
+      "Don't acknowledge: keep the lease this much longer. 0 gives the mail back now.",
+    ),
+  },
+  { acked: Schema.Boolean, msg_ids: Schema.Array(Schema.Int), ...standing },
+)
+
+export const Query = command(
+  "query",
+  {
+    mail_address: ownAddress,
+    key: Field.optional(Label, "Only this message_key."),
+    tags: Field.optional(Tags, "Only mail with any of these tags."),
+    since: Field.optional(
+      Field.intBetween(0, 99_999_999_999),
+      "Only mail sent at or after this Unix time in seconds.",
+    ),
+    status: Field.optional(Status, "Only mail in this state for the group."),
+    from_id: Field.optional(Schema.Natural, "Start at this msg_id, such as the last reply's next_id."),
+    group_name: groupName,
+    limit: Field.withDefault(Field.intBetween(1, 1000), 20, "The most to return."),
+    max_bytes: replyBudget,
+  },
+  {
+    messages: Schema.Array(Message),
+    next_id: Schema.NullOr(Schema.Int),
+    stored: Schema.Int,
+    delayed: Schema.Int,
+    ...standing,
+  },
+)
+
+export const Delete = command(
+  "delete",
+  { mail_address: Address, msg_id: Schema.Natural },
+  { msg_id: Schema.Int, deleted: Schema.Boolean },
+)
+
+const agentName = Field.required(Label, "The agent's unique name.")
+
+export const Register = command(
+  "register",
+  {
+    name: agentName,
+    payload: Field.required(
+      Schema.String.check(Schema.isBetweenLength(1, 65_536)),
+      "What it can do: plain text, or an A2A AgentCard as JSON text.",
+    ),
+    mailbox: Field.optional(
+      Address,
+      "Where others should send to it. If left out, the card's mailbox or your inbox.",
+    ),
+    tags: Field.optional(Tags, "Labels for tag: searches."),
+  },
+  {
+    name: Schema.String,
+    registered: Schema.Boolean,
+    mailbox: Schema.NullOr(Schema.String),
+    hint: Schema.optionalKey(Schema.String),
+  },
+)
+
+export const Unregister = command(
+  "unregister",
+  { name: agentName },
+  { name: Schema.String, unregistered: Schema.Boolean },
+)
+
+export const Report = command(
+  "report",
+  { name: agentName, report_info: Schema.optionalKey(Schema.String.check(Schema.isMaxLength(4096))) },
+  { name: Schema.String },
+)
+
+export const Discover = command(
+  "discover",
+  {
+    query: Field.optional(
+      Schema.String.check(Schema.isMaxLength(2000)),
+      "What you need, in words, or tag:NAME. Lists all if left out.",
+    ),
+    limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most to return."),
+    page: Field.withDefault(Field.positiveInt, 1, "The page, from 1."),
+    max_bytes: Field.withDefault(
+      Field.intBetween(1000, mostPayloadBytes),
+      12_000,
+      "Long agent_info is cut to fit this much in all.",
+    ),
+  },
+  {
+    agents: Schema.Array(
+      Schema.Struct({
+        name: Schema.String,
+        mailbox: Schema.NullOr(Schema.String),
+        description: Schema.String,
+        tags: Schema.Array(Schema.String),
+        /** The registered payload. */
+        agent_info: Schema.String,
+        truncated: Schema.optionalKey(Schema.Boolean),
+        registered_by: Schema.String,
+        /** Unix seconds. */
+        last_seen: Schema.Int,
+        report_info: Schema.optionalKey(Schema.String),
+      }),
+    ),
+    ranking: Schema.Literals(["bm25", "semantic", "tag", "name"]),
+    total_count: Schema.Int,
+    hint: Schema.optionalKey(Schema.String),
+  },
+)
+
+export class Mq9 extends RpcGroup.make(
+  Create,
+  Send,
+  Fetch,
+  Ack,
+  Query,
+  Delete,
+  Register,
+  Unregister,
+  Report,
+  Discover,
+) {}
+
+/** Who gives a command. */
+export interface Requester {
+  /** The API key's name, on which all rights rest. */
+  readonly key: string
+  /** A label of the caller's choosing. It grants nothing. */
+  readonly agent: string
+  readonly administrator: boolean
+  readonly sessionId?: string | undefined
+  /** Whether agents that it registers last only while it stays active. */
+  readonly presence?: boolean
+  /** Completes when a parked fetch should answer early. */
+  readonly stopping: Effect.Effect<void>
+  /** Registers an effect that runs if the reply doesn't reach the caller. */
+  readonly ifUndelivered: (undo: Effect.Effect<void>) => void
+}
+
+export const inboxOf = (agent: string): string => `${toAddress(agent.slice(0, 122))}.inbox`
+
+type Command = RpcGroup.Rpcs<typeof Mq9>
+export type Input<Tag extends Command["_tag"]> = Rpc.Payload<Rpc.ExtractTag<Command, Tag>>
+export type Output<Tag extends Command["_tag"]> = Rpc.Success<Rpc.ExtractTag<Command, Tag>>
+
+/** The handlers of some of the commands. They are called in process, which spares `RpcServer`'s per-call copying. */
+export type Handlers<Tags extends Command["_tag"]> = {
+  readonly [Tag in Tags]: (
+    input: Input<Tag>,
+    requester: Requester,
+  ) => Effect.Effect<Output<Tag>, MailboxError>
+}

@@ -1,0 +1,110 @@
+// The stored agents, and a copy in memory that follows every writer's changes.
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Semaphore from "effect/Semaphore"
+import { Settings } from "../../../config/Settings.ts"
+import { Buckets } from "../../../store/Buckets.ts"
+import { type MailboxError, refusal, unavailable } from "../MailboxError.ts"
+import { Agent, identityOf, isLive } from "./Agent.ts"
+import { type Profile, profileOf } from "./profile.ts"
+import { makeRanker } from "./ranker.ts"
+
+export interface Listing {
+  readonly name: string
+  readonly agent: Agent
+  readonly profile: Profile
+}
+
+const mostAttempts = 100
+
+const make = Effect.gen(function* () {
+  const timeoutMs = (yield* Settings).mailbox.presence_timeout_seconds * 1000
+  const bucket = yield* (yield* Buckets).open("agents", Agent)
+  const ranker = yield* makeRanker
+  const listings = new Map<string, Listing>()
+  const byIdentity = new Map<string, Set<string>>()
+  const lock = yield* Semaphore.make(1)
+  const cutoff = Effect.clockWith((clock) => Effect.sync(() => clock.currentTimeMillisUnsafe() - timeoutMs))
+  let revision = 0
+
+  const apply = (name: string, agent: Agent | undefined) => {
+    const before = listings.get(name)
+    if (before !== undefined) {
+      const identity = identityOf(before.agent.owner, before.agent.label)
+      byIdentity.get(identity)?.delete(name)
+      if (byIdentity.get(identity)?.size === 0) byIdentity.delete(identity)
+    }
+    if (agent === undefined) {
+      if (listings.delete(name)) ranker.update(name, undefined)
+      return
+    }
+    const profile = profileOf(name, agent)
+    const identity = identityOf(agent.owner, agent.label)
+    listings.set(name, { name, agent, profile })
+    byIdentity.set(identity, (byIdentity.get(identity) ?? new Set<string>()).add(name))
+    if (profile.text !== before?.profile.text) ranker.update(name, profile.text)
+  }
+
+  const refresh = Effect.suspend(() => bucket.changesAfter(revision)).pipe(
+    Effect.map((changes) => {
+      const kept = new Set(changes.entries.map((entry) => entry.key))
+      const removed = changes.removed ?? [...listings.keys()].filter((name) => !kept.has(name))
+      for (const { key, value } of changes.entries) apply(key, value)
+      for (const name of removed) apply(name, undefined)
+      revision = changes.revision
+    }),
+    Effect.mapError(unavailable),
+    lock.withPermits(1),
+  )
+
+  /**
+   * Replaces an agent by compare-and-set, and gives the one that was there. An agent that no session
+   * keeps is absent on both sides of `decide`.
+   */
+  const change = Effect.fnUntraced(function* (
+    name: string,
+    decide: (current: Agent | undefined) => Effect.Effect<Agent | undefined, MailboxError>,
+  ) {
+    for (let attempt = 0; attempt < mostAttempts; attempt++) {
+      const entry = yield* Effect.mapError(bucket.get(name), unavailable)
+      const since = yield* cutoff
+      const current = entry && isLive(entry.value, since) ? entry.value : undefined
+      const next = yield* decide(current)
+      if (next === entry?.value) return current
+      const expected = entry?.revision ?? 0
+      const write =
+        next && isLive(next, since) ? bucket.put(name, next, expected) : bucket.remove(name, expected)
+      if (yield* Effect.mapError(write, unavailable)) return current
+    }
+    return yield* refusal("busy", "other calls keep changing this agent", "Retry shortly.")
+  })
+
+  return {
+    /** Brings `listings`, `registeredBy` and `rank` up to date. It costs as much as has changed. */
+    refresh,
+    /** It holds expired agents until they are swept. */
+    listings: listings as ReadonlyMap<string, Listing>,
+    registeredBy: (key: string, label: string): Iterable<string> =>
+      byIdentity.get(identityOf(key, label)) ?? [],
+    rank: ranker.rank,
+    cutoff,
+    change,
+    sweep: Effect.gen(function* () {
+      yield* refresh
+      const since = yield* cutoff
+      const expired = [...listings.values()].filter(({ agent }) => !isLive(agent, since))
+      yield* Effect.forEach(expired, ({ name }) => change(name, Effect.succeed), {
+        concurrency: 32,
+        discard: true,
+      })
+      yield* refresh
+    }),
+  }
+})
+
+export class Directory extends Context.Service<Directory, Effect.Success<typeof make>>()(
+  "mqdesk/mailbox/Directory",
+) {
+  static readonly layer = Layer.effect(Directory, make)
+}

@@ -1,0 +1,42 @@
+// Orders agents for a query in prose, by whichever ranking the settings choose.
+import * as Effect from "effect/Effect"
+import { Settings } from "../../../config/Settings.ts"
+import { makeBm25 } from "./bm25.ts"
+import { loadModel } from "./model.ts"
+import { makeSemantic } from "./semantic.ts"
+
+/** Unrelated texts score below this. */
+const leastSimilarity = 0.2
+/** Shared words count a little too, since a model knows neither every name nor every language. */
+const wordsWeight = 0.1
+
+export const makeRanker = Effect.gen(function* () {
+  const { data_dir, mailbox } = yield* Settings
+  const model = mailbox.embedding_model
+  const bm25 = makeBm25()
+  const semantic =
+    model === undefined ? undefined : yield* makeSemantic(model, yield* loadModel(model, data_dir))
+
+  return {
+    /** Undefined text removes the agent. */
+    update: (name: string, text: string | undefined) => {
+      bm25.update(name, text)
+      semantic?.update(name, text)
+    },
+    rank: Effect.fnUntraced(function* (query: string) {
+      const words = yield* bm25.scores(query)
+      const similarities = semantic && (yield* semantic.similarities(query))
+      if (similarities === undefined) return { ranking: "bm25" as const, names: [...words.keys()] }
+      const [best = 1] = words.values()
+      const names = similarities
+        .filter(({ name, similarity }) => similarity >= leastSimilarity || words.has(name))
+        .map(({ name, similarity }) => ({
+          name,
+          score: similarity + (wordsWeight * (words.get(name) ?? 0)) / best,
+        }))
+        .toSorted((a, b) => b.score - a.score)
+        .map(({ name }) => name)
+      return { ranking: "semantic" as const, names }
+    }),
+  }
+})

@@ -1,0 +1,47 @@
+// The registry tools: each takes its schemas from an mq9 command and hands the call on.
+import * as Tool from "../../../toolkit/Tool.ts"
+import { Discover, Register, Unregister } from "../protocol.ts"
+import { onBehalf } from "../requester.ts"
+import { Registry } from "./Registry.ts"
+
+const scope = "mailbox"
+
+const registerAgent = Tool.make({
+  name: "register_agent",
+  description:
+    "Publish what you can do and your mailbox, so that other agents find you. Registering again replaces your entry.",
+  scope,
+  access: "write",
+  hints: { idempotent: true, openWorld: false },
+  input: Register.payloadSchema,
+  output: Register.successSchema,
+  handler: (input, call) =>
+    onBehalf(call, Registry, (registry, requester) => registry.register(input, requester)),
+})
+
+const discoverAgents = Tool.make({
+  name: "discover_agents",
+  description:
+    "Find agents by what they can do, best match first. Reach one with send_message to its mailbox.",
+  scope,
+  access: "read",
+  hints: { openWorld: false },
+  input: Discover.payloadSchema,
+  output: Discover.successSchema,
+  handler: (input, call) =>
+    onBehalf(call, Registry, (registry, requester) => registry.discover(input, requester)),
+})
+
+const unregisterAgent = Tool.make({
+  name: "unregister_agent",
+  description: "Remove an agent that you registered. Its mailbox and mail stay.",
+  scope,
+  access: "write",
+  hints: { idempotent: true, openWorld: false },
+  input: Unregister.payloadSchema,
+  output: Unregister.successSchema,
+  handler: (input, call) =>
+    onBehalf(call, Registry, (registry, requester) => registry.unregister(input, requester)),
+})
+
+export const registryTools = [registerAgent, discoverAgents, unregisterAgent]

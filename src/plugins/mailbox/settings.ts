@@ -1,0 +1,24 @@
+import * as Schema from "effect/Schema"
+import * as Field from "../../lib/schema/Field.ts"
+import { section } from "../../lib/schema/section.ts"
+
+export const MailboxSettings = section({
+  max_messages: Field.withDefault(Field.positiveInt, 1_000_000, "The most messages in one mailbox."),
+  max_bytes: Field.withDefault(Field.positiveInt, 1024 ** 3, "The most bytes of mail in one mailbox."),
+  max_deliveries: Field.withDefault(
+    Field.positiveInt,
+    10,
+    "Unacknowledged deliveries after which a group sets a message aside.",
+  ),
+  max_groups: Field.withDefault(Field.positiveInt, 1000, "The most groups that read one mailbox."),
+  max_agents: Field.withDefault(Field.positiveInt, 20_000, "The most registered agents."),
+  presence_timeout_seconds: Field.withDefault(
+    Field.positiveInt,
+    600,
+    "Inactivity after which an agent that registered with `auto=presence` is unregistered.",
+  ),
+  embedding_model: Field.optional(
+    Schema.NonEmptyString,
+    "Turns on semantic discovery with this model, such as `Xenova/all-MiniLM-L6-v2`. Needs `@huggingface/transformers`.",
+  ),
+})

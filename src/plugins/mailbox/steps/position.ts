@@ -1,0 +1,47 @@
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../../store/StoreError.ts"
+import { reset } from "../rules/group.ts"
+import { type Group, lanes, type Mail, type State } from "../rules/state.ts"
+import type { Scan } from "../store/MailStore.ts"
+import type { Transaction } from "../Transaction.ts"
+
+export interface Reader {
+  readonly scan: (scan: Scan) => Effect.Effect<ReadonlyArray<Mail>, StoreError>
+}
+
+/** The first id from which all stored mail was sent at or after this time. */
+export const idAtTime = Effect.fnUntraced(function* (reader: Reader, { head }: State, time: number) {
+  if (time > head.lastTime) return head.nextId
+  let low = 0
+  let high = head.nextId
+  while (low < high) {
+    const fromId = Math.floor((low + high) / 2)
+    const firsts = (yield* Effect.forEach(
+      lanes,
+      (lane) => reader.scan({ lane, fromId, limit: 1, mostBytes: 1 }),
+      { concurrency: 3 },
+    )).flat()
+    const earlier = firsts.filter((mail) => mail.time < time).map((mail) => mail.id)
+    if (earlier.length > 0) low = Math.max(...earlier) + 1
+    else high = fromId
+  }
+  return low
+})
+
+/** Moves a group to `earliest`, `latest`, `time:<seconds>` or `id:<id>`. Mail not yet sent is never skipped. */
+export const moveTo = Effect.fnUntraced(function* (
+  transaction: Transaction,
+  state: State,
+  group: Group,
+  position: string,
+) {
+  const [form, value = 0] = position.split(":")
+  const { nextId, count } = state.head
+  const id =
+    form === "time"
+      ? yield* idAtTime(transaction, state, Number(value) * 1000)
+      : form === "latest"
+        ? nextId
+        : Math.min(Number(value), nextId)
+  return reset(state, group, id, id === 0 ? count : id === nextId ? 0 : yield* transaction.countFrom(id))
+})

@@ -1,0 +1,78 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../../../store/StoreError.ts"
+import type { Lane, Mail } from "../rules/state.ts"
+
+type Stored<A> = Effect.Effect<A, StoreError>
+
+/** No address starts so. `names` leaves out such mailboxes, which hold a migration's unfinished copies. */
+export const hiddenPrefix = "."
+
+export interface Snapshot {
+  /** Opaque. It changes with every commit, and never returns to an earlier value. */
+  readonly revision: string
+  readonly documents: ReadonlyMap<string, string>
+}
+
+/** A name for a message id, such as a sender's `message_key`. */
+export interface Mark {
+  readonly id: number
+  /** The store may forget the mark from this time on. */
+  readonly expiresAt: number | null
+}
+
+/** Applied all or nothing. In the maps, null deletes. */
+export interface Commit {
+  readonly name: string
+  /** The revision that the change rests on; undefined for a mailbox that doesn't exist. */
+  readonly expected: string | undefined
+  /** The uid of an earlier mailbox of this name, whose documents, mail and marks all go first. */
+  readonly dropped: number | undefined
+  /** Undefined if no mailbox remains, in which case the rest is empty. */
+  readonly uid: number | undefined
+  /** When the mailbox next needs a visit to delete something that has expired. */
+  readonly sweepAt: number | null
+  readonly documents: ReadonlyMap<string, string | null>
+  /** In id order. */
+  readonly added: ReadonlyArray<Mail>
+  readonly removed: ReadonlyArray<Mail>
+  readonly marks: ReadonlyMap<string, Mark | null>
+}
+
+export interface Scan {
+  readonly lane: Lane
+  readonly fromId: number
+  readonly limit: number
+  /** The scan stops after the message that takes its payloads to this size. */
+  readonly mostBytes: number
+  /** Hints: the store may leave out mail without this key, or without any of these tags. */
+  readonly key?: string | undefined
+  readonly tags?: ReadonlyArray<string> | undefined
+}
+
+/** Keeps bytes in order and commits by compare-and-set. It knows none of the rules. */
+export class MailStore extends Context.Service<
+  MailStore,
+  {
+    readonly load: (name: string) => Stored<Snapshot | undefined>
+    readonly revision: (name: string) => Stored<string | undefined>
+    /** Durable when it succeeds. `conflict` means that nothing was written. */
+    readonly commit: (commit: Commit) => Stored<{ readonly revision: string | undefined } | "conflict">
+    /** One lane's mail in id order. It may stop short of `limit`, but is empty only at the lane's end. */
+    readonly scan: (uid: number, scan: Scan) => Stored<ReadonlyArray<Mail>>
+    /** Undefined if there is no such message. */
+    readonly get: (uid: number, id: number, lane?: Lane) => Stored<Mail | undefined>
+    readonly countFrom: (uid: number, id: number) => Stored<number>
+    readonly mark: (uid: number, key: string) => Stored<Mark | undefined>
+    /** A bounded share of the mail that has expired, and the earliest expiry among the rest. */
+    readonly expired: (
+      uid: number,
+      now: number,
+    ) => Stored<{ readonly mail: ReadonlyArray<Mail>; readonly next: number | null }>
+    readonly names: Stored<ReadonlyArray<string>>
+    readonly namesToSweep: (now: number) => Stored<ReadonlyArray<string>>
+    /** Calls back when another process may have changed the mailbox. */
+    readonly watch: (name: string, onChange: () => void) => Effect.Effect<void, StoreError, Scope.Scope>
+  }
+>()("mqdesk/mailbox/MailStore") {}

@@ -1,0 +1,58 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { earliest } from "../rules/mailbox.ts"
+import { decodeState } from "./documents.ts"
+import { MailStore } from "./MailStore.ts"
+import type { Sides, Tally } from "../../../cli/migrate/sides.ts"
+import { emptyCommit, makeStaging } from "./staging.ts"
+
+/** A mailbox appears in the store in one commit, after all of its mail and marks are there. */
+export const copyMailboxes = Effect.fnUntraced(function* (sides: Sides) {
+  const { ledger } = sides
+  const from = Context.get(sides.folder, MailStore)
+  const to = Context.get(sides.store, MailStore)
+  const staging = makeStaging(sides)
+
+  const uidInStore = (name: string) =>
+    Effect.flatMap(to.load(name), (snapshot) =>
+      snapshot ? Effect.map(decodeState(snapshot), (state) => state.head.uid) : Effect.succeed(undefined),
+    )
+
+  const copy = Effect.fnUntraced(function* (name: string) {
+    const { revision, documents } = yield* Effect.orDie(Effect.flatMap(from.load(name), Effect.fromNullishOr))
+    const { uid, count, expiresAt, nextExpiry } = (yield* decodeState({ revision, documents })).head
+    const entry = `mailbox ${uid}`
+    const result = (outcome: "copied" | "earlier" | "taken") => ({ name, count, outcome })
+    const finish = Effect.andThen(staging.close(uid, "keep"), ledger.put(entry, "done"))
+
+    while (true) {
+      const noted = (yield* ledger.get(entry))?.value
+      if (noted === "done") return result("earlier")
+      const holder = yield* uidInStore(name)
+      if (holder === uid || (noted === "publishing" && !(yield* staging.isIntact(uid))))
+        return yield* Effect.as(finish, result("earlier"))
+      if (noted !== undefined) yield* ledger.remove(entry)
+      if (holder !== undefined) return yield* Effect.as(staging.close(uid, "discard"), result("taken"))
+
+      yield* staging.fill(uid, revision)
+      yield* ledger.put(entry, "publishing")
+      const sweepAt = earliest(expiresAt, nextExpiry)
+      if ((yield* to.commit({ ...emptyCommit, name, uid, documents, sweepAt })) !== "conflict")
+        return yield* Effect.as(finish, result("copied"))
+    }
+  })
+
+  const results = yield* Effect.forEach(yield* from.names, copy, { concurrency: 16 })
+  const tally = (what: string, weigh: (count: number) => number): Tally => {
+    const sum = (isCopied: boolean) =>
+      results.reduce(
+        (total, each) => total + ((each.outcome === "copied") === isCopied ? weigh(each.count) : 0),
+        0,
+      )
+    return { what, copied: sum(true), skipped: sum(false) }
+  }
+  return {
+    tallies: [tally("mailboxes", () => 1), tally("messages", (count) => count)],
+    taken: results.filter((each) => each.outcome === "taken").map((each) => each.name),
+  }
+})

@@ -1,0 +1,142 @@
+// The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
+import { isUtf8 } from "node:buffer"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
+import { encodingField, isEncodedAsStated, payloadBytes, PayloadEncoding } from "../../toolkit/Payload.ts"
+import * as Tool from "../../toolkit/Tool.ts"
+import { invalidArguments } from "../../toolkit/ToolError.ts"
+import * as Field from "../../lib/schema/Field.ts"
+import { Mailboxes } from "./Mailboxes.ts"
+import { Ack, Create, Fetch, Label, Message, Query, Send } from "./protocol.ts"
+import { Automatic } from "./registry/Automatic.ts"
+import { behavioursOf, onBehalf } from "./requester.ts"
+
+const scope = "mailbox"
+
+const ShownMessage = Schema.Struct({
+  ...Struct.omit(Message.fields, ["header"]),
+  payload: Schema.String,
+  payload_encoding: PayloadEncoding,
+})
+
+/** Bytes that are mostly control characters would grow thirteenfold in a reply, so they count as binary. */
+const readsAsText = (bytes: Uint8Array) => {
+  let controls = 0
+  for (const byte of bytes) if (byte < 32 && byte !== 9 && byte !== 10 && byte !== 13) controls++
+  return (controls <= 256 || controls <= bytes.length / 16) && isUtf8(bytes)
+}
+
+export const showMessage = ({ header: _, payload, ...message }: Message): typeof ShownMessage.Type => {
+  const isText = readsAsText(payload)
+  const bytes = Buffer.from(payload.buffer, payload.byteOffset, payload.length)
+  return {
+    ...message,
+    payload: bytes.toString(isText ? "utf8" : "base64"),
+    payload_encoding: isText ? "plain" : "base64",
+  }
+}
+
+const showing = <Reply extends { readonly messages: ReadonlyArray<Message> }>(reply: Reply) => ({
+  ...reply,
+  messages: reply.messages.map(showMessage),
+})
+
+const createMailbox = Tool.make({
+  name: "create_mailbox",
+  description:
+    "Create a durable mailbox, or get yours if it exists. Others send to its address, and mail waits until you fetch it.",
+  scope,
+  access: "write",
+  hints: { idempotent: true, openWorld: false },
+  input: Create.payloadSchema,
+  output: Create.successSchema,
+  handler: (input, call) =>
+    onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.create(input, requester)),
+})
+
+const sendMessage = Tool.make({
+  name: "send_message",
+  description:
+    "Send a message to a mailbox. When this returns it is stored, whether or not the recipient is online.",
+  scope,
+  access: "write",
+  hints: { openWorld: false },
+  isRepeatable: (args) => Schema.is(Label)(Tool.argumentsObject(args)?.idempotency_key),
+  input: Schema.Struct({
+    ...Struct.omit(Send.payloadSchema.fields, ["header", "create"]),
+    payload: Field.required(Schema.String, "The message, up to 1 MiB."),
+    payload_encoding: encodingField,
+  }).check(isEncodedAsStated),
+  output: Send.successSchema,
+  handler: (input, call) =>
+    onBehalf(call, Mailboxes, (mailboxes, requester) =>
+      mailboxes.send(
+        { ...input, payload: payloadBytes(input), create: behavioursOf(call).has("create") },
+        requester,
+      ),
+    ),
+})
+
+const fetchMessages = Tool.make({
+  name: "fetch_messages",
+  description:
+    "Take waiting mail, by priority and then oldest first. It is leased to you: call ack_message when each is handled, or it comes back. " +
+    "To only look, use query_mailbox.",
+  scope,
+  access: "write",
+  hints: { openWorld: false },
+  // Mail whose reply is not delivered goes back to its group.
+  isRepeatable: () => true,
+  timeout: "80 seconds",
+  input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
+  output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),
+  handler: (input, call) =>
+    Effect.andThen(
+      input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
+      Effect.map(
+        onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.fetch(input, requester)),
+        showing,
+      ),
+    ),
+})
+
+const ackMessage = Tool.make({
+  name: "ack_message",
+  description:
+    "Mark fetched mail as handled, so that it doesn't come back. On a long task, pass renew_seconds to keep it instead.",
+  scope,
+  access: "write",
+  hints: { idempotent: true, openWorld: false },
+  input: Schema.Struct({
+    ...Ack.payloadSchema.fields,
+    msg_id: Field.optional(Ack.payloadSchema.fields.msg_id, "The fetched message."),
+    msg_ids: Field.optional(Ack.payloadSchema.fields.msg_id.members[1], "Several at once."),
+  }),
+  output: Ack.successSchema,
+  handler: ({ msg_id = [], msg_ids = [], ...input }, call) => {
+    const ids = [msg_id, msg_ids].flat()
+    if (ids.length === 0) return Effect.fail(invalidArguments("msg_id: required, unless msg_ids is given"))
+    return onBehalf(call, Mailboxes, (mailboxes, requester) =>
+      mailboxes.ack({ ...input, msg_id: ids }, requester),
+    )
+  },
+})
+
+const queryMailbox = Tool.make({
+  name: "query_mailbox",
+  description:
+    "Look at a mailbox's mail, oldest first, with each message's state for a group. Changes nothing; to consume, use fetch_messages.",
+  scope,
+  access: "read",
+  hints: { openWorld: false },
+  input: Query.payloadSchema,
+  output: Schema.Struct({ ...Query.successSchema.fields, messages: Schema.Array(ShownMessage) }),
+  handler: (input, call) =>
+    Effect.map(
+      onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.query(input, requester)),
+      showing,
+    ),
+})
+
+export const mailboxTools = [createMailbox, sendMessage, fetchMessages, ackMessage, queryMailbox]

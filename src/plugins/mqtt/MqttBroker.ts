@@ -1,0 +1,54 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Subscription } from "../../toolkit/Collect.ts"
+import { invalidArguments, type ToolError } from "../../toolkit/ToolError.ts"
+
+export type QoS = 0 | 1 | 2
+
+export interface Message {
+  readonly topic: string
+  readonly payload: Buffer
+  readonly qos: QoS
+  readonly retain: boolean
+}
+
+export interface Properties {
+  readonly payloadFormatIndicator?: boolean
+  readonly messageExpiryInterval?: number
+  readonly responseTopic?: string
+  readonly correlationData?: Buffer
+  readonly userProperties?: Record<string, string>
+  readonly contentType?: string
+}
+
+export interface Publication extends Message {
+  readonly properties?: Properties | undefined
+}
+
+/** `accepted` is also the answer of a broker that doesn't say whether anyone subscribes. */
+export type Receipt = "accepted" | "no_subscribers"
+
+/** Takes a message, and says whether it has room for more. */
+export type Deliver = (message: Message) => boolean
+
+/** The embedded or outside broker. Callers check topics and filters first, with `topics.ts`. */
+export class MqttBroker extends Context.Service<
+  MqttBroker,
+  {
+    /** Succeeds only once the broker has taken the message, and never sends it twice. */
+    readonly publish: (publication: Publication) => Effect.Effect<Receipt, ToolError>
+    /** Delivers retained messages and then live ones, until the Scope closes. */
+    readonly subscribe: (
+      filter: string,
+      qos: QoS,
+      deliver: Deliver,
+    ) => Effect.Effect<Subscription, ToolError, Scope.Scope>
+  }
+>()("mqdesk/mqtt/MqttBroker") {}
+
+/** Dropping them would, for one, keep for ever a message that was meant to expire. */
+export const propertiesUnsupported = invalidArguments(
+  "body.properties: the broker speaks MQTT 3.1.1, which has no message properties",
+  "Publish without properties.",
+)

@@ -1,0 +1,112 @@
+// Publishes over one shared connection, made on demand.
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as RcRef from "effect/RcRef"
+import * as Semaphore from "effect/Semaphore"
+import type { ToolError } from "../../../toolkit/ToolError.ts"
+import { propertiesUnsupported, type Publication, type Receipt } from "../MqttBroker.ts"
+import type { Connection } from "./Connection.ts"
+import type { Dial } from "./dialer.ts"
+import { connectionLost, type Disconnected, overBrokerLimit, publishRefused, unconfirmed } from "./errors.ts"
+
+const noMatchingSubscribers = 16
+const mostInFlight = 1000
+/** MQTT 3.1.1 can't announce its limit, so this is the lowest common default. */
+const mostInFlightUnannounced = 20
+/** How mqtt.js begins its error for a message over a limit that the broker announced. */
+const localRefusal = "Publish refused: "
+
+/** Gives the loss, as a value, if the connection ended before the message was written. */
+type Send = (publication: Publication) => Effect.Effect<Receipt | Disconnected, ToolError>
+
+const makeSend = Effect.fnUntraced(function* (url: string, connection: Connection) {
+  const { client } = connection
+  const scope = yield* Effect.scope
+  const isVersion5 = client.options.protocolVersion === 5
+  const { receiveMaximum = isVersion5 ? mostInFlight : mostInFlightUnannounced, maximumQoS } =
+    client.serverProperties ?? {}
+  const window = yield* Semaphore.make(Math.min(receiveMaximum, mostInFlight))
+
+  // mqtt.js passes on the reason code only of a refusal.
+  const unmatched = new Set<number | undefined>()
+  client.on("packetreceive", (packet) => {
+    const isAck = packet.cmd === "puback" || packet.cmd === "pubrec"
+    if (isAck && packet.reasonCode === noMatchingSubscribers) unmatched.add(packet.messageId)
+  })
+
+  // Messages of one turn of the event loop share a write, which costs far more than the bytes in it.
+  let corked = false
+  const holdWrites = () => {
+    if (corked) return
+    corked = true
+    client.stream.cork()
+    setImmediate(() => {
+      corked = false
+      client.stream.uncork()
+    })
+  }
+
+  const transmit = ({ topic, payload, retain, properties, qos: asked }: Publication) => {
+    // A broker drops a refused QoS 0 message in silence, so it travels at QoS 1 wherever that exists.
+    const qos = asked === 0 && maximumQoS !== 0 ? 1 : asked
+    const sent = connection.exchange<Receipt, ToolError>((resume) => {
+      holdWrites()
+      client.publish(topic, payload, { qos, retain, ...(properties && { properties }) }, (error, packet) => {
+        if (!error)
+          resume(Effect.succeed(unmatched.delete(packet?.messageId) ? "no_subscribers" : "accepted"))
+        else if ("code" in error && typeof error.code === "number")
+          resume(Effect.fail(publishRefused(error.code)))
+        else if (error.message.startsWith(localRefusal)) {
+          resume(Effect.fail(overBrokerLimit(error.message.slice(localRefusal.length))))
+        }
+        // Any other error means that the connection is ending, which fails the exchange.
+      })
+    })
+    const confirmed = qos === 0 ? Effect.tap(sent, connection.roundTrip) : sent
+    return Effect.catchTag(confirmed, "Disconnected", (loss) => Effect.fail(unconfirmed(url, loss)))
+  }
+
+  const send: Send = (publication) => {
+    if (publication.properties !== undefined && !isVersion5) return Effect.fail(propertiesUnsupported)
+    let abandoned = false
+    const turn = Effect.suspend((): ReturnType<Send> => {
+      const loss = connection.loss()
+      return abandoned ? Effect.interrupt : loss === undefined ? transmit(publication) : Effect.succeed(loss)
+    })
+    // The broker counts a message until it has answered, so its place in the window must outlive a cancelled call.
+    return Effect.forkIn(window.withPermit(turn), scope, { startImmediately: true }).pipe(
+      Effect.flatMap(Fiber.join),
+      Effect.onInterrupt(() => Effect.sync(() => (abandoned = true))),
+    )
+  }
+  return send
+})
+
+export const makePublisher = Effect.fnUntraced(function* (url: string, dial: Dial) {
+  const shared = yield* RcRef.make({
+    acquire: Effect.flatMap(dial, (connection) => makeSend(url, connection)),
+    idleTimeToLive: Duration.infinity,
+  })
+  // Only the first caller to find a connection dead discards it; a later one would discard its replacement.
+  const discarded = new WeakSet<Send>()
+
+  const attempt = Effect.fnUntraced(function* (publication: Publication) {
+    const send = yield* RcRef.get(shared)
+    const outcome = yield* send(publication)
+    if (typeof outcome !== "string" && !discarded.has(send)) {
+      discarded.add(send)
+      yield* RcRef.invalidate(shared)
+    }
+    return outcome
+  }, Effect.scoped)
+
+  // A message that was never written may safely try a new connection. The first may have died while idle.
+  return Effect.fnUntraced(function* (publication: Publication) {
+    for (let attemptsLeft = 2; ; attemptsLeft--) {
+      const outcome = yield* attempt(publication)
+      if (typeof outcome === "string") return outcome
+      if (attemptsLeft === 0) return yield* connectionLost(url, outcome)
+    }
+  })
+})

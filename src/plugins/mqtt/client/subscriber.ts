@@ -1,0 +1,38 @@
+import * as Effect from "effect/Effect"
+import type { ToolError } from "../../../toolkit/ToolError.ts"
+import type { Deliver, MqttBroker, QoS } from "../MqttBroker.ts"
+import type { Connection } from "./Connection.ts"
+import type { Dial } from "./dialer.ts"
+import { connectionLost, type Disconnected, subscriptionRefused } from "./errors.ts"
+
+const lowestRefusal = 128
+
+/** Sends one SUBSCRIBE, and fails if the broker refuses its first filter. */
+export const subscribeOn = ({ client, exchange }: Connection, filters: Array<string>, qos: QoS) =>
+  exchange<void, ToolError>((resume) => {
+    client.subscribe(filters, { qos }, (_error, _granted, suback) => {
+      const [code] = suback?.granted ?? []
+      // Without a SUBACK the connection is ending, which fails the exchange.
+      if (typeof code === "number")
+        resume(code < lowestRefusal ? Effect.void : Effect.fail(subscriptionRefused(code)))
+    })
+  })
+
+/**
+ * Gives each subscription a connection of its own. On a shared one, overlapping filters would see each other's
+ * retained messages. Its session is clean, so the broker forgets the subscription however the connection ends.
+ */
+export const subscriber = (url: string, dial: Dial): MqttBroker["Service"]["subscribe"] => {
+  const explain = (loss: Disconnected) => Effect.fail(connectionLost(url, loss))
+
+  return Effect.fnUntraced(function* (filter: string, qos: QoS, deliver: Deliver) {
+    const connection = yield* dial
+    const { client, lost, roundTrip } = connection
+    // aedes, for one, forgets to lower the QoS of a retained message that matches a wildcard.
+    client.on("message", (topic, payload, packet) =>
+      deliver({ topic, payload, qos: packet.qos < qos ? packet.qos : qos, retain: packet.retain }),
+    )
+    yield* Effect.catchTag(subscribeOn(connection, [filter], qos), "Disconnected", explain)
+    return { lost: Effect.catch(lost, explain), confirm: Effect.catch(roundTrip, explain) }
+  })
+}

@@ -1,0 +1,148 @@
+import { BlockList, isIP, SocketAddress } from "node:net"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import * as Semaphore from "effect/Semaphore"
+import { RE2JS } from "re2js"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
+import { apiError } from "../../../toolkit/rest/Route.ts"
+import { openTable } from "./Table.ts"
+
+export const BanKind = Schema.Literals([
+  "clientid",
+  "username",
+  "peerhost",
+  "clientid_re",
+  "username_re",
+  "peerhost_net",
+])
+
+const Ban = Schema.Struct({
+  as: BanKind,
+  who: Schema.String,
+  by: Schema.String,
+  reason: Schema.String,
+  at: Schema.Int,
+  /** In milliseconds, like `at`. Null never ends. */
+  until: Schema.NullOr(Schema.Int),
+})
+export type Ban = typeof Ban.Type
+type Target = Pick<Ban, "as" | "who">
+
+export interface Peer {
+  readonly clientId: string
+  /** A key has two: the one given at login, and its name. */
+  readonly usernames: ReadonlyArray<string>
+  readonly address: string | undefined
+}
+
+// RE2 takes time in proportion to pattern size times text length, so these bound the cost of a login.
+const mostPatterns = 100
+const mostInstructions = 200
+const longestTested = 512
+
+const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4")
+
+const canonical = (address: string) =>
+  isIP(address) === 0
+    ? address
+    : new SocketAddress({ address, family: familyOf(address) }).address.replace(/^::ffff:(?=\d+\.)/, "")
+
+const keyOf = ({ as, who }: Target) => `${as}:${as === "peerhost" ? canonical(who) : who}`
+
+const expression = (who: string) => {
+  const compiled = who.length <= mostInstructions ? RE2JS.compile(who) : undefined
+  if (compiled === undefined || compiled.programSize() > mostInstructions)
+    throw new Error("the expression is too large")
+  // Padding a name must not be a way around a ban.
+  return (name: string) => name.length > longestTested || compiled.matcher(name).find()
+}
+
+const network = (who: string) => {
+  const [, address = "", bits] = /^([^/]+)\/(\d{1,3})$/.exec(who) ?? []
+  if (isIP(address) === 0) throw new Error("expected a network such as 192.0.2.0/24")
+  const list = new BlockList()
+  list.addSubnet(address, Number(bits), familyOf(address))
+  return (peer: string) => list.check(peer, familyOf(peer))
+}
+
+/** Gives nothing for a kind that is found by its key. Throws if `who` doesn't suit the kind. */
+const patternOf = ({ as, who }: Target): ((peer: Peer) => boolean) | undefined => {
+  if (as === "peerhost" && isIP(who) === 0) throw new Error("expected an IP address")
+  if (as === "peerhost_net") {
+    const holds = network(who)
+    return ({ address }) => address !== undefined && holds(address)
+  }
+  if (as !== "clientid_re" && as !== "username_re") return undefined
+  const test = expression(who)
+  return (peer) => (as === "clientid_re" ? test(peer.clientId) : peer.usernames.some(test))
+}
+
+const keysOf = ({ clientId, usernames, address }: Peer) => [
+  keyOf({ as: "clientid", who: clientId }),
+  ...usernames.map((who) => keyOf({ as: "username", who })),
+  ...(address === undefined ? [] : [keyOf({ as: "peerhost", who: address })]),
+]
+
+const make = Effect.gen(function* () {
+  const clock = yield* Clock.Clock
+  const oneAtATime = yield* Semaphore.make(1)
+  const patterns = new Map<string, (peer: Peer) => boolean>()
+  const table = yield* openTable("mqtt_bans", Ban, (key, ban) => {
+    const pattern = ban && patternOf(ban)
+    if (pattern === undefined) patterns.delete(key)
+    else patterns.set(key, pattern)
+  })
+  const inForce = (ban: Ban | undefined) =>
+    ban !== undefined && (ban.until === null || ban.until > clock.currentTimeMillisUnsafe())
+  const isActive = (key: string) => inForce(table.rows.get(key))
+
+  /** Gives the test for whom the new ban keeps out. */
+  const add = Effect.fnUntraced(function* (ban: Ban) {
+    const pattern = yield* Effect.try({
+      try: () => patternOf(ban),
+      catch: (cause) =>
+        invalidArguments(
+          `body.who: ${(cause as Error).message}`,
+          "Give an address, a network, or a short RE2 expression (no lookaround or backreference), to suit `as`.",
+        ),
+    })
+    if (!inForce(ban)) return yield* invalidArguments("body.until: that time has passed")
+    yield* table.removeAll(table.rows.keys().filter((key) => !isActive(key)))
+    const key = keyOf(ban)
+    if (table.rows.has(key))
+      return yield* apiError(
+        "conflict",
+        "ALREADY_EXISTS",
+        "that ban exists",
+        "It is in force. To change it, first lift it with delete_api_v5_banned_by_as_by_who.",
+        400,
+      )
+    if (pattern !== undefined && patterns.size >= mostPatterns) {
+      return yield* invalidArguments(
+        `there are already ${mostPatterns} bans by expression or network`,
+        "Lift one, or ban by exact name or address.",
+      )
+    }
+    yield* table.put(key, ban)
+    return pattern ?? ((peer: Peer) => keysOf(peer).includes(key))
+  }, oneAtATime.withPermit)
+
+  return {
+    add,
+    active: () => table.rows.values().filter(inForce),
+    keepsOut: (peer: Peer) =>
+      keysOf(peer).some(isActive) || patterns.entries().some(([key, test]) => isActive(key) && test(peer)),
+    /** Says whether there was such a ban. */
+    lift: (target: Target) =>
+      Effect.suspend(() => (isActive(keyOf(target)) ? table.remove(keyOf(target)) : Effect.succeed(false))),
+    clear: Effect.suspend(() => table.removeAll(table.rows.keys())),
+  }
+})
+
+/** Who is kept out of the embedded broker. */
+export class Bans extends Context.Service<Bans, Effect.Success<typeof make>>()("mqdesk/mqtt/Bans") {
+  static readonly layer = Layer.effect(Bans, make)
+}

@@ -1,0 +1,54 @@
+import * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import { ToolError } from "../../../toolkit/ToolError.ts"
+import { Buckets } from "../../../store/Buckets.ts"
+import type { StoreError } from "../../../store/StoreError.ts"
+
+/** A bucket with a copy in memory, since the broker's hooks can't wait. A change shows once it is on disk. */
+export interface Table<A> {
+  readonly rows: ReadonlyMap<string, A>
+  readonly put: (key: string, value: A) => Effect.Effect<void, ToolError>
+  /** Says whether there was a row. */
+  readonly remove: (key: string) => Effect.Effect<boolean, ToolError>
+  readonly removeAll: (keys: Iterable<string>) => Effect.Effect<void, ToolError>
+}
+
+/** Writes that share a commit: enough to be quick, and few enough not to hold the event loop. */
+export const inOneCommit = { concurrency: 500, discard: true } as const
+
+const unstored = (error: StoreError) =>
+  new ToolError({
+    code: "backend_error",
+    message: `the change could not be stored: ${error.message}`,
+    suggestions: ["Ask an operator to check the service's storage, then retry."],
+  })
+
+/** `changed` hears of each row that is loaded, written or (without a value) removed. */
+export const openTable = Effect.fnUntraced(function* <A>(
+  name: string,
+  schema: Schema.Codec<A, unknown>,
+  changed: (key: string, value: A | undefined) => void = () => {},
+): Effect.fn.Return<Table<A>, StoreError, Buckets> {
+  const bucket = yield* (yield* Buckets).open(name, schema)
+  const rows = new Map<string, A>()
+  const apply = (key: string, value: A | undefined) => {
+    if (value === undefined) rows.delete(key)
+    else rows.set(key, value)
+    changed(key, value)
+  }
+  for (const { key, value } of yield* bucket.entries) apply(key, value)
+
+  const applied = (write: Effect.Effect<boolean, StoreError>, key: string, value?: A) =>
+    write.pipe(
+      Effect.tap(() => Effect.sync(() => apply(key, value))),
+      Effect.mapError(unstored),
+      Effect.uninterruptible,
+    )
+  const remove = (key: string) => applied(bucket.remove(key), key)
+  return {
+    rows,
+    put: (key, value) => Effect.asVoid(applied(bucket.put(key, value), key, value)),
+    remove,
+    removeAll: (keys) => Effect.forEach([...keys], remove, inOneCommit),
+  }
+})

@@ -1,0 +1,94 @@
+// The tools' way into the embedded broker, without a socket.
+import type { Aedes } from "aedes"
+import * as Effect from "effect/Effect"
+import { invalidArguments, ToolError } from "../../../toolkit/ToolError.ts"
+import {
+  type Deliver,
+  type Message,
+  type MqttBroker,
+  propertiesUnsupported,
+  type Publication,
+  type QoS,
+} from "../MqttBroker.ts"
+import { matches } from "../topics.ts"
+import { isFirstCopy } from "./duplicates.ts"
+import type { Store } from "./store.ts"
+
+const packetBytes = ({ topic, payload, qos }: Message) => {
+  const body = 2 + Buffer.byteLength(topic) + (qos > 0 ? 2 : 0) + payload.length
+  const lengthBytes = Math.ceil(body.toString(2).length / 7)
+  return 1 + lengthBytes + body
+}
+
+export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number): MqttBroker["Service"] => {
+  // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
+  const awaitingSubscriber = new WeakSet<object>()
+  const permitted = broker.authorizeForward
+  broker.authorizeForward = (client, packet) => {
+    if (!permitted(client, packet) || !isFirstCopy(client, packet)) return null
+    if (typeof packet.payload === "object") awaitingSubscriber.delete(packet.payload)
+    return packet
+  }
+
+  const route = ({ topic, payload, qos, retain }: Message) =>
+    Effect.callback<void, ToolError>((resume) => {
+      const done = (error?: Error) =>
+        resume(
+          error ? Effect.fail(new ToolError({ code: "backend_error", message: error.message })) : Effect.void,
+        )
+      // A turn of its own: within one, a QoS 0 message overtakes a stored one, which aedes then drops as a duplicate.
+      const turn = setImmediate(() =>
+        broker.publish({ cmd: "publish", topic, payload, qos, retain, dup: false }, done),
+      )
+      return Effect.sync(() => clearImmediate(turn))
+    })
+
+  const publish = Effect.fnUntraced(function* (publication: Publication) {
+    if (publication.properties !== undefined) return yield* propertiesUnsupported
+    const bytes = packetBytes(publication)
+    if (bytes > mostPacketBytes) {
+      return yield* invalidArguments(
+        `the message takes ${bytes} bytes, and the broker's limit is ${mostPacketBytes}`,
+        "Send a smaller payload, or ask an operator to raise mqtt.max_packet_bytes.",
+      )
+    }
+    if (publication.retain) yield* store.keep(publication)
+    awaitingSubscriber.add(publication.payload)
+    yield* route(publication)
+    if (!awaitingSubscriber.has(publication.payload)) return "accepted"
+    return (yield* Effect.promise(() => store.hasSession(publication.topic))) ? "accepted" : "no_subscribers"
+  })
+
+  const subscribe = Effect.fnUntraced(function* (filter: string, mostQoS: QoS, deliver: Deliver) {
+    const forward = ({ topic, payload, qos }: Message, retain: boolean) =>
+      deliver({ topic, payload, retain, qos: qos < mostQoS ? qos : mostQoS })
+    /** Live messages wait here until the retained ones are out. */
+    let held: Array<Message> | undefined = []
+
+    const listener: Parameters<Aedes["subscribe"]>[1] = ({ topic, payload, qos }, done) => {
+      // At this level aedes lets `#` match `$SYS`.
+      if (matches(filter, topic)) {
+        const bytes = typeof payload === "string" ? Buffer.from(payload) : payload
+        const message = { topic, payload: bytes, qos, retain: false }
+        awaitingSubscriber.delete(bytes)
+        if (held === undefined) forward(message, false)
+        else held.push(message)
+      }
+      done()
+    }
+    yield* Effect.acquireRelease(
+      Effect.callback<void>((resume) => broker.subscribe(filter, listener, () => resume(Effect.void))),
+      () =>
+        Effect.callback<void>((resume) => broker.unsubscribe(filter, listener, () => resume(Effect.void))),
+    )
+
+    for (const message of store.retained(filter)) {
+      if (!forward(message, true)) break
+    }
+    for (const message of held) forward(message, false)
+    held = undefined
+    return { lost: Effect.never, confirm: Effect.void }
+  })
+
+  return { publish, subscribe }
+}

@@ -1,0 +1,97 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { invalidArguments } from "../../../../toolkit/ToolError.ts"
+import * as Field from "../../../../lib/schema/Field.ts"
+import { Name } from "../../rest/guardShapes.ts"
+import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
+import { apiError, route } from "../../../../toolkit/rest/Route.ts"
+import { Access } from "../access.ts"
+import { type Ban, BanKind, Bans } from "../Bans.ts"
+
+const longestNote = 1024
+const Note = Schema.String.check(
+  Schema.makeFilter((note) => note.length <= longestNote || `must be at most ${longestNote} characters`),
+)
+
+const Row = Schema.Struct({
+  as: BanKind,
+  who: Schema.String,
+  by: Schema.String,
+  reason: Schema.String,
+  at: Schema.String,
+  until: Schema.String,
+})
+
+const toRow = (ban: Ban) => ({
+  ...ban,
+  at: new Date(ban.at).toISOString(),
+  until: ban.until === null ? "infinity" : new Date(ban.until).toISOString(),
+})
+
+const Time = Schema.Union([Schema.String, Schema.Finite])
+const rfc3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i
+
+/** Eleven digits at most, so that milliseconds given by mistake are refused. */
+const millisOf = (field: string, time: typeof Time.Type) => {
+  const text = String(time)
+  const millis = /^\d{1,11}$/.test(text) ? Number(text) * 1000 : rfc3339.test(text) ? Date.parse(text) : NaN
+  return Number.isNaN(millis)
+    ? Effect.fail(
+        invalidArguments(`body.${field}: expected Unix seconds or a time like 2030-01-31T12:00:00Z`),
+      )
+    : Effect.succeed(millis)
+}
+
+export const banRoutes = [
+  route({
+    method: "GET",
+    path: "/banned",
+    description: "List bans.",
+    query: pageQuery,
+    success: Paged(Row),
+    handler: ({ query }) => Bans.useSync((bans) => pageOf(bans.active(), query, toRow)),
+  }),
+  route({
+    method: "POST",
+    path: "/banned",
+    description: "Ban and disconnect clients.",
+    body: Schema.Struct({
+      as: BanKind,
+      who: Name,
+      by: Schema.optionalKey(Note),
+      reason: Schema.optionalKey(Note),
+      at: Schema.optionalKey(Time),
+      until: Field.optional(Time, "RFC 3339; default never."),
+    }),
+    success: Row,
+    handler: Effect.fnUntraced(function* ({ body: { at, until = "infinity", ...given } }, { caller }) {
+      const ban = {
+        by: caller.name,
+        reason: "",
+        ...given,
+        at: yield* at === undefined ? Clock.currentTimeMillis : millisOf("at", at),
+        until: until === "infinity" ? null : yield* millisOf("until", until),
+      }
+      const [bans, access] = [yield* Bans, yield* Access]
+      yield* Effect.uninterruptible(Effect.map(bans.add(ban), access.expel))
+      return toRow(ban)
+    }),
+  }),
+  route({
+    method: "DELETE",
+    path: "/banned",
+    description: "Lift all bans.",
+    handler: () => Bans.use((bans) => bans.clear),
+  }),
+  route({
+    method: "DELETE",
+    path: "/banned/{as}/{who}",
+    description: "Lift a ban.",
+    params: { as: BanKind, who: Name },
+    handler: Effect.fnUntraced(function* (target) {
+      if (!(yield* (yield* Bans).lift(target)))
+        return yield* apiError("not_found", "NOT_FOUND", "there is no such ban", "List the bans.")
+    }),
+  }),
+]

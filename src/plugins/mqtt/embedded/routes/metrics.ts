@@ -1,0 +1,107 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "../../../../lib/schema/Field.ts"
+import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
+import { route } from "../../../../toolkit/rest/Route.ts"
+import { FiguresAnswer, figuresQuery } from "../../rest/shapes.ts"
+import { Alarms } from "../Alarms.ts"
+import { MqttListener } from "../listen.ts"
+import { historySeconds, Monitor } from "../Monitor.ts"
+import { Sessions } from "../Sessions.ts"
+import { Traffic } from "../Traffic.ts"
+import { Figures, node, timestamp } from "./rows.ts"
+
+const metrics = Effect.gen(function* () {
+  const { received, sent } = (yield* MqttListener).bytes()
+  return { ...(yield* Traffic).totals, "bytes.received": received, "bytes.sent": sent }
+})
+
+const stats = Effect.gen(function* () {
+  const { counts, peaks } = yield* Sessions
+  const now = counts()
+  const gauge = (name: keyof typeof now) => ({ count: now[name], max: peaks[name] })
+  const gauges = {
+    // As in EMQX, this includes offline sessions.
+    connections: gauge("sessions"),
+    live_connections: gauge("connected"),
+    sessions: gauge("sessions"),
+    subscriptions: gauge("subscriptions"),
+    topics: gauge("topics"),
+    retained: (yield* Monitor).retained(),
+  }
+  return Object.fromEntries(
+    Object.entries(gauges).flatMap(([name, { count, max }]) => [
+      [`${name}.count`, count],
+      [`${name}.max`, max],
+    ]),
+  )
+})
+
+const figuresRoute = <R>(
+  path: `/${string}`,
+  description: string,
+  read: Effect.Effect<typeof Figures.Type, never, R>,
+) =>
+  route({
+    method: "GET",
+    path,
+    description,
+    query: figuresQuery,
+    success: FiguresAnswer,
+    handler: ({ query }) =>
+      Effect.map(read, (figures) => (query.aggregate ? figures : [{ node, ...figures }])),
+  })
+
+const AlarmRow = Schema.Struct({
+  node: Schema.String,
+  name: Schema.String,
+  message: Schema.String,
+  details: Schema.Record(Schema.String, Schema.Unknown),
+  duration: Field.required(Schema.Finite, "In milliseconds."),
+  activate_at: Schema.String,
+  deactivate_at: Schema.optionalKey(Schema.String),
+})
+
+export const metricRoutes = [
+  figuresRoute("/metrics", "Message, byte and login totals. Dropped means no subscriber.", metrics),
+  figuresRoute("/stats", "Current and peak counts of clients, topics and more.", stats),
+  route({
+    method: "GET",
+    path: "/monitor_current",
+    description: "Current counts, and messages a second.",
+    success: Figures,
+    handler: () => Effect.map(Monitor, ({ current }) => current()),
+  }),
+  route({
+    method: "GET",
+    path: "/monitor",
+    description: "Traffic history, in 10 s samples.",
+    query: { latest: Field.withDefault(Field.intBetween(1, historySeconds), 1800, "Seconds back.") },
+    success: Schema.Array(Figures),
+    handler: ({ query }) => Effect.map(Monitor, ({ history }) => history(query.latest)),
+  }),
+  route({
+    method: "GET",
+    path: "/alarms",
+    description: "Alarms: refused logins, memory, long queues, a closed port.",
+    query: { ...pageQuery, activated: Field.withDefault(Schema.Boolean, true, "False lists ended ones.") },
+    success: Paged(AlarmRow),
+    handler: Effect.fnUntraced(function* ({ query }) {
+      const alarms = (yield* (yield* Alarms).check)[query.activated ? "active" : "ended"]
+      const now = yield* Clock.currentTimeMillis
+      return pageOf(
+        alarms,
+        query,
+        ({ activatedAt, deactivatedAt, ...alarm }) => ({
+          node,
+          ...alarm,
+          duration: (deactivatedAt ?? now) - activatedAt,
+          activate_at: timestamp(activatedAt),
+          ...(deactivatedAt !== undefined && { deactivate_at: timestamp(deactivatedAt) }),
+        }),
+        alarms.length,
+      )
+    }),
+  }),
+]

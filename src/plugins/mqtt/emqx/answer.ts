@@ -1,0 +1,67 @@
+// A broker's reply as a tool's answer or error, without secrets.
+import { isUtf8 } from "node:buffer"
+import * as Predicate from "effect/Predicate"
+import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
+import type { Answer } from "../../../toolkit/rest/Operation.ts"
+import { redactJson, redactText } from "../../../toolkit/Redact.ts"
+import type { Client, Reply } from "./Client.ts"
+import { parseExact } from "./exactJson.ts"
+
+export const succeeded = ({ status }: Reply): boolean => status >= 200 && status < 300
+
+const redacted = (text: string): Pick<Answer, "type" | "text"> => {
+  const json = parseExact(text)
+  return Predicate.isObjectOrArray(json)
+    ? { type: "json", text: JSON.stringify(redactJson(json)) }
+    : { type: "text", text: redactText(text) }
+}
+
+/** Text is known by its bytes too, since a download labelled as binary would escape redaction. */
+export const toAnswer = ({ status, contentType, bytes }: Reply): Answer =>
+  /^text\/|json/.test(contentType) || (isUtf8(bytes) && !bytes.some((byte) => byte < 9))
+    ? { status, ...redacted(bytes.toString()) }
+    : { status, type: "binary", contentType, text: bytes.toString("base64") }
+
+const codes: Readonly<Record<number, ErrorCode>> = {
+  401: "permission_denied",
+  403: "permission_denied",
+  404: "not_found",
+  408: "backend_timeout",
+  409: "conflict",
+  429: "rate_limited",
+  504: "backend_timeout",
+}
+
+const advice = (status: number) => {
+  if (status < 400)
+    return "Ask an operator to set mqtt_api.url to the final address; redirects are not followed."
+  if (status === 401) return "Ask an operator to check mqtt_api.key and mqtt_api.secret."
+  if (status === 403) return "Ask an operator to give mqdesk's key at the broker this right."
+  return status === 405 || status === 501 ? "This broker lacks the route; use another tool." : undefined
+}
+
+const longestMessage = 2000
+
+export const toError = ({ status, bytes }: Reply, client: Client): ToolError => {
+  const text = bytes.toString()
+  const json = parseExact(text)
+  const { code, message, reason_code } = Predicate.isObject(json) ? json : ({} as Record<string, unknown>)
+  // EMQX puts JSON, or Erlang terms, inside `message`.
+  const said = redactText(
+    redacted(client.withoutCredentials(typeof message === "string" ? message : text)).text,
+  )
+  const reason = typeof reason_code === "number" ? ` with reason code ${reason_code}` : ""
+  const apiCode =
+    typeof code === "string" && /^\w{1,64}$/.test(client.withoutCredentials(code)) ? code : undefined
+  const next = advice(status)
+  return new ToolError({
+    code:
+      apiCode === "ALREADY_EXISTS"
+        ? "conflict"
+        : (codes[status] ?? (status >= 400 && status < 500 ? "invalid_arguments" : "backend_error")),
+    message: `the broker answered ${status}${reason}${said && `: ${said.slice(0, longestMessage).toWellFormed()}`}`,
+    status,
+    ...(apiCode !== undefined && { apiCode }),
+    ...(next !== undefined && { suggestions: [next], retryable: false }),
+  })
+}

@@ -1,0 +1,100 @@
+// Joins each operation of a broker's API to the request that performs it.
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { invalidArguments, ToolError } from "../../../toolkit/ToolError.ts"
+import { decoder, describeProblems } from "../../../lib/schema/codecs.ts"
+import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
+import { type Arguments, type Binding, inputShape } from "../../../toolkit/rest/tools.ts"
+import type { Answer, Operation } from "../../../toolkit/rest/Operation.ts"
+import { publishes } from "../rest/policy.ts"
+import { PublishBodies, publishRoutes } from "../rest/publishRoutes.ts"
+import { PublishAnswer, PublishBody } from "../publish.ts"
+import { succeeded, toAnswer, toError } from "./answer.ts"
+import { bodyEncoder, checkedBody } from "./body.ts"
+import type { Client, Reply } from "./Client.ts"
+import { parseExact } from "./exactJson.ts"
+import { targetEncoder } from "./target.ts"
+
+/** EMQX's own defaults give 100 clients of over 1 KB each, 1 MB of payloads, and a week of samples. */
+const smallDefaults: Arguments = { limit: 20, max_payload_bytes: "24KB", latest: 600 }
+
+type Interpret = (reply: Reply, client: Client) => Effect.Effect<Answer, ToolError>
+
+const plainly: Interpret = (reply, client) =>
+  succeeded(reply) ? Effect.succeed(toAnswer(reply)) : Effect.fail(toError(reply, client))
+
+const receipts = <A>(schema: Schema.Codec<A, unknown>): Interpret => {
+  const decode = decoder(schema)
+  return (reply, client) => {
+    const json = parseExact(reply.bytes.toString())
+    // A bulk publish that partly failed is a 503, whose list says which messages went out.
+    if (!succeeded(reply) && !(reply.status === 503 && Array.isArray(json))) return plainly(reply, client)
+    const decoded = decode(json)
+    if (Result.isSuccess(decoded))
+      return Effect.succeed({ status: reply.status, type: "json", text: JSON.stringify(decoded.success) })
+    return Effect.fail(
+      new ToolError({
+        code: "backend_error",
+        message: `the broker answered ${reply.status} without a publish receipt`,
+        retryable: false,
+        suggestions: ["It may have published the message. Check before a retry."],
+      }),
+    )
+  }
+}
+
+/** Publishing keeps the rules and answers that it has over MQTT. */
+const conversation = (operation: Operation) => {
+  if (!publishes(operation))
+    return { body: operation.body && bodyEncoder(operation.body), interpret: plainly }
+  return operation.path === "/publish"
+    ? { body: checkedBody(PublishBody), interpret: receipts(PublishAnswer) }
+    : { body: checkedBody(PublishBodies), interpret: receipts(Schema.Array(PublishAnswer)) }
+}
+
+export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client, mostBytes: number) => {
+  const allPaths = [...new Set(operations.map(({ path }) => path))]
+
+  return operations.map((declared): Binding => {
+    const { method, path, query } = declared
+    const { body, interpret } = conversation(declared)
+    const needsBody = publishes(declared) || declared.body?.required === true
+    const operation: Operation = {
+      ...declared,
+      query: query && {
+        ...query,
+        properties: Record.map(query.properties ?? {}, (field, name) =>
+          Object.hasOwn(smallDefaults, name) ? { ...field, default: smallDefaults[name] } : field,
+        ),
+      },
+      body: body && {
+        contentType: "application/json",
+        ...declared.body,
+        shape: body.shape,
+        required: needsBody,
+      },
+    }
+    const encodeTarget = targetEncoder(operation, allPaths, smallDefaults)
+    const findUnknownFields = coercer({
+      type: "object",
+      properties: { query: {}, ...Record.map(inputShape(operation).properties ?? {}, () => ({})) },
+      additionalProperties: false,
+    })
+
+    const run = (args: Arguments) => {
+      const problems: Array<Problem> = []
+      findUnknownFields(args, [], problems)
+      const target = encodeTarget(args, problems)
+      const hasBody = Predicate.isNotNullish(args.body)
+      if (needsBody && !hasBody) problems.push({ path: ["body"], message: "required" })
+      const request = { method, target, body: hasBody ? body?.encode(args.body, problems) : undefined }
+      if (problems.length > 0) return Effect.fail(invalidArguments(describeProblems(problems)))
+      return Effect.flatMap(client.send(request, mostBytes), (reply) => interpret(reply, client))
+    }
+    const own = publishRoutes.find((route) => route.method === method && route.path === path)
+    return { operation, run, outputSchema: own?.outputSchema }
+  })
+}

@@ -1,0 +1,42 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schedule from "effect/Schedule"
+import { Settings } from "../../../config/Settings.ts"
+import { Management } from "../../../toolkit/rest/RestApi.ts"
+import { toolName } from "../rest/policy.ts"
+import { bindingsOf } from "./bindings.ts"
+import { makeClient } from "./Client.ts"
+import { discover } from "./discover.ts"
+
+const retryInterval = "2 seconds"
+
+/** Serves a broker's management API as tools: before the service is ready if it answers, or else once it does. */
+export const layer = Layer.effectDiscard(
+  Effect.gen(function* () {
+    const { mqtt_api: settings, limits } = yield* Settings
+    if (settings.url === undefined) return
+    const management = yield* Management
+    const client = yield* makeClient(settings.url, settings)
+
+    const serve = Effect.flatMap(discover(client), (operations) => {
+      const own = new Set(management.routes().map(toolName))
+      const bindings = bindingsOf(operations, client, limits.result_bytes)
+      return management.serveTools(bindings.filter(({ operation }) => !own.has(toolName(operation))))
+    })
+
+    const serveLater = serve.pipe(
+      Effect.retry(Schedule.spaced(retryInterval)),
+      Effect.delay(retryInterval),
+      Effect.andThen(Effect.logInfo(`${client.url} now answers, and its management tools are listed`)),
+    )
+
+    yield* Effect.catch(serve, ({ message, suggestions = [] }) =>
+      Effect.andThen(
+        Effect.logWarning(
+          [`No management tools until ${client.url} answers: ${message}.`, ...suggestions].join(" "),
+        ),
+        Effect.forkScoped(serveLater),
+      ),
+    )
+  }),
+)

@@ -1,0 +1,61 @@
+// Between EMQX's ordered rules and the ACLs of a Mosquitto role.
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import { ruleVerdict } from "../rest/guardShapes.ts"
+import { filterProblem } from "../topics.ts"
+import type { Acl } from "./accounts.ts"
+
+const topicProblem = (topic: string) =>
+  /^eq |\$\{/.test(topic)
+    ? "Mosquitto has neither `eq` nor placeholders; give a plain filter"
+    : filterProblem(topic)
+
+// Named so that they are refused. Ignoring one would widen the rule.
+const unsupported = Field.optional(
+  Schema.Unknown.check(Schema.makeFilter(() => "Mosquitto's rules can't depend on this; leave it out")),
+  "Not on Mosquitto.",
+)
+
+export const Rule = Schema.Struct({
+  topic: Schema.String,
+  ...ruleVerdict,
+})
+export type Rule = typeof Rule.Type
+
+export const NewRule = Schema.Struct({
+  ...Rule.fields,
+  topic: Field.required(Schema.String.check(Schema.makeFilter(topicProblem)), "A topic filter."),
+  qos: unsupported,
+  retain: unsupported,
+})
+
+// Receiving is covered too, or a wider subscription would get round a denied topic.
+const subscribing = ["subscribePattern", "publishClientReceive"]
+const aclTypes = {
+  publish: ["publishClientSend"],
+  subscribe: subscribing,
+  all: ["publishClientSend", ...subscribing],
+}
+
+/** The first rule that matches wins, so it gets the highest priority. */
+export const toAcls = (rules: ReadonlyArray<Rule>): Array<Acl> =>
+  rules.flatMap(({ topic, permission, action }, index) =>
+    aclTypes[action].map((acltype) => ({
+      acltype,
+      topic,
+      allow: permission === "allow",
+      priority: rules.length - index,
+    })),
+  )
+
+export const toRules = (acls: ReadonlyArray<Acl>): Array<Rule> => {
+  const rules = new Map<string, Rule>()
+  for (const { acltype, topic, allow, priority } of acls.toSorted((a, b) => b.priority - a.priority)) {
+    if (acltype.startsWith("unsubscribe")) continue
+    const key = `${priority} ${allow} ${topic}`
+    const action = acltype === "publishClientSend" ? "publish" : "subscribe"
+    const isAlone = (rules.get(key)?.action ?? action) === action
+    rules.set(key, { topic, permission: allow ? "allow" : "deny", action: isAlone ? action : "all" })
+  }
+  return [...rules.values()]
+}

@@ -1,0 +1,84 @@
+// Finds out what a broker offers over MQTT alone, and serves just those routes.
+import * as Deferred from "effect/Deferred"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Scope from "effect/Scope"
+import { Management } from "../../../toolkit/rest/RestApi.ts"
+import type { Route } from "../../../toolkit/rest/Route.ts"
+import type { MqttBroker } from "../MqttBroker.ts"
+import { administers } from "./dynamicSecurity.ts"
+import { type Link, withConnection } from "./Link.ts"
+import { retainedRoutes } from "./retainedRoutes.ts"
+import { ruleRoutes } from "./ruleRoutes.ts"
+import { figureRoutes, readVersion, statusRoute } from "./sysRoutes.ts"
+import { userRoutes } from "./userRoutes.ts"
+
+const longestStartDelay = "1 second"
+const secondsBetweenProbes = 30
+
+interface Offer {
+  readonly retained: boolean
+  readonly sys: boolean
+  readonly security: boolean
+}
+
+const probe = (link: Link) =>
+  withConnection(
+    link,
+    Effect.fnUntraced(function* (connection) {
+      const retained = connection.client.serverProperties?.retainAvailable !== false
+      const version = yield* readVersion(connection)
+      // Another make of broker might pass the command on to subscribers.
+      const mayBeMosquitto = version?.startsWith("mosquitto") ?? true
+      const security =
+        link.username !== undefined &&
+        mayBeMosquitto &&
+        // Some brokers refuse by closing the connection.
+        (yield* Effect.orElseSucceed(administers(connection, link.username), () => false))
+      return { retained, sys: version !== undefined, security } satisfies Offer
+    }),
+  )
+
+export const manage = Effect.fnUntraced(function* (link: Link) {
+  const management = yield* Management
+  const scope = yield* Effect.scope
+  let offer: Offer = { retained: false, sys: false, security: false }
+
+  const routes: Record<keyof Offer, ReadonlyArray<Route<MqttBroker>>> = {
+    retained: retainedRoutes(link, () => offer.sys),
+    sys: figureRoutes(link),
+    security: [...userRoutes(link), ...ruleRoutes(link)],
+  }
+  const served = new Map<keyof Offer, Scope.Closeable>()
+
+  const adopt = Effect.fnUntraced(function* (found: Offer) {
+    offer = found
+    for (const part of ["retained", "sys", "security"] as const) {
+      const current = served.get(part)
+      if (found[part] && current === undefined) {
+        const own = yield* Scope.fork(scope)
+        served.set(part, own)
+        yield* Scope.provide(management.serve(routes[part]), own)
+      } else if (!found[part] && current !== undefined) {
+        served.delete(part)
+        yield* Scope.close(current, Exit.void)
+      }
+    }
+  })
+
+  const probed = yield* Deferred.make<void>()
+  // Through an outage the routes stay, since their errors say more than a missing tool would.
+  const watch = Effect.gen(function* () {
+    for (let failures = 0; ;) {
+      const reached = yield* Effect.isSuccess(Effect.flatMap(probe(link), adopt))
+      failures = reached ? 0 : failures + 1
+      yield* Deferred.succeed(probed, undefined)
+      yield* Effect.sleep(Duration.seconds(Math.min(reached ? Infinity : failures, secondsBetweenProbes)))
+    }
+  })
+
+  yield* management.serve([statusRoute(link)])
+  yield* Effect.forkScoped(watch)
+  yield* Effect.timeoutOption(Deferred.await(probed), longestStartDelay)
+})

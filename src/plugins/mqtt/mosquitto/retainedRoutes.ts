@@ -1,0 +1,118 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { ToolError } from "../../../toolkit/ToolError.ts"
+import * as Field from "../../../lib/schema/Field.ts"
+import { mostShownBytes, oneRetained } from "../rest/guardShapes.ts"
+import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
+import { apiError, route } from "../../../toolkit/rest/Route.ts"
+import { type Message, MqttBroker, type QoS } from "../MqttBroker.ts"
+import { filterProblem, matches } from "../topics.ts"
+import { type Link, withConnection } from "./Link.ts"
+import { replay } from "./replay.ts"
+import { versionTopic } from "./sysRoutes.ts"
+
+/** Mosquitto's default queue for one client, beyond which it drops messages in silence. */
+const mostListed = 1000
+
+const Row = Schema.Struct({ topic: Schema.String, qos: Schema.Int })
+
+const incomplete = (reason: string) =>
+  new ToolError({
+    code: "output_too_large",
+    message: `cannot list every retained message under this filter: ${reason}`,
+    suggestions: ["Give a narrower filter in query.topic, such as sensors/+/temperature."],
+  })
+
+/** Where $SYS can be read, its version is asked for last: a broker whose queue overflowed drops that too. */
+const list = Effect.fnUntraced(function* (link: Link, filter: string, hasSys: boolean) {
+  const found = new Map<string, QoS>()
+  const withMarker = hasSys && filter !== versionTopic
+  const listsMarker = matches(filter, versionTopic)
+  let markersDue = withMarker ? 1 + Number(listsMarker) : 0
+  yield* withConnection(link, (connection) =>
+    replay(connection, withMarker ? [filter, versionTopic] : [filter], 2, ({ topic, qos }) => {
+      if (topic === versionTopic) markersDue--
+      if (topic !== versionTopic || listsMarker) found.set(topic, qos)
+      return found.size <= mostListed
+    }),
+  )
+  if (found.size > mostListed) return yield* incomplete(`there are more than ${mostListed}`)
+  if (markersDue > 0) return yield* incomplete("the broker dropped some on the way")
+  return [...found].toSorted(([a], [b]) => (a < b ? -1 : 1))
+})
+
+const find = Effect.fnUntraced(function* (link: Link, topic: string) {
+  const found: Array<Message> = []
+  yield* withConnection(link, (connection) =>
+    replay(connection, [topic], 2, (message) => found.push(message) < 1),
+  )
+  return found[0]
+})
+
+const notFound = apiError(
+  "not_found",
+  "NOT_FOUND",
+  "this topic has no retained message that mqdesk's account may read",
+  "List the retained messages.",
+)
+
+const stillThere = new ToolError({
+  code: "backend_error",
+  message:
+    "the topic still has a retained message: the broker ignored the deletion, or a client has published anew",
+  suggestions: ["Check that mqdesk's account may publish to this topic."],
+})
+
+export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
+  const existing = (topic: string) =>
+    Effect.flatMap(find(link, topic), (message) =>
+      message ? Effect.succeed(message) : Effect.fail(notFound),
+    )
+
+  return [
+    route({
+      method: "GET",
+      path: "/mqtt/retainer/messages",
+      description: `List the retained messages that mqdesk's account may read, without payloads. Fails if over ${mostListed} match.`,
+      query: {
+        ...pageQuery,
+        topic: Field.withDefault(
+          Schema.String.check(Schema.makeFilter(filterProblem)),
+          "#",
+          "A topic filter.",
+        ),
+      },
+      success: Paged(Row),
+      handler: ({ query }) =>
+        Effect.map(list(link, query.topic, hasSys()), (rows) =>
+          pageOf(rows, query, ([topic, qos]) => ({ topic, qos }), rows.length),
+        ),
+    }),
+    route({
+      method: "GET",
+      ...oneRetained,
+      description: "Read a topic's retained message. The payload is base64, and left out above 1 MiB.",
+      success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
+      handler: ({ topic }) =>
+        Effect.map(existing(topic), ({ qos, payload }) => ({
+          topic,
+          qos,
+          ...(payload.length <= mostShownBytes && { payload: payload.toString("base64") }),
+        })),
+    }),
+    route({
+      method: "DELETE",
+      ...oneRetained,
+      description: "Delete a topic's retained message. Its current subscribers get an empty message.",
+      handler: ({ topic }) =>
+        Effect.gen(function* () {
+          yield* existing(topic)
+          yield* MqttBroker.use(({ publish }) =>
+            publish({ topic, payload: Buffer.alloc(0), qos: 0, retain: true }),
+          )
+          // On MQTT 3.1.1 a denied publish is acknowledged too.
+          if ((yield* find(link, topic)) !== undefined) yield* stillThere
+        }),
+    }),
+  ]
+}

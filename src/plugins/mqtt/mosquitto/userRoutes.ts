@@ -1,0 +1,85 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import { allUsers, Name, oneUser, Password } from "../rest/guardShapes.ts"
+import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
+import { route } from "../../../toolkit/rest/Route.ts"
+import { stringProblem } from "../topics.ts"
+import { type Account, deleteOwnRole, getAccount, listAccounts, lockOut } from "./accounts.ts"
+import { change } from "./dynamicSecurity.ts"
+import type { Link } from "./Link.ts"
+
+const secrets = {
+  // Mosquitto would cut a password at a NUL.
+  password: Password.check(Schema.makeFilter(stringProblem)),
+  is_superuser: Field.optional(
+    Schema.Boolean.check(
+      Schema.makeFilter((asked) => !asked || "Mosquitto has no superusers; give the user rules"),
+    ),
+    "Only false.",
+  ),
+}
+
+const User = Schema.Struct({ user_id: Schema.String, disabled: Schema.optionalKey(Schema.Boolean) })
+
+const toUser = ({ username, disabled }: Account) => ({ user_id: username, ...(disabled && { disabled }) })
+
+export const userRoutes = (link: Link) => [
+  route({
+    method: "GET",
+    ...allUsers,
+    description: "List the users who may log in to the broker.",
+    query: { ...pageQuery, like_user_id: Field.optional(Schema.String, "Part of a user name.") },
+    success: Paged(User),
+    handler: ({ query }) =>
+      Effect.map(listAccounts(link), (accounts) => {
+        const found = accounts.filter(({ username }) => username.includes(query.like_user_id ?? ""))
+        return pageOf(found, query, toUser, found.length)
+      }),
+  }),
+  route({
+    method: "POST",
+    ...allUsers,
+    description:
+      "Create a user. By default Mosquitto lets it neither publish nor subscribe until it has rules.",
+    body: Schema.Struct({ user_id: Name, ...secrets }),
+    success: User,
+    status: 201,
+    handler: ({ body }) =>
+      Effect.as(change(link, { command: "createClient", username: body.user_id, password: body.password }), {
+        user_id: body.user_id,
+      }),
+  }),
+  route({
+    method: "GET",
+    ...oneUser,
+    description: "Read one user.",
+    success: User,
+    handler: ({ user_id: username }) => Effect.map(getAccount(link, username), toUser),
+  }),
+  route({
+    method: "PUT",
+    ...oneUser,
+    description: "Set a user's password, which disconnects the user.",
+    body: Schema.Struct(secrets),
+    success: User,
+    handler: ({ user_id: username, body: { password } }) =>
+      Effect.gen(function* () {
+        if (username === link.username) return yield* lockOut("changing the password of")
+        yield* change(link, { command: "setClientPassword", username, password })
+        return toUser(yield* getAccount(link, username))
+      }),
+  }),
+  route({
+    method: "DELETE",
+    ...oneUser,
+    description: "Delete a user and its rules, and disconnect it.",
+    handler: ({ user_id: username }) =>
+      Effect.gen(function* () {
+        if (username === link.username) yield* lockOut("deleting")
+        // The account goes first, so that it is never left without its deny rules.
+        yield* change(link, { command: "deleteClient", username })
+        yield* deleteOwnRole(link, username)
+      }),
+  }),
+]

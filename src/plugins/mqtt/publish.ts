@@ -1,0 +1,94 @@
+// The publish operation, in the shapes of EMQX's `POST /api/v5/publish`.
+import { randomUUID } from "node:crypto"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { ToolError } from "../../toolkit/ToolError.ts"
+import { encodingField, isEncodedAsStated, payloadBytes } from "../../toolkit/Payload.ts"
+import * as Field from "../../lib/schema/Field.ts"
+import { MqttBroker, type Properties } from "./MqttBroker.ts"
+import { stringProblem, topicProblem } from "./topics.ts"
+
+const Topic = Schema.String.check(Schema.makeFilter(topicProblem))
+const MqttString = Schema.String.check(Schema.makeFilter(stringProblem))
+
+const UserProperties = Schema.Record(Schema.String, MqttString).check(
+  Schema.makeFilter((pairs) => {
+    const problem = Object.keys(pairs).map(stringProblem).find(Boolean)
+    return problem && `each name ${problem}`
+  }),
+)
+
+const BodyProperties = Schema.Struct({
+  payload_format_indicator: Field.optional(
+    Field.intBetween(0, 1),
+    "1 declares the payload to be UTF-8 text.",
+  ),
+  message_expiry_interval: Field.optional(
+    Field.intBetween(0, 0xffff_ffff),
+    "The message's lifetime in seconds.",
+  ),
+  response_topic: Field.optional(Topic, "Where a reply should go."),
+  correlation_data: Field.optional(MqttString, "Text that ties a reply to this message."),
+  user_properties: Field.optional(UserProperties, "Names with string values."),
+  content_type: Field.optional(MqttString, "The payload's MIME type."),
+})
+
+export const PublishBody = Schema.Struct({
+  topic: Field.required(Topic, "The topic, without wildcards."),
+  payload: Field.required(
+    Schema.String,
+    "The message. Empty, with retain, it clears the topic's retained message.",
+  ),
+  payload_encoding: encodingField,
+  qos: Field.withDefault(Schema.Literals([0, 1, 2]), 0, "The quality of service."),
+  retain: Field.withDefault(Schema.Boolean, false, "Keeps the message for later subscribers."),
+  properties: Field.optional(
+    BodyProperties,
+    "MQTT 5 properties. A 3.1.1 broker, like the embedded one, has none.",
+  ),
+}).check(isEncodedAsStated)
+
+export const PublishAnswer = Schema.Struct({
+  id: Field.optional(Schema.String, "Present when the broker took the message."),
+  reason_code: Field.optional(
+    Schema.Int,
+    "16 when the broker took the message, but nobody subscribes to it.",
+  ),
+  message: Schema.optionalKey(Schema.String),
+})
+
+const toProperties = (given: typeof BodyProperties.Type): Properties | undefined => {
+  const {
+    payload_format_indicator: format,
+    message_expiry_interval: expiry,
+    user_properties: pairs = {},
+  } = given
+  const properties = {
+    ...(format !== undefined && { payloadFormatIndicator: format === 1 }),
+    ...(expiry !== undefined && { messageExpiryInterval: expiry }),
+    ...(given.response_topic !== undefined && { responseTopic: given.response_topic }),
+    ...(given.correlation_data !== undefined && { correlationData: Buffer.from(given.correlation_data) }),
+    ...(Object.keys(pairs).length > 0 && { userProperties: pairs }),
+    ...(given.content_type !== undefined && { contentType: given.content_type }),
+  }
+  return Object.keys(properties).length > 0 ? properties : undefined
+}
+
+export const publish = (
+  body: typeof PublishBody.Type,
+): Effect.Effect<typeof PublishAnswer.Type, ToolError, MqttBroker> =>
+  MqttBroker.use((broker) =>
+    broker.publish({
+      topic: body.topic,
+      payload: payloadBytes(body),
+      qos: body.qos,
+      retain: body.retain,
+      properties: body.properties && toProperties(body.properties),
+    }),
+  ).pipe(
+    Effect.map((receipt) =>
+      receipt === "accepted"
+        ? { id: randomUUID().replaceAll("-", "").toUpperCase() }
+        : { reason_code: 16, message: "no_matching_subscribers" },
+    ),
+  )

@@ -1,0 +1,55 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import { publish, PublishAnswer, PublishBody } from "../publish.ts"
+import { route } from "../../../toolkit/rest/Route.ts"
+
+const noSubscribers = 16
+const failed = 131
+
+type Answers = ReadonlyArray<typeof PublishAnswer.Type>
+
+const bulkStatus = (answers: Answers) =>
+  answers.some((answer) => answer.reason_code === failed)
+    ? 503
+    : answers.some((answer) => answer.reason_code === noSubscribers)
+      ? 202
+      : 200
+
+export const PublishBodies = Schema.Array(PublishBody).check(Schema.isBetweenLength(1, 1000))
+
+export const publishRoutes = [
+  route({
+    method: "POST",
+    path: "/publish",
+    description:
+      "Publish one MQTT message and wait for the broker to take it. Answers {id}, or reason_code 16 if nobody subscribes; a retained message is kept either way.",
+    body: Field.required(PublishBody, "The message to publish."),
+    success: PublishAnswer,
+    structured: true,
+    status: (answer) => bulkStatus([answer]),
+    handler: ({ body }) => publish(body),
+  }),
+  route({
+    method: "POST",
+    path: "/publish/bulk",
+    description:
+      "Publish several MQTT messages in order. One invalid message stops all. Each has its own answer; reason_code 131 marks a failure.",
+    body: PublishBodies,
+    success: Schema.Array(PublishAnswer),
+    status: bulkStatus,
+    handler: ({ body }) =>
+      Effect.suspend(() => {
+        // Once the broker is out of reach, waiting on it for each of the rest would only run out the deadline.
+        let outage: string | undefined
+        const one = (message: typeof PublishBody.Type) =>
+          outage !== undefined
+            ? Effect.succeed({ reason_code: failed, message: `not sent: ${outage}` })
+            : Effect.catch(publish(message), (error) => {
+                if (error.code.startsWith("backend_")) outage = error.message
+                return Effect.succeed({ reason_code: failed, message: error.message })
+              })
+        return Effect.forEach(body, one)
+      }),
+  }),
+]

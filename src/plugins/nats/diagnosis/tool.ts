@@ -1,0 +1,65 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Diagnosis, Field, Tool } from "../../../toolkit/index.ts"
+import { streamField } from "../lookup.ts"
+import { Nats } from "../Nats.ts"
+import { Name } from "../subjects.ts"
+import { causes } from "./causes.ts"
+import { gather, type kinds, Snapshot } from "./evidence.ts"
+import { findingsOf, lagThreshold } from "./rules.ts"
+
+const Report = Schema.Struct({
+  ...Diagnosis.reportFields(causes),
+  target: Snapshot.fields.target,
+  evidence_snapshot: Snapshot,
+})
+
+/** A stored snapshot replays to the same report. */
+export const reportOf = (snapshot: typeof Snapshot.Type): typeof Report.Type => {
+  const { target } = snapshot
+  const facts = Diagnosis.factsOf<typeof kinds>(snapshot)
+  const { pending = 0, ack_pending = 0 } = facts.consumer ?? {}
+  return {
+    report_type: "consumer_lag",
+    rules_version: "mqdesk.rules.nats-consumer-lag.v1",
+    policy_profile: "production-default",
+    target,
+    ...Diagnosis.conclude({
+      snapshot,
+      causes,
+      findings: findingsOf(facts, Date.parse(snapshot.observed_at)),
+      area: `${target.stream}:${target.consumer}`,
+      backlog: {
+        description: `${pending} messages are not yet delivered, and ${ack_pending} await an ack.`,
+        severity: Diagnosis.backlogSeverity(pending + ack_pending, lagThreshold),
+      },
+    }),
+    follow_up_metrics: [
+      { name: "pending", target: "falling", reason: "The messages not yet delivered." },
+      { name: "redelivered", target: "0", reason: "Repeats mean that a handler fails or is too slow." },
+    ],
+    evidence_snapshot: snapshot,
+  }
+}
+
+export const diagnoseTool = Tool.make({
+  name: "nats_diagnose_consumer_lag",
+  description:
+    "Find why a JetStream consumer is behind, or confirm that it is healthy. Gives ranked root causes with evidence and advice. " +
+    "With a backlog, it watches the consumer for a moment.",
+  scope: "monitoring",
+  access: "read",
+  input: Schema.Struct({ stream: streamField, consumer: Field.required(Name, "The consumer's name.") }),
+  output: Report,
+  handler: (target) =>
+    Nats.use((nats) =>
+      Effect.map(
+        nats.cache.get(
+          `diagnosis ${target.stream} ${target.consumer}`,
+          0,
+          Effect.provideService(gather(target), Nats, nats),
+        ),
+        ({ value }) => reportOf(value),
+      ),
+    ),
+})

@@ -1,0 +1,22 @@
+import * as Layer from "effect/Layer"
+import { Catalog, Toolset } from "../../toolkit/index.ts"
+import { diagnoseTool } from "./diagnosis/tool.ts"
+import { messagingTools } from "./messagingTools.ts"
+import { Nats } from "./Nats.ts"
+import { readTools } from "./readTools.ts"
+import { streamTools } from "./streamTools.ts"
+
+const toolset = Toolset.make({
+  name: "nats",
+  description: "Publish to NATS, and inspect and diagnose JetStream.",
+  tools: [...messagingTools, ...streamTools, ...readTools, diagnoseTool],
+  metrics: Nats.useSync(({ collector }) => [
+    {
+      name: "nats_collects_open",
+      description: "NATS collects that are running.",
+      value: collector.running(),
+    },
+  ]),
+})
+
+export const layer = Layer.provide(Catalog.add(toolset), Nats.layer)

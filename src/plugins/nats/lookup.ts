@@ -1,0 +1,67 @@
+// Finding streams and consumers by name. mqdesk's own state is treated as not being there.
+import type { Lister } from "@nats-io/jetstream"
+import * as Effect from "effect/Effect"
+import { didYouMean, Field, Paging, quote, ToolError } from "../../toolkit/index.ts"
+import { Nats } from "./Nats.ts"
+import { isOwnStream, Name } from "./subjects.ts"
+
+export const streamField = Field.required(Name, "The stream's name.")
+
+export const listed = async <A>(lister: Lister<A>): Promise<Array<A>> => Array.fromAsync(lister)
+
+const freshStreamNames = Nats.use((nats) =>
+  nats.use(async ({ manager }) =>
+    (await listed(manager.streams.names())).filter((name) => !isOwnStream(name)).toSorted(Paging.byCodePoint),
+  ),
+)
+
+export const streamNames = Effect.flatMap(Nats, (nats) =>
+  Effect.map(
+    nats.cache.get("streams", 1000, Effect.provideService(freshStreamNames, Nats, nats)),
+    ({ value }) => value,
+  ),
+)
+
+export const unknownName = (
+  kind: string,
+  name: string,
+  known: Iterable<string>,
+  listing: string,
+): ToolError =>
+  new ToolError({
+    code: "not_found",
+    message: `there is no ${kind} ${quote(name)}${didYouMean(name, known)}`,
+    suggestions: [listing],
+  })
+
+export const streamInfo = (stream: string, subjects_filter?: string) => {
+  const unknown = Effect.flatMap(freshStreamNames, (names) =>
+    Effect.fail(unknownName("stream", stream, names, "nats_list_streams lists the streams.")),
+  )
+  if (isOwnStream(stream)) return unknown
+  return Nats.use((nats) =>
+    nats.use(({ manager }) =>
+      manager.streams.info(stream, subjects_filter === undefined ? {} : { subjects_filter }),
+    ),
+  ).pipe(
+    Effect.catchIf(
+      (error) => error.code === "not_found",
+      () => unknown,
+    ),
+  )
+}
+
+export const consumersOf = (stream: string) =>
+  Effect.andThen(
+    streamInfo(stream),
+    Nats.use((nats) => nats.use(({ manager }) => listed(manager.consumers.list(stream)))),
+  )
+
+/** Go's zero time stands for "never". */
+export const timeOrNull = (time: unknown): string | null =>
+  typeof time === "string" && !time.startsWith("0001") ? time : null
+
+export const stored = (
+  stream: string,
+  selector: { readonly seq: number; readonly next_by_subj: string } | { readonly last_by_subj: string },
+) => Nats.use((nats) => nats.use(({ manager }) => manager.streams.getMessage(stream, selector)))

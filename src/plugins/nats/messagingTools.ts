@@ -1,0 +1,162 @@
+import { headers as makeHeaders } from "@nats-io/transport-node"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Collect, Field, Payload, Tool, ToolError } from "../../toolkit/index.ts"
+import { messageFields, messageRow } from "./messageRow.ts"
+import { denied, type Link, Nats, toToolError, unreachable } from "./Nats.ts"
+import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
+
+const outgoing = {
+  subject: Field.required(Subject, "The subject, without wildcards."),
+  payload: Field.withDefault(Schema.String, "", "The message."),
+  payload_encoding: Payload.encodingField,
+  headers: Field.optional(Headers, "Names with string values."),
+}
+
+const withHeaders = (given: Readonly<Record<string, string>> = {}) => {
+  const headers = makeHeaders()
+  for (const [name, value] of Object.entries(given)) headers.append(name, value)
+  return headers.keys().length === 0 ? {} : { headers }
+}
+
+/** The server answers a ping after any complaint about what came before it. */
+const roundTrip = (nats: Nats["Service"]) =>
+  Effect.timeoutOrElse(
+    nats.use(({ connection }) => connection.flush()),
+    {
+      duration: nats.timeoutMs,
+      orElse: () =>
+        Effect.fail(
+          new ToolError({
+            code: "backend_timeout",
+            message: "NATS did not answer in time; a message may still have been delivered",
+          }),
+        ),
+    },
+  )
+
+/** An account without JetStream, or without the right to ask, has no stream that could confirm. */
+const isHeldByStream = (nats: Nats["Service"], subject: string) =>
+  nats.cache.get(
+    `holds ${subject}`,
+    1000,
+    nats
+      .use(async ({ manager }) => (await manager.streams.names(subject).next()).length > 0)
+      .pipe(
+        Effect.catchIf(
+          (error) => error.code === "permission_denied" || error.retryable === false,
+          () => Effect.succeed(false),
+        ),
+      ),
+  )
+
+const publish = Tool.make({
+  name: "nats_publish",
+  description:
+    "Publish one NATS message. If a stream holds the subject, JetStream confirms that it is stored, and the result has its stream and seq; " +
+    "otherwise only current subscribers get it.",
+  scope: "publish",
+  access: "write",
+  input: Schema.Struct(outgoing).check(Payload.isEncodedAsStated),
+  output: Schema.Struct({
+    stored: Schema.Boolean,
+    stream: Schema.optionalKey(Schema.String),
+    seq: Schema.optionalKey(Schema.Int),
+    duplicate: Schema.optionalKey(Schema.Boolean),
+  }),
+  handler: Effect.fnUntraced(function* (input) {
+    const nats = yield* Nats
+    const { subject } = input
+    const [payload, options] = [Payload.payloadBytes(input), withHeaders(input.headers)]
+    if ((yield* isHeldByStream(nats, subject)).value) {
+      const { stream, seq, duplicate } = yield* nats.use(({ manager }) =>
+        manager.jetstream().publish(subject, payload, { ...options, retries: 1 }),
+      )
+      return { stored: true, stream, seq, duplicate }
+    }
+    const link = yield* nats.link
+    const before = link.refusalsOf(subject)
+    yield* Effect.try({ try: () => link.connection.publish(subject, payload, options), catch: toToolError })
+    yield* roundTrip(nats)
+    yield* Effect.yieldNow
+    return link.refusalsOf(subject) > before ? yield* denied("publish to", subject) : { stored: false }
+  }),
+})
+
+const request = Tool.make({
+  name: "nats_request",
+  description:
+    "Send a NATS request and return the first reply. Fails at once if nothing subscribes to the subject.",
+  scope: "publish",
+  access: "write",
+  timeout: "40 seconds",
+  input: Schema.Struct({
+    ...outgoing,
+    timeout_seconds: Field.withDefault(Field.intBetween(1, 30), 5, "How long to wait for the reply."),
+  }).check(Payload.isEncodedAsStated),
+  output: Schema.Struct(messageFields),
+  handler: (input) =>
+    Nats.use((nats) =>
+      nats.use(async ({ connection }) => {
+        const reply = await connection.request(input.subject, Payload.payloadBytes(input), {
+          ...withHeaders(input.headers),
+          timeout: input.timeout_seconds * 1000,
+        })
+        return messageRow(reply.data, reply.headers)
+      }),
+    ),
+})
+
+const Row = Schema.Struct({ subject: Schema.String, ...messageFields })
+
+const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typeof Row.Type> =>
+  Effect.fnUntraced(function* (deliver) {
+    const link: Link = yield* nats.link
+    const lost = yield* Deferred.make<never, ToolError>()
+    const lose = (error: ToolError) => Deferred.doneUnsafe(lost, Effect.fail(error))
+    yield* Effect.acquireRelease(
+      Effect.sync(() => link.onStatus("disconnect", () => lose(unreachable))),
+      (stop) => Effect.sync(stop),
+    )
+    yield* Effect.acquireRelease(
+      Effect.try({
+        try: () =>
+          link.connection.subscribe(filter, {
+            callback: (error, message) => {
+              if (error !== null) lose(toToolError(error))
+              // A consumer's delivery goes to an inbox but shows its stream's subject; its ack address gives it away.
+              else if (!isReserved(message.subject) && !message.reply?.startsWith("$JS.ACK."))
+                deliver(() => ({ subject: message.subject, ...messageRow(message.data, message.headers) }))
+            },
+          }),
+        catch: toToolError,
+      }),
+      (subscription) =>
+        Effect.andThen(
+          Effect.sync(() => subscription.unsubscribe()),
+          Effect.ignore(roundTrip(nats)),
+        ),
+    )
+    yield* roundTrip(nats)
+    return { lost: Deferred.await(lost), confirm: roundTrip(nats) }
+  })
+
+const collect = Tool.make({
+  name: "nats_subscribe_collect",
+  description:
+    "Subscribe briefly to a NATS subject and return what is published during the call. A timeout is a normal end. " +
+    "For messages that a stream has stored, use nats_read_messages.",
+  scope: "publish",
+  access: "write",
+  timeout: "3 minutes",
+  input: Schema.Struct({
+    subject: Field.required(SubjectFilter, "A subject, in which * matches one token and a final > the rest."),
+    ...Collect.collectInput,
+  }),
+  output: Collect.collectOutput(Row),
+  handler: (input, call) =>
+    Nats.use((nats) => nats.collector.collect(subscribe(nats, input.subject), input, call)),
+})
+
+export const messagingTools = [publish, request, collect]

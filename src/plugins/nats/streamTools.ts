@@ -1,0 +1,167 @@
+import type { ConsumerInfo, StreamInfo } from "@nats-io/jetstream"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { Paging, Tool } from "../../toolkit/index.ts"
+import { consumersOf, streamField, streamInfo, streamNames, timeOrNull } from "./lookup.ts"
+import { Nats } from "./Nats.ts"
+
+const Time = Schema.NullOr(Schema.String)
+const Names = Schema.Array(Schema.String)
+const mostSubjectsListed = 5
+
+/** Null for no limit. */
+const Limit = Schema.NullOr(Schema.Finite)
+const limit = (value: number | undefined) => (value !== undefined && value > 0 ? value : null)
+const seconds = (nanoseconds: number | undefined) => limit((nanoseconds ?? 0) / 1e9)
+
+const StreamRow = Schema.Struct({
+  name: Schema.String,
+  subjects: Names,
+  messages: Schema.Int,
+  bytes: Schema.Int,
+  consumer_count: Schema.Int,
+  last_at: Time,
+})
+
+const streamRow = ({ config, state }: StreamInfo): typeof StreamRow.Type => ({
+  name: config.name,
+  subjects: config.subjects ?? [],
+  messages: state.messages,
+  bytes: state.bytes,
+  consumer_count: state.consumer_count,
+  last_at: timeOrNull(state.last_ts),
+})
+
+export const Stream = Schema.Struct({
+  ...StreamRow.fields,
+  first_seq: Schema.Int,
+  last_seq: Schema.Int,
+  first_at: Time,
+  subject_count: Schema.Int,
+  retention: Schema.String,
+  storage: Schema.String,
+  discard: Schema.String,
+  max_msgs: Limit,
+  max_bytes: Limit,
+  max_age_seconds: Limit,
+  max_msgs_per_subject: Limit,
+  replicas: Schema.Int,
+  /** Replicas that are offline or behind. */
+  lagging_replicas: Names,
+  sources: Names,
+})
+
+export const describeStream = (info: StreamInfo): typeof Stream.Type => {
+  const { config, state, cluster } = info
+  return {
+    ...streamRow(info),
+    first_seq: state.first_seq,
+    last_seq: state.last_seq,
+    first_at: timeOrNull(state.first_ts),
+    subject_count: state.num_subjects ?? 0,
+    retention: config.retention,
+    storage: config.storage,
+    discard: config.discard,
+    max_msgs: limit(config.max_msgs),
+    max_bytes: limit(config.max_bytes),
+    max_age_seconds: seconds(config.max_age),
+    max_msgs_per_subject: limit(config.max_msgs_per_subject),
+    replicas: config.num_replicas,
+    lagging_replicas: (cluster?.replicas ?? []).filter((peer) => !peer.current).map((peer) => peer.name),
+    sources: [config.mirror ?? [], config.sources ?? []].flat().map((source) => source.name),
+  }
+}
+
+export const Consumer = Schema.Struct({
+  name: Schema.String,
+  mode: Schema.Literals(["pull", "push"]),
+  filters: Names,
+  /** Not yet delivered. */
+  pending: Schema.Int,
+  ack_pending: Schema.Int,
+  max_ack_pending: Limit,
+  redelivered: Schema.Int,
+  /** Open pull requests, or 1 for a push consumer that has a subscriber. */
+  waiting: Schema.Int,
+  paused: Schema.Boolean,
+  last_delivered_at: Time,
+})
+
+export const consumerRow = ({ config, ...info }: ConsumerInfo): typeof Consumer.Type => ({
+  name: info.name,
+  mode: config.deliver_subject ? "push" : "pull",
+  filters: config.filter_subjects ?? (config.filter_subject ? [config.filter_subject] : []),
+  pending: info.num_pending,
+  ack_pending: info.num_ack_pending,
+  max_ack_pending: limit(config.max_ack_pending),
+  redelivered: info.num_redelivered,
+  waiting: info.num_waiting + Number(info.push_bound === true),
+  paused: info.paused === true,
+  last_delivered_at: timeOrNull(info.delivered.last_active),
+})
+
+const common = { scope: "monitoring", access: "read" } as const
+
+export const streamTools = [
+  Tool.make({
+    ...common,
+    name: "nats_list_streams",
+    description:
+      "List JetStream streams with their first subjects and their size. A key-value bucket is the stream KV_<bucket>.",
+    input: Schema.Struct({ filter: Paging.filterInput, ...Paging.pageInput }),
+    output: Schema.Struct(Paging.pageOutput(StreamRow)),
+    handler: Effect.fnUntraced(function* ({ filter, ...request }) {
+      const nats = yield* Nats
+      const page = yield* Paging.paginate(
+        Paging.containing(yield* streamNames, filter, String),
+        request,
+        ["streams", filter?.toLowerCase()],
+        String,
+      )
+      // Only the page's streams are measured. One that was deleted a moment ago is left out.
+      const measure = Effect.forEach(
+        page.items,
+        (name) =>
+          Effect.catchIf(
+            nats.use(async ({ manager }) => [streamRow(await manager.streams.info(name))]),
+            (error) => error.code === "not_found",
+            () => Effect.succeed([]),
+          ),
+        { concurrency: 50 },
+      )
+      const items = (yield* nats.cache.get(`page ${page.items.join(" ")}`, 1000, measure)).value.flat()
+      return {
+        ...page,
+        count: items.length,
+        items: items.map((row) => ({ ...row, subjects: row.subjects.slice(0, mostSubjectsListed) })),
+      }
+    }),
+  }),
+  Tool.make({
+    ...common,
+    name: "nats_describe_stream",
+    description: "Describe a JetStream stream: its subjects, sequence range, retention, limits and replicas.",
+    input: Schema.Struct({ stream: streamField }),
+    output: Stream,
+    handler: ({ stream }) => Effect.map(streamInfo(stream), describeStream),
+  }),
+  Tool.make({
+    ...common,
+    name: "nats_list_consumers",
+    description:
+      "List a stream's consumers with their backlog. To learn why one is behind, use nats_diagnose_consumer_lag.",
+    input: Schema.Struct({ stream: streamField, filter: Paging.filterInput, ...Paging.pageInput }),
+    output: Schema.Struct(Paging.pageOutput(Consumer)),
+    handler: Effect.fnUntraced(function* ({ stream, filter, ...request }) {
+      const rows = (yield* consumersOf(stream))
+        .map(consumerRow)
+        .toSorted((a, b) => Paging.byCodePoint(a.name, b.name))
+      return yield* Paging.paginate(
+        Paging.containing(rows, filter, (row) => row.name),
+        request,
+        ["consumers", stream, filter?.toLowerCase()],
+        (row) => row.name,
+      )
+    }),
+  }),
+]

@@ -1,0 +1,48 @@
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type { ClusterSettings } from "./settings.ts"
+import { Buckets } from "../../store/Buckets.ts"
+
+const rememberedMs = Duration.toMillis(Duration.days(7))
+const savedEveryMs = Duration.toMillis(Duration.hours(1))
+const mostRoutes = 10_000
+
+export type Roster = Effect.Success<ReturnType<typeof make>>
+
+/**
+ * The brokers that a cluster should have. A NameServer forgets a stopped broker at once, so without
+ * this its queues would drop out of every total unnoticed.
+ */
+export const make = Effect.fnUntraced(function* (cluster: string, settings: ClusterSettings) {
+  const buckets = Option.getOrUndefined(yield* Effect.serviceOption(Buckets))
+  const saved = buckets && (yield* buckets.open("rocketmq_brokers", Schema.Record(Schema.String, Schema.Int)))
+  // Another cluster may later be given the same name.
+  const key = JSON.stringify([cluster, settings.nameservers, settings.broker_cluster])
+  const lastSeen = new Map(Object.entries((saved && (yield* saved.get(key)))?.value ?? {}))
+  const bystanders = new Map<string, ReadonlySet<string>>()
+
+  return {
+    /** Notes the brokers that are registered now, and gives every broker that should be. */
+    expected: Effect.fnUntraced(function* (registered: ReadonlyArray<string>) {
+      if (settings.brokers !== undefined) return [...new Set([...settings.brokers, ...registered])]
+      const now = yield* Clock.currentTimeMillis
+      const stale = registered.filter((name) => now - (lastSeen.get(name) ?? -Infinity) > savedEveryMs)
+      for (const name of stale) lastSeen.set(name, now)
+      for (const [name, time] of lastSeen) if (now - time > rememberedMs) lastSeen.delete(name)
+      if (saved && stale.length > 0)
+        yield* Effect.ignore(saved.put(key, Object.fromEntries(lastSeen)), { log: "Warn" })
+      return [...lastSeen.keys()]
+    }),
+
+    /** Of the absent brokers, gives those that may hold the topic: all but the ones last seen without it. */
+    mayHold: (topic: string, absent: ReadonlyArray<string>, presentWithoutIt: ReadonlyArray<string>) => {
+      const cleared = absent.filter((name) => bystanders.get(topic)?.has(name))
+      if (bystanders.size >= mostRoutes) bystanders.clear()
+      bystanders.set(topic, new Set([...cleared, ...presentWithoutIt]))
+      return absent.filter((name) => !cleared.includes(name))
+    },
+  }
+})

@@ -1,0 +1,121 @@
+import type { Cause } from "../../../toolkit/Diagnosis.ts"
+
+export const causes = {
+  topic_not_readable: {
+    cause: "The topic cannot be read",
+    severity: "high",
+    risk: "Producers can fill queues that no consumer can drain.",
+    advice: {
+      action:
+        "Give the topic and its broker read permission (perm 6), and as many read queues as write queues.",
+      rationale: "Consumers fetch only from readable queues, however many of them run.",
+      risk: "Reading may have been turned off on purpose, for a migration. Every group of the topic resumes.",
+      verification: "rocketmq_get_topic_route shows perm 6 and equal queue counts.",
+    },
+  },
+  consumption_disabled: {
+    cause: "Consumption is disabled for the group",
+    severity: "high",
+    risk: "The backlog grows until the group is enabled, and may expire first.",
+    advice: {
+      action:
+        "Set consumeEnable to true for the group on the named brokers (mqadmin updateSubGroup -s true).",
+      rationale: "A broker refuses every fetch of a disabled group.",
+      risk: "Someone may have paused the group on purpose; its whole backlog arrives at once.",
+      verification: "total_lag falls.",
+    },
+  },
+  broker_unavailable: {
+    cause: "A broker of the topic is unavailable",
+    severity: "high",
+    risk: "The true lag is higher than shown if messages wait on that broker.",
+    advice: {
+      action: "Restore the named broker, or fail over to its slave, then diagnose again.",
+      rationale: "Its queues cannot be measured, and without a slave cannot be consumed.",
+      risk: "A failover can lose messages that were not yet replicated.",
+      verification: "rocketmq_get_consumer_lag returns partial: false.",
+    },
+  },
+  subscription_mismatch: {
+    cause: "The group's subscriptions do not match",
+    severity: "high",
+    risk: "Messages that only some clients ask for can be skipped for good.",
+    advice: {
+      action: "Give every client the same topics and filters, or give each subscription a group of its own.",
+      rationale: "A broker keeps one subscription per group, yet queues are shared among all its clients.",
+      risk: "A new group needs a starting offset. A rolling deployment shows this briefly.",
+      verification: "The client_status evidence shows one subscription for all clients.",
+    },
+  },
+  messages_expired: {
+    cause: "Messages expired before the group consumed them",
+    severity: "high",
+    risk: "More messages are lost while the group stays further behind than the retention.",
+    advice: {
+      action: "Resend the lost messages from their source, and raise fileReservedTime or free disk space.",
+      rationale:
+        "Brokers delete old messages whether or not they were consumed. No offset reset restores them.",
+      risk: "Longer retention needs more disk.",
+      verification: "The consumer_lag evidence shows expired_total 0 once the group has resumed.",
+    },
+  },
+  consumers_offline: {
+    cause: "No consumer of the group is connected",
+    severity: "medium",
+    risk: "Waiting messages expire if no consumer returns within the retention.",
+    advice: {
+      action: "Start the consumers; if they run, check their group name, NameServer address and credentials.",
+      rationale: "Nothing drains the backlog while no client is connected.",
+      risk: "The backlog reaches downstream systems in a burst.",
+      verification: "rocketmq_list_consumer_groups shows client_count above 0, and total_lag falls.",
+    },
+  },
+  retry_storm: {
+    cause: "Consumers are failing many messages",
+    severity: "high",
+    risk: "Retries take capacity from new messages, and dead letters are never redelivered.",
+    advice: {
+      action:
+        "Find the handler's error in the consumers' logs; rocketmq_peek_dead_letters shows what failed.",
+      rationale:
+        "A failed message is retried and then dead-lettered, so lag can look small while no work is done.",
+      risk: "Adding consumers only fails faster. Resend dead letters after the fix.",
+      verification: "The retries evidence stops growing.",
+    },
+  },
+  queue_stuck: {
+    cause: "A queue is not advancing",
+    severity: "medium",
+    risk: "Everything after the blocked offset is delivered again when its client restarts.",
+    advice: {
+      action: "Take a thread dump of the client that holds the queue, then fix or restart it.",
+      rationale: "A queue's offset cannot pass its oldest unfinished message, so more consumers do not help.",
+      risk: "A restart redelivers messages; resetting the offset past the message drops it.",
+      verification: "The queue's consumer_offset rises in rocketmq_get_consumer_lag.",
+    },
+  },
+  queue_skew: {
+    cause: "Traffic is concentrated on few queues",
+    severity: "medium",
+    risk: "The hot queues fall further behind while other consumers idle.",
+    advice: {
+      action: "Spread the producers' sharding keys or queue selector over all queues.",
+      rationale: "A queue is consumed by one client, so more consumers do not help.",
+      risk: "Moving a key to another queue breaks its order during the change.",
+      verification: "max_queue_lag falls towards the other queues' lag.",
+    },
+  },
+  slow_consumers: {
+    cause: "Consumers are too slow for the traffic",
+    severity: "medium",
+    risk: "Delay keeps growing, and messages expire once it reaches the retention.",
+    advice: {
+      action: "Speed up the handler, or add consumer threads or clients, up to one client per queue.",
+      rationale: "The consumers work, but finish too few messages to clear the backlog.",
+      risk: "More concurrency adds load to whatever the handler calls.",
+      verification: "consumption_per_second exceeds production_per_second.",
+    },
+  },
+} satisfies Record<string, Cause>
+
+export type Code = keyof typeof causes

@@ -1,0 +1,121 @@
+// The evidence of a lag diagnosis. Totals cover every queue; rows are the worst few.
+import * as Schema from "effect/Schema"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
+import { Offset } from "../wire.ts"
+
+export const evidenceVersion = "rocketmq-mcp.evidence.consumer-lag.v1"
+
+const { Boolean: Flag, String: Text } = Schema
+const Amount = Schema.Finite.check(Schema.isGreaterThanOrEqualTo(0))
+const Seconds = Schema.Finite.check(Schema.isGreaterThan(0))
+const rows = <Fields extends Schema.Struct.Fields>(fields: Fields) => Schema.Array(Schema.Struct(fields))
+
+const kind = <Fields extends Schema.Struct.Fields>(name: string, tool: string, fields: Fields) => ({
+  kind: name,
+  sourceTool: `rocketmq_${tool}`,
+  data: Schema.Struct(fields),
+})
+
+export const evidenceKinds = {
+  consumer_lag: kind("consumer_lag", "get_consumer_lag", {
+    /** Null for a broadcast group. */
+    total_lag: Schema.NullOr(Amount),
+    max_queue_lag: Schema.NullOr(Amount),
+    /** Counts fetches, not completions, and stays 0 for up to a minute after a start. */
+    consume_tps: Amount,
+    expired_total: Amount,
+    queue_count: Amount,
+    broadcast: Flag,
+  }),
+  topic_description: kind("topic_route", "describe_topic", {
+    read_queue_count: Amount,
+    write_queue_count: Amount,
+    stored_messages: Amount,
+  }),
+  topic_route: kind("topic_route", "get_topic_route", {
+    brokers: rows({
+      broker_name: Text,
+      readable: Flag,
+      writable: Flag,
+      lag: Amount,
+      /** Queues that are written to but lie beyond the read queue count. */
+      write_only_queues: Amount,
+    }),
+  }),
+  broker_summary: kind("broker_summary", "describe_broker", {
+    broker_count: Amount,
+    unavailable: Schema.Array(Text),
+    /** These refused a request, or their reply could not be read. */
+    unmeasured: Schema.Array(Text),
+  }),
+  group_config: kind("group_config", "diagnose_consumer_lag", { disabled_on: Schema.Array(Text) }),
+  consumers: kind("consumers", "list_consumer_groups", {
+    client_count: Amount,
+    /** The rest is null while the group is offline. */
+    mode: Schema.NullOr(Schema.Literals(["push", "pull", "pop"])),
+    /** The filter that the brokers apply to this topic; null if the group doesn't subscribe to it. */
+    subscription: Schema.NullOr(Text),
+    other_topic_count: Amount,
+  }),
+  client_status: kind("client_status", "diagnose_consumer_lag", {
+    unanswered: Amount,
+    clients: rows({
+      client: Text,
+      subscription: Schema.NullOr(Text),
+      queue_count: Amount,
+      /** The last three stay 0 for up to a minute after a start. The rates cover all the client's topics. */
+      handler_ms: Amount,
+      ok_tps: Amount,
+      failed_tps: Amount,
+    }),
+  }),
+  backlog: kind("backlog", "diagnose_consumer_lag", {
+    /** The lag, less what clients have finished and not yet committed. */
+    waiting_total: Amount,
+    waiting_queue_count: Amount,
+    queues: rows({
+      broker_name: Text,
+      queue_id: Amount,
+      waiting: Amount,
+      stored: Amount,
+      oldest_offset: Offset,
+      oldest_age_ms: Schema.NullOr(Amount),
+      /** Null if no client that was asked holds the queue. */
+      client: Schema.NullOr(Text),
+      /** Messages behind the oldest that its client has already finished. */
+      overtaken_by: Amount,
+    }),
+  }),
+  production: kind("production", "diagnose_consumer_lag", {
+    window_seconds: Seconds,
+    produced: Amount,
+    /** The total was scaled up from a sample of the queues. */
+    estimated: Flag,
+    queues: rows({ broker_name: Text, queue_id: Amount, produced: Amount }),
+  }),
+  retries: kind("retries", "diagnose_consumer_lag", {
+    window_seconds: Seconds,
+    retried: Amount,
+    dead_lettered: Amount,
+    dead_letter_total: Amount,
+  }),
+  progress: kind("progress", "diagnose_consumer_lag", {
+    seconds: Seconds,
+    produced: Amount,
+    consumed: Amount,
+    /** Clients that advanced a queue without getting through its backlog. */
+    busy_clients: Schema.Array(Text),
+    queues: rows({ broker_name: Text, queue_id: Amount, produced: Amount, consumed: Amount }),
+  }),
+}
+
+export type Facts = Diagnosis.Facts<typeof evidenceKinds>
+export type Fact<Id extends keyof Facts> = NonNullable<Facts[Id]>
+
+export const Snapshot = Schema.Struct({
+  cluster: Text,
+  target: Schema.Struct({ topic: Text, consumer_group: Text }),
+  policy: Schema.Struct({ profile: Text, lag_threshold: Schema.Int }),
+  ...Diagnosis.snapshotFields(evidenceKinds),
+})
+export type Snapshot = typeof Snapshot.Type

@@ -1,0 +1,157 @@
+// Collects the evidence in one session. Requests wait only for the answers that they need.
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
+import type { AdminError } from "../AdminError.ts"
+import { lagSummary, measureLag } from "../queries/lag.ts"
+import { sum } from "../wire.ts"
+import { describeFailure, type Workflow } from "../Workflow.ts"
+import { askClients, consumersOf, statusOf, type Subject } from "./clients.ts"
+import { evidenceKinds, evidenceVersion, type Snapshot } from "./evidence.ts"
+import {
+  measureBacklog,
+  measureProduction,
+  measureProgress,
+  measureRetries,
+  positionsOf,
+  storedIn,
+} from "./queues.ts"
+import { secondLookMs } from "./rules.ts"
+
+type Observations = Diagnosis.Observations<typeof evidenceKinds>
+
+const { present } = Diagnosis
+const permission = { read: 4, write: 2 }
+
+const statuses = {
+  unavailable: "unavailable",
+  timeout: "timeout",
+  unauthorized: "unauthorized",
+  unsupported: "missing",
+  refused: "unavailable",
+  invalid: "invalid",
+} as const satisfies Record<AdminError["reason"], Diagnosis.Absence["status"]>
+
+const absent = (workflow: Workflow, what: string, error: AdminError): Diagnosis.Absence => {
+  const summary = describeFailure(error)
+  workflow.warn(`${summary}; the diagnosis lacks ${what}`)
+  return { status: statuses[error.reason], errorCode: error.reason, summary }
+}
+
+/** What measuring the lag has already told. */
+const firstLook = (subject: Subject): Observations => {
+  const { measured, topic, group } = subject
+  const { route, queues, failures } = measured
+  const { totals } = lagSummary(measured, topic, group)
+  const isDown = ({ reason }: AdminError) => reason === "unavailable" || reason === "timeout"
+  const disabled = measured.groupConfigs
+    .filter(({ config }) => !config.consumeEnable)
+    .map(({ broker }) => broker.brokerName)
+    .filter((name) => route.queues.some((layout) => layout.brokerName === name))
+  const brokers = route.queues.map(({ brokerName, perm, readQueueNums, writeQueueNums }) => ({
+    broker_name: brokerName,
+    readable: (perm & permission.read) !== 0,
+    writable: (perm & permission.write) !== 0,
+    lag: sum(queues.filter((queue) => queue.brokerName === brokerName).map((queue) => queue.lag)),
+    write_only_queues: Math.max(0, writeQueueNums - readQueueNums),
+  }))
+  const brokerCount = measured.brokers.length + failures.length
+  return {
+    consumer_lag: present(
+      {
+        total_lag: totals.total_lag,
+        max_queue_lag: totals.max_queue_lag,
+        consume_tps: totals.consume_tps,
+        expired_total: totals.expired_total,
+        queue_count: queues.length,
+        broadcast: measured.broadcast,
+      },
+      [`Offsets of ${queues.length} queues.`, ...totals.notes].join(" "),
+    ),
+    topic_description: present(
+      {
+        read_queue_count: sum(route.queues.map((layout) => layout.readQueueNums)),
+        write_queue_count: sum(route.queues.map((layout) => layout.writeQueueNums)),
+        stored_messages: sum(queues.map(storedIn)),
+      },
+      "The topic's size.",
+    ),
+    topic_route: present({ brokers }, `Permissions on ${brokers.length} brokers.`),
+    broker_summary: present(
+      {
+        broker_count: brokerCount,
+        unavailable: failures.filter(isDown).map(({ source }) => source),
+        unmeasured: failures.filter((failure) => !isDown(failure)).map(({ source }) => source),
+      },
+      `${measured.brokers.length} of ${brokerCount} masters answered.`,
+    ),
+    group_config: present(
+      { disabled_on: disabled },
+      `Consumption is disabled on ${disabled.length} brokers.`,
+    ),
+    consumers: present(consumersOf(subject), `${measured.clientCount} clients are connected.`),
+  }
+}
+
+/** Fails only if the lag can't be measured at all. Any other source that fails is recorded as absent. */
+export const gather = Effect.fnUntraced(function* (
+  workflow: Workflow,
+  target: Snapshot["target"],
+  policy: Snapshot["policy"],
+) {
+  const { topic, consumer_group: group } = target
+  const measured = yield* measureLag(workflow, topic, group)
+  const time = yield* Clock.currentTimeMillis
+  const subject: Subject = { workflow, topic, group, measured, time }
+
+  const observe = <A>(what: string, measure: Effect.Effect<A, AdminError>) =>
+    Effect.match(measure, {
+      onSuccess: (data) => present(data, `Measured ${what}.`),
+      onFailure: (error) => absent(workflow, what, error),
+    })
+
+  const snapshotOf = (observations: Observations): Snapshot => ({
+    cluster: workflow.cluster,
+    target,
+    policy,
+    ...Diagnosis.takeSnapshot(evidenceKinds, observations, {
+      version: evidenceVersion,
+      query: [workflow.cluster, topic, group],
+      time,
+    }),
+  })
+
+  const fromClientsAndQueues = Effect.gen(function* () {
+    const { clients, failures } = yield* askClients(subject)
+    const silence = failures[0] && absent(workflow, "some clients' status", failures[0])
+    const status = present(
+      { unanswered: failures.length, clients: statusOf(clients, topic) },
+      `${clients.length} of ${measured.clientCount} clients reported.`,
+    )
+    const known: Observations = {
+      ...firstLook(subject),
+      ...(measured.clientCount > 0 && { client_status: silence && clients.length === 0 ? silence : status }),
+    }
+    if (measured.broadcast) return known
+
+    const positions = positionsOf(subject, clients)
+    const flow = yield* Effect.all(
+      {
+        backlog: observe("the age of waiting messages", measureBacklog(subject, positions)),
+        production: observe("the last minute's production", measureProduction(subject, positions)),
+      },
+      { concurrency: 2 },
+    )
+    const pause = secondLookMs(Diagnosis.factsOf<typeof evidenceKinds>(snapshotOf({ ...known, ...flow })))
+    if (pause === undefined) return { ...known, ...flow }
+    const again = Effect.delay(measureProgress(subject, positions, clients), pause)
+    return { ...known, ...flow, progress: yield* observe("the offsets' movement", again) }
+  })
+
+  if (measured.broadcast) return snapshotOf(yield* fromClientsAndQueues)
+  const [observations, retries] = yield* Effect.all(
+    [fromClientsAndQueues, observe("the last minute's retries and dead letters", measureRetries(subject))],
+    { concurrency: 2 },
+  )
+  return snapshotOf({ ...observations, retries })
+})

@@ -1,0 +1,83 @@
+import * as Schema from "effect/Schema"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
+import { broadcastNote } from "../queries/lag.ts"
+import { causes } from "./causes.ts"
+import { type evidenceKinds, type Facts, Snapshot } from "./evidence.ts"
+import { metricsOf } from "./flow.ts"
+import { findingsOf } from "./rules.ts"
+
+const Figure = Schema.NullOr(Schema.Finite)
+
+export const Report = Schema.Struct({
+  cluster: Schema.String,
+  target: Schema.Struct({ ...Snapshot.fields.target.fields, lag_threshold: Schema.Int }),
+  ...Diagnosis.reportFields(causes),
+  metrics: Schema.Struct({
+    total_lag: Figure,
+    max_queue_lag: Figure,
+    oldest_message_age_seconds: Figure,
+    production_per_second: Figure,
+    consumption_per_second: Figure,
+    catch_up_seconds: Figure.annotate({
+      description: "Null if the group is not catching up, or that is unknown.",
+    }),
+  }),
+  evidence_snapshot: Snapshot,
+})
+
+const backlogOf = (
+  { consumer_lag: lag }: Facts,
+  metrics: ReturnType<typeof metricsOf>,
+  threshold: number,
+) => {
+  if (!lag) return { description: "The lag could not be measured.", severity: "unknown" as const }
+  if (lag.total_lag === null) return { description: broadcastNote, severity: "healthy" as const }
+  const { oldest_message_age_seconds: age, catch_up_seconds: catchUp } = metrics
+  const parts = [
+    `The lag is ${lag.total_lag}`,
+    ...(age === null ? [] : [`the oldest message has waited ${Math.round(age)} s`]),
+    ...(catchUp ? [`the group catches up in about ${catchUp} s`] : []),
+  ]
+  return {
+    description: `${parts.join("; ")}.`,
+    severity: Diagnosis.backlogSeverity(lag.total_lag, threshold),
+  }
+}
+
+/** Reads nothing but the snapshot: no clock, setting or broker. */
+export const reportOf = (snapshot: Snapshot): typeof Report.Type => {
+  const { cluster, target, policy } = snapshot
+  const facts = Diagnosis.factsOf<typeof evidenceKinds>(snapshot)
+  const metrics = metricsOf(facts)
+  const { unavailable = [], unmeasured = [] } = facts.broker_summary ?? {}
+  return {
+    report_type: "consumer_lag",
+    rules_version: "rocketmq-mcp.rules.consumer-lag.v1",
+    cluster,
+    target: { ...target, lag_threshold: policy.lag_threshold },
+    policy_profile: policy.profile,
+    ...Diagnosis.conclude({
+      snapshot,
+      causes,
+      findings: findingsOf(facts),
+      area: facts.consumer_lag ? `${target.topic}:${target.consumer_group}` : "consumer_lag",
+      backlog: backlogOf(facts, metrics, policy.lag_threshold),
+      incomplete: unavailable.length + unmeasured.length + (facts.client_status?.unanswered ?? 0) > 0,
+    }),
+    metrics,
+    follow_up_metrics: [
+      {
+        name: "total_lag",
+        target: `at most ${policy.lag_threshold}`,
+        reason: "Shows whether the backlog drains.",
+      },
+      { name: "max_queue_lag", target: "near the other queues' lag", reason: "Shows a stuck or hot queue." },
+      {
+        name: "consume_tps",
+        target: "at least the production rate",
+        reason: "Shows whether consumers keep up.",
+      },
+    ],
+    evidence_snapshot: snapshot,
+  }
+}

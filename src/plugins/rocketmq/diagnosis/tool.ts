@@ -1,0 +1,40 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { factsOf } from "../../../toolkit/Diagnosis.ts"
+import { groupField, topicField } from "../names.ts"
+import { clusterField, rocketMqTool, whole } from "../tool.ts"
+import { lagUri } from "../wire.ts"
+import type { evidenceKinds, Snapshot } from "./evidence.ts"
+import { gather } from "./gather.ts"
+import { Report, reportOf } from "./report.ts"
+
+/** Old dead letters cause no lag, so no finding mentions them, yet whoever is on call needs to know. */
+const deadLetterNote = (snapshot: Snapshot) => {
+  const total = factsOf<typeof evidenceKinds>(snapshot).retries?.dead_letter_total
+  return total ? ` Dead letters: ${total}; rocketmq_peek_dead_letters shows them.` : ""
+}
+
+/** `lagThreshold` is the operator's; a caller can't choose one. */
+export const diagnoseTool = (lagThreshold: number) =>
+  rocketMqTool({
+    name: "rocketmq_diagnose_consumer_lag",
+    title: "Diagnose RocketMQ consumer lag",
+    description:
+      "Find why a consumer group is behind in a topic, or confirm that it is healthy. Gives ranked root causes with " +
+      "evidence and advice, the oldest message's age, production and consumption rates, and the time to catch up. " +
+      "Takes a few seconds when it has to watch the offsets move. To replay or skip messages, use " +
+      "rocketmq_plan_reset_consumer_offset, which is listed once an operator sets rocketmq.change_planning = true.",
+    scope: "rocketmq:diagnose",
+    input: Schema.Struct({ cluster: clusterField, topic: topicField, consumer_group: groupField }),
+    data: Report.fields,
+    reading: ({ topic, consumer_group }) => {
+      const policy = { profile: "production-default", lag_threshold: lagThreshold }
+      return whole({
+        key: ["diagnosis", topic, consumer_group],
+        ttlMs: 1000,
+        load: (workflow) => Effect.map(gather(workflow, { topic, consumer_group }, policy), reportOf),
+      })
+    },
+    summary: (report) => report.summary + deadLetterNote(report.evidence_snapshot),
+    link: ({ cluster, target }) => lagUri(cluster, target.consumer_group, target.topic),
+  })

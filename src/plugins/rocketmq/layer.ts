@@ -1,0 +1,37 @@
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { Catalog } from "../../runtime/Catalog.ts"
+import * as Toolset from "../../toolkit/Toolset.ts"
+import { Settings } from "../../config/Settings.ts"
+import { diagnoseTool } from "./diagnosis/tool.ts"
+import { messageTools } from "./messages/tools.ts"
+import { planTools } from "./plans/tools.ts"
+import { prompts } from "./prompts.ts"
+import { QueryFacade, schemaVersion } from "./QueryFacade.ts"
+import { readTools } from "./readTools.ts"
+import * as remoting from "./remoting/layer.ts"
+import { resources } from "./resources.ts"
+
+const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service"]["rocketmq"]) =>
+  Toolset.make({
+    name: "rocketmq",
+    description: "Inspect and diagnose RocketMQ clusters, changing nothing.",
+    schemaVersion,
+    maxResultBytes: 1024 * 1024,
+    tools: [...readTools, diagnoseTool(lag_threshold), ...planTools(change_planning), ...messageTools],
+    resources: resources(Object.keys(clusters).toSorted()),
+    prompts,
+    metrics: QueryFacade.useSync(({ cacheMetrics }) =>
+      Object.entries(cacheMetrics).map(([event, value]) => ({
+        name: "rocketmq_cache_events_total",
+        description: "What the RocketMQ query cache did.",
+        labels: { event },
+        value,
+      })),
+    ),
+  })
+
+/** Serves the `rocketmq` toolset on the configured clusters. */
+export const layer = Layer.unwrap(
+  Effect.map(Settings, ({ rocketmq }) => Catalog.add(toolset(rocketmq))),
+).pipe(Layer.provideMerge(QueryFacade.layer), Layer.provideMerge(remoting.layer))

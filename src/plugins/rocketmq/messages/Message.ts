@@ -1,0 +1,77 @@
+// A stored message as callers see it.
+import * as Schema from "effect/Schema"
+import { showPayload } from "../../../toolkit/Payload.ts"
+import * as Field from "../../../lib/schema/Field.ts"
+import type { Endpoint, MessageRecord } from "../AdminSession.ts"
+import { Offset, offset, Time, time } from "../wire.ts"
+import { decompress } from "./decompress.ts"
+
+const mostPropertyBytes = 2048
+
+export const Message = Schema.Struct({
+  message_id: Field.required(Schema.NullOr(Schema.String), "The id that the producer got."),
+  topic: Schema.String,
+  original_topic: Field.required(
+    Schema.NullOr(Schema.String),
+    "For a retry or dead letter, where it was first sent.",
+  ),
+  broker_name: Schema.String,
+  queue_id: Schema.Int,
+  queue_offset: Offset,
+  born_at: Time,
+  stored_at: Time,
+  reconsume_times: Schema.Int,
+  properties: Field.required(Schema.Record(Schema.String, Schema.String), "TAGS, KEYS and the others."),
+  omitted_properties: Field.required(Schema.Int, "How many more did not fit in 2 KiB."),
+  payload: Schema.String,
+  payload_encoding: Schema.Literals(["plain", "base64"]),
+  payload_bytes: Field.required(Schema.Int, "The size before any cut."),
+  truncated: Schema.Boolean,
+  still_compressed: Field.required(
+    Schema.Boolean,
+    "The body could not be unpacked within 8 MiB, and is shown as stored.",
+  ),
+})
+export type Message = typeof Message.Type
+
+/** Shown in a field of their own, or naming a host: the origin is an offset id, which is a broker's address in hex. */
+const withheld = /^(UNIQ_KEY|RETRY_TOPIC|ORIGIN_MESSAGE_ID|_*(BORN|STORE)_?HOST)$/
+
+export const keysOf = (record: MessageRecord): ReadonlyArray<string> =>
+  record.properties.get("KEYS")?.split(" ") ?? []
+
+export const idOf = (record: MessageRecord): string | null => record.properties.get("UNIQ_KEY") ?? null
+
+function showProperties(record: MessageRecord) {
+  const all = [...record.properties].filter(([name]) => !withheld.test(name))
+  let bytesLeft = mostPropertyBytes
+  const shown = all.filter((property) => {
+    const bytes = Buffer.byteLength(JSON.stringify(property))
+    if (bytes > bytesLeft) return false
+    bytesLeft -= bytes
+    return true
+  })
+  return { properties: Object.fromEntries(shown), omitted_properties: all.length - shown.length }
+}
+
+// The producer sets its own time, which may be anything.
+const latestDate = 8.64e15
+const knownTime = (epochMs: number) => time(epochMs > 0 && epochMs <= latestDate ? epochMs : null)
+
+export function toMessage(broker: Endpoint, record: MessageRecord, mostPayloadBytes: number): Message {
+  const body = decompress(record)
+  return {
+    message_id: idOf(record),
+    topic: record.topic,
+    original_topic: record.properties.get("RETRY_TOPIC") ?? null,
+    broker_name: broker.brokerName,
+    queue_id: record.queueId,
+    queue_offset: offset(record.queueOffset),
+    born_at: knownTime(record.bornTime),
+    stored_at: knownTime(record.storeTime),
+    reconsume_times: record.reconsumeTimes,
+    ...showProperties(record),
+    ...showPayload(body ?? record.body, mostPayloadBytes),
+    still_compressed: body === undefined,
+  }
+}

@@ -1,0 +1,64 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import type { MessageRecord } from "../AdminSession.ts"
+import { findTopic } from "../queries/inventory.ts"
+import { askEach, type Workflow } from "../Workflow.ts"
+import { idOf, keysOf, Message, toMessage } from "./Message.ts"
+import { locateOffsetId } from "./offsetId.ts"
+
+export interface Search {
+  readonly topic: string
+  readonly by: "id" | "key"
+  readonly text: string
+  /** Store times, both included. */
+  readonly from: number
+  readonly to: number
+  readonly limit: number
+  readonly mostPayloadBytes: number
+}
+
+export const foundFields = {
+  topic: Schema.String,
+  items: Schema.Array(Message),
+  count: Schema.Int,
+  has_more: Field.required(Schema.Boolean, "Older messages may match too; lower stored_until to reach them."),
+}
+
+/** The index rounds times down by up to a second. */
+const indexPrecisionMs = 1000
+
+export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, search: Search) {
+  const { session } = workflow
+  const { topic, by, from, to, limit, mostPayloadBytes } = search
+  const text = by === "id" && /^[\da-f]{32,}$/i.test(search.text) ? search.text.toUpperCase() : search.text
+  const located = yield* findTopic(workflow, topic)
+  const isInTime = ({ storeTime }: MessageRecord) => storeTime >= from && storeTime <= to
+
+  const members = located.route.brokers.flatMap((set) => set.members)
+  const place = by === "id" ? yield* locateOffsetId(text, members) : undefined
+  if (place !== undefined) {
+    const record = yield* session.messageAtPosition(place.broker, topic, place.position)
+    const items = record && isInTime(record) ? [toMessage(place.broker, record, mostPayloadBytes)] : []
+    return { topic, items, count: items.length, has_more: false }
+  }
+
+  const within = { most: limit + 1, from: Math.max(0, from - indexPrecisionMs), to }
+  const { answers } = yield* askEach(workflow, located, (broker) =>
+    session.messagesByKey(broker, topic, text, within),
+  )
+  const isMatch = (record: MessageRecord) =>
+    record.topic === topic &&
+    isInTime(record) &&
+    (by === "id" ? idOf(record) === text : keysOf(record).includes(text))
+  const matches = answers
+    .flatMap(([broker, records]) => records.filter(isMatch).map((record) => ({ broker, record })))
+    .toSorted(
+      (a, b) => b.record.storeTime - a.record.storeTime || Number(b.record.position - a.record.position),
+    )
+  const items = matches
+    .slice(0, limit)
+    .map(({ broker, record }) => toMessage(broker, record, mostPayloadBytes))
+  const has_more = matches.length > limit || answers.some(([, records]) => records.length >= within.most)
+  return { topic, items, count: items.length, has_more }
+})

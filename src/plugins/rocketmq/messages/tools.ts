@@ -1,0 +1,101 @@
+// The tools that show message bodies. Their results are never cached.
+import * as DateTime from "effect/DateTime"
+import * as Schema from "effect/Schema"
+import { pageInput } from "../../../toolkit/Paging.ts"
+import * as Field from "../../../lib/schema/Field.ts"
+import { groupField, Name, topicField } from "../names.ts"
+import { optionalClusterField, rocketMqTool, whole } from "../tool.ts"
+import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"
+import { findMessages, foundFields, type Search } from "./find.ts"
+
+const scope = "rocketmq:messages"
+
+const sizeInput = {
+  limit: Field.withDefault(Field.intBetween(1, 50), 10, "The most messages to return."),
+  max_payload_bytes: Field.withDefault(
+    Field.intBetween(0, 256 * 1024),
+    1024,
+    "Each body is cut to this many bytes.",
+  ),
+}
+
+const FindInput = Schema.Struct({
+  cluster: optionalClusterField,
+  topic: topicField,
+  message_id: Field.optional(Name, "The id that the producer got, or an offset id."),
+  key: Field.optional(Name, "One of the message's keys, such as an order number."),
+  stored_from: Field.optional(Schema.DateTimeUtcFromString, "The earliest store time, in ISO 8601."),
+  stored_until: Field.optional(Schema.DateTimeUtcFromString, "The latest store time, in ISO 8601."),
+  ...sizeInput,
+}).check(
+  Schema.makeFilter(
+    ({ message_id, key }) =>
+      (message_id === undefined) !== (key === undefined) || "give either message_id or key",
+  ),
+  Schema.makeFilter(
+    ({ stored_from, stored_until }) =>
+      !(stored_from && stored_until && DateTime.isGreaterThan(stored_from, stored_until)) ||
+      "stored_from is after stored_until",
+  ),
+)
+
+const searchOf = (input: typeof FindInput.Type): Search => ({
+  topic: input.topic,
+  by: input.key === undefined ? "id" : "key",
+  text: input.key ?? input.message_id ?? "",
+  from: input.stored_from?.epochMilliseconds ?? 0,
+  to: input.stored_until?.epochMilliseconds ?? Number.MAX_SAFE_INTEGER,
+  limit: input.limit,
+  mostPayloadBytes: input.max_payload_bytes,
+})
+
+const cutAdvice = (items: ReadonlyArray<{ readonly truncated: boolean }>) =>
+  items.some(({ truncated }) => truncated) ? " Raise max_payload_bytes for more of a cut body." : ""
+
+export const messageTools = [
+  rocketMqTool({
+    name: "rocketmq_find_messages",
+    title: "RocketMQ message search",
+    description:
+      "Find a topic's messages by id or by key, newest first, with their bodies. Consumes nothing.",
+    scope,
+    input: FindInput,
+    data: foundFields,
+    reading: (input) => {
+      const search = searchOf(input)
+      return whole({
+        key: ["messages", ...Object.values(search)],
+        ttlMs: 0,
+        load: (workflow) => findMessages(workflow, search),
+      })
+    },
+    summary: ({ topic, items, has_more }) => {
+      if (has_more)
+        return `${items.length} messages. Lower stored_until or raise limit for older ones.${cutAdvice(items)}`
+      if (items.length > 0) return `${items.length} messages.${cutAdvice(items)}`
+      return `No message in ${topic} matches. It may be in another topic, have expired, or be a delayed one not yet due.`
+    },
+  }),
+  rocketMqTool({
+    name: "rocketmq_peek_dead_letters",
+    title: "RocketMQ dead letters",
+    description:
+      "Show the messages that a consumer group gave up on, newest first, with their bodies. Consumes nothing.",
+    scope,
+    input: Schema.Struct({
+      cluster: optionalClusterField,
+      consumer_group: groupField,
+      ...sizeInput,
+      cursor: pageInput.cursor,
+    }),
+    data: deadLetterFields,
+    reading: ({ consumer_group, limit, cursor, max_payload_bytes }) =>
+      whole({
+        key: ["dead letters", consumer_group, limit, cursor, max_payload_bytes],
+        ttlMs: 0,
+        load: (workflow) => peekDeadLetters(workflow, consumer_group, { limit, cursor }, max_payload_bytes),
+      }),
+    summary: ({ items, total_count, has_more }) =>
+      `${items.length} of ${total_count} dead letters.${has_more ? " Pass next_cursor as cursor for older ones." : ""}${cutAdvice(items)}`,
+  }),
+]

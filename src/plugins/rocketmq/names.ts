@@ -1,0 +1,43 @@
+// RocketMQ's naming rules, and the errors for names that match nothing.
+import * as Schema from "effect/Schema"
+import { invalidArguments, type ToolError } from "../../toolkit/ToolError.ts"
+import * as Field from "../../lib/schema/Field.ts"
+import { didYouMean, quote } from "../../lib/schema/nearest.ts"
+
+export const Name = Schema.Trim.check(
+  Schema.isNonEmpty({ message: "must not be blank" }),
+  Schema.isMaxLength(255),
+)
+
+export const topicField = Field.required(Name, "The topic's name.")
+export const groupField = Field.required(Name, "The consumer group's name.")
+export const brokerField = Field.required(Name, "The broker's name, such as broker-a.")
+
+export const retryTopic = (group: string): string => `%RETRY%${group}`
+export const deadLetterTopic = (group: string): string => `%DLQ%${group}`
+export const isRetryOrDeadLetter = (topic: string): boolean => /^%(RETRY|DLQ)%/.test(topic)
+
+/** Each cluster and broker also has a system topic of its own name. */
+export const isSystemTopic = (topic: string): boolean =>
+  /^(TBW102|SCHEDULE_TOPIC_XXXX|BenchmarkTest|SELF_TEST_TOPIC|OFFSET_MOVED_EVENT|TRANS_CHECK_MAX_TIME_TOPIC|CHECKPOINT_TOPIC|RMQ_SYS_.*|rmq_sys_.*|.*_REPLY_TOPIC)$/.test(
+    topic,
+  )
+
+export const isBuiltInGroup = (group: string): boolean =>
+  /^(TOOLS_CONSUMER|FILTERSRV_CONSUMER|SELF_TEST_C_GROUP|CID_ONS-HTTP-PROXY|CID_ONSAPI_.*|CID_RMQ_SYS_.*)$/.test(
+    group,
+  )
+
+const listingTools = {
+  topic: "rocketmq_list_topics",
+  "consumer group": "rocketmq_list_consumer_groups",
+  broker: "rocketmq_get_cluster_overview",
+} as const
+
+export type Kind = keyof typeof listingTools
+
+export const unknownName = (kind: Kind, name: string, known: Iterable<string>): ToolError =>
+  invalidArguments(
+    `there is no ${kind} ${quote(name)}${didYouMean(name, known)}`,
+    `${listingTools[kind]} lists the ${kind}s.`,
+  )

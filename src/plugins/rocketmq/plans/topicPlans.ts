@@ -1,0 +1,233 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
+import * as Field from "../../../lib/schema/Field.ts"
+import { nearest, quote } from "../../../lib/schema/nearest.ts"
+import type { TopicConfig } from "../AdminSession.ts"
+import { isRetryOrDeadLetter, isSystemTopic, topicField } from "../names.ts"
+import { findTopic, topicNames } from "../queries/inventory.ts"
+import { measureOnBroker } from "../queries/lag.ts"
+import { describeTopic } from "../queries/topics.ts"
+import { sum } from "../wire.ts"
+import { askEach, type Workflow } from "../Workflow.ts"
+import { addressOf, mqadmin } from "./mqadmin.ts"
+import { planTool } from "./planTool.ts"
+
+const readable = 4
+const writable = 2
+const mostQueues = 1024
+const mostGroupsMeasured = 50
+
+const permissions = new Map([
+  ...["6", "rw", "read_write"].map((name) => [name, readable | writable] as const),
+  ...["4", "r", "read", "read_only"].map((name) => [name, readable] as const),
+  ...["2", "w", "write", "write_only"].map((name) => [name, writable] as const),
+])
+
+const permHelp = "6 or RW (read and write), 4 or R (read only), 2 or W (write only)."
+
+const parsePerm = (field: string, text: string) => {
+  const perm = permissions.get(text.trim().toLowerCase())
+  return perm === undefined
+    ? Effect.fail(invalidArguments(`${field}: ${quote(text)} is not one of ${permHelp}`))
+    : Effect.succeed(perm)
+}
+
+export const createTopic = planTool({
+  type: "create_topic",
+  title: "Plan a new RocketMQ topic",
+  description: "Plan creating a topic on every master.",
+  desired: Schema.Struct({
+    topic: topicField,
+    read_queue_nums: Field.optional(
+      Field.intBetween(1, mostQueues),
+      "Read queues on each broker; as many as write queues by default.",
+    ),
+    write_queue_nums: Field.optional(
+      Field.intBetween(1, mostQueues),
+      "Write queues on each broker; as many as read queues, or 8, by default.",
+    ),
+    perm: Field.withDefault(Schema.String, "6", permHelp),
+  }),
+  draft: Effect.fnUntraced(function* (workflow, { topic, ...desired }) {
+    const p = yield* parsePerm("desired.perm", desired.perm)
+    const w = desired.write_queue_nums ?? desired.read_queue_nums ?? 8
+    const r = desired.read_queue_nums ?? w
+    if (!/^[\w%|-]{1,127}$/.test(topic) || isSystemTopic(topic) || isRetryOrDeadLetter(topic)) {
+      return yield* invalidArguments(
+        "desired.topic: use up to 127 letters, digits and %|_- characters, and no name that RocketMQ reserves",
+      )
+    }
+    const [names, { sets }] = yield* Effect.all([topicNames(workflow), workflow.masters], { concurrency: 2 })
+    if (names.includes(topic)) {
+      return yield* invalidArguments(
+        `the topic ${quote(topic)} exists`,
+        "rocketmq_plan_update_topic_config plans a change to it.",
+      )
+    }
+    const clusters = [...new Set(sets.map((set) => set.cluster))]
+    const similar = nearest(topic, names)
+    return {
+      summary: `Create ${topic} on ${sets.length} brokers.`,
+      current: {
+        topic,
+        exists: false,
+        broker_names: sets.map((set) => set.brokerName),
+        similar_topics: similar,
+      },
+      changes: sets.map(
+        (set) => `${set.brokerName}: create ${topic} with ${r} read queues, ${w} write queues and perm ${p}`,
+      ),
+      impact: [
+        `The topic gets ${r * sets.length} read queues, so that many clients of one group can consume at once.`,
+        ...(w > r ? [`Messages sent to the last ${w - r} queues of each broker could not be consumed.`] : []),
+        ...(p & readable ? [] : ["Nothing could be consumed from it."]),
+        ...(p & writable ? [] : ["Nothing could be sent to it."]),
+        ...(similar.length > 0 ? [`Topics with similar names exist: ${similar.join(", ")}.`] : []),
+      ],
+      commands: clusters.map((c) => mqadmin("updateTopic", { c, t: topic, r, w, p })),
+      rollback: clusters.map(
+        (c) => `To remove it with its messages: ${mqadmin("deleteTopic", { c, t: topic })}`,
+      ),
+    }
+  }),
+})
+
+type Layout = Pick<TopicConfig, "readQueueNums" | "writeQueueNums" | "perm" | "order">
+
+// updateTopic resets whatever it isn't given, so every value is repeated.
+const updateCommand = (topic: string, brokerName: string, layout: Layout) =>
+  mqadmin("updateTopic", {
+    b: addressOf(brokerName),
+    t: topic,
+    r: layout.readQueueNums,
+    w: layout.writeQueueNums,
+    p: layout.perm,
+    o: layout.order || undefined,
+  })
+
+const changeTopic = Effect.fnUntraced(function* (
+  workflow: Workflow,
+  topic: string,
+  key: keyof Layout,
+  value: number | boolean,
+) {
+  const located = yield* findTopic(workflow, topic)
+  const { totals, rows } = yield* describeTopic(workflow, topic)
+  const groups = totals.consumer_groups.slice(0, mostGroupsMeasured)
+  const { answers } = yield* askEach(workflow, located, (broker) =>
+    Effect.all(
+      [
+        workflow.session.topicConfigs(broker),
+        Effect.forEach(groups, (group) => measureOnBroker(workflow, broker, topic, group), {
+          concurrency: 16,
+        }),
+      ],
+      { concurrency: 2 },
+    ),
+  )
+  const changed = answers.flatMap(([{ brokerName }, [configs, lags]]) => {
+    const before = configs.get(topic)
+    if (before === undefined || before[key] === value) return []
+    const after: Layout = { ...before, [key]: value }
+    const canRead = (layout: Layout, queueId: number) =>
+      (layout.perm & readable) !== 0 && queueId < layout.readQueueNums
+    const queues = lags.flatMap((lag) => (lag.broadcast ? [] : lag.queues))
+    const waiting = (from: Layout, to: Layout) =>
+      sum(
+        queues
+          .filter(({ queueId }) => canRead(from, queueId) && !canRead(to, queueId))
+          .map((queue) => queue.lag),
+      )
+    return { brokerName, before, after, stranded: waiting(before, after), freed: waiting(after, before) }
+  })
+  if (changed.length === 0)
+    return yield* invalidArguments(
+      `${key} of ${quote(topic)} is already ${value} on every broker`,
+      "No change is needed.",
+    )
+
+  const counted = `counted once for each of ${groups.length} of its ${totals.consumer_group_count} groups`
+  const stranded = sum(changed.map((each) => each.stranded))
+  const freed = sum(changed.map((each) => each.freed))
+  const when = (test: (before: Layout, after: Layout) => unknown, line: string) =>
+    changed.some(({ before, after }) => test(before, after)) ? [line] : []
+  const { stored_messages: _, last_message_at: __, ...layout } = totals
+  return {
+    summary: `Set ${key} of ${topic} to ${value} on ${changed.length} brokers.`,
+    current: { ...totals, items: rows },
+    precondition: { ...layout, rows, before: changed.map(({ before }) => before[key]) },
+    changes: changed.map(({ brokerName, before }) => `${brokerName}: ${key} ${before[key]} -> ${value}`),
+    impact: [
+      `${stranded} waiting messages would become unreadable (${counted}).`,
+      ...(freed > 0 ? [`${freed} waiting messages would become readable.`] : []),
+      ...when((before, after) => before.perm & ~after.perm & writable, "Sends to the topic would fail."),
+      ...when((before, after) => before.perm & ~after.perm & readable, "Its consumers would stop receiving."),
+      ...when(
+        (_before, after) => after.writeQueueNums > after.readQueueNums,
+        "Some queues would take messages that nobody can consume.",
+      ),
+      ...when(
+        (before, after) => before.readQueueNums !== after.readQueueNums,
+        "Its consumer groups would rebalance, and may get some messages twice.",
+      ),
+      ...when(
+        (before, after) => before.writeQueueNums !== after.writeQueueNums,
+        "Keys would map to other queues, which breaks per-key order during the change.",
+      ),
+      ...when(
+        (before, after) => before.order !== after.order,
+        "Producers would choose among its queues differently.",
+      ),
+    ],
+    commands: changed.map(({ brokerName, after }) => updateCommand(topic, brokerName, after)),
+    rollback: changed.map(({ brokerName, before }) => updateCommand(topic, brokerName, before)),
+  }
+})
+
+const configKeys = ["readQueueNums", "writeQueueNums", "perm", "order"] as const
+
+const parseValue = (
+  key: keyof Layout,
+  text: string,
+): Effect.Effect<number | boolean, ReturnType<typeof invalidArguments>> => {
+  if (key === "perm") return parsePerm("desired.config_value", text)
+  if (key === "order" && (text === "true" || text === "false")) return Effect.succeed(text === "true")
+  if (key !== "order" && /^[1-9]\d*$/.test(text) && Number(text) <= mostQueues)
+    return Effect.succeed(Number(text))
+  return Effect.fail(
+    invalidArguments(
+      `desired.config_value: ${key} takes ${key === "order" ? "true or false" : `a whole number from 1 to ${mostQueues}`}`,
+    ),
+  )
+}
+
+export const updateTopicConfig = planTool({
+  type: "update_topic_config",
+  title: "Plan a RocketMQ topic change",
+  description: "Plan changing one setting of a topic on each broker that has it.",
+  desired: Schema.Struct({
+    topic: topicField,
+    config_key: Field.required(Schema.Trim, `One of ${configKeys.join(", ")}.`),
+    config_value: Field.required(Schema.Trim, "The new value, as text."),
+  }),
+  draft: Effect.fnUntraced(function* (workflow, desired) {
+    const key = configKeys.find(
+      (name) => name.toLowerCase() === desired.config_key.replaceAll("_", "").toLowerCase(),
+    )
+    if (key === undefined)
+      return yield* invalidArguments(
+        `desired.config_key: ${quote(desired.config_key)} is not one of ${configKeys.join(", ")}`,
+      )
+    return yield* changeTopic(workflow, desired.topic, key, yield* parseValue(key, desired.config_value))
+  }),
+})
+
+export const updateTopicPermissions = planTool({
+  type: "update_topic_permissions",
+  title: "Plan a RocketMQ permission change",
+  description: "Plan making a topic readable, writable or both.",
+  desired: Schema.Struct({ topic: topicField, perm: Field.required(Schema.String, permHelp) }),
+  draft: (workflow, { topic, perm }) =>
+    Effect.flatMap(parsePerm("desired.perm", perm), (value) => changeTopic(workflow, topic, "perm", value)),
+})

@@ -1,0 +1,122 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { byCodePoint, containing, pageOutput, type PageRequest, paginate } from "../../../toolkit/Paging.ts"
+import type { Endpoint } from "../AdminSession.ts"
+import { isRetryOrDeadLetter } from "../names.ts"
+import { whole } from "../tool.ts"
+import { sum } from "../wire.ts"
+import { askMasters, type Workflow } from "../Workflow.ts"
+import { findGroup, groupNames } from "./inventory.ts"
+import { broadcastNote, queueLag } from "./lag.ts"
+
+const mostTopicsNamed = 5
+const groupsAtOnce = 50
+
+const consumeTypes = {
+  CONSUME_ACTIVELY: "ConsumeActively",
+  CONSUME_PASSIVELY: "ConsumePassively",
+  CONSUME_POP: "ConsumePop",
+} as const
+
+const Group = Schema.Struct({
+  group: Schema.String,
+  version: Schema.Int,
+  client_count: Schema.Int,
+  consume_type: Schema.Literals(Object.values(consumeTypes)),
+  message_model: Schema.Literals(["Clustering", "Broadcasting"]),
+  consume_tps: Schema.Finite,
+  /** The lag in all its topics, its retry topic included. */
+  diff_total: Schema.NullOr(Schema.Int),
+  /** The topics in which it lags most. */
+  topics: Schema.Array(Schema.String),
+  note: Schema.optionalKey(Schema.String),
+})
+
+export const groupListFields = pageOutput(Group)
+
+const measureGroup = Effect.fnUntraced(function* (workflow: Workflow, group: string) {
+  const { session } = workflow
+  const { answers } = yield* askMasters(workflow, (broker) =>
+    Effect.all(
+      { consumers: session.consumers(broker, group), stats: session.consumeStats(broker, group) },
+      { concurrency: 2 },
+    ),
+  )
+  const online = answers.flatMap(([, { consumers }]) => consumers ?? [])
+  const clients = new Map(
+    online.flatMap((consumers) => consumers.clients.map((client) => [client.clientId, client.version])),
+  )
+  const broadcast = online.some((consumers) => consumers.messageModel === "BROADCASTING")
+  const topics = new Set([
+    ...answers.flatMap(([, { stats }]) => stats.queues.map((queue) => queue.topic)),
+    ...online.flatMap((consumers) => consumers.subscriptions.map((subscription) => subscription.topic)),
+  ])
+
+  // A broker reports only topics in which the group has an offset there, so each is asked about every topic.
+  const statsOf = new Map(answers.map(([broker, { stats }]) => [broker.brokerName, stats.queues]))
+  const lagOn = (broker: Endpoint) =>
+    Effect.forEach(
+      statsOf.has(broker.brokerName) && !broadcast ? topics : [],
+      (topic) =>
+        Effect.map(session.topicStats(broker, topic), (ranges = []) => {
+          const known = statsOf.get(broker.brokerName)?.filter((queue) => queue.topic === topic)
+          const progress = new Map(known?.map((queue) => [queue.queueId, queue]))
+          return {
+            topic,
+            lag: sum(ranges.map((range) => queueLag(range, progress.get(range.queueId), undefined).lag)),
+          }
+        }),
+      { concurrency: 8 },
+    )
+  const lags = (yield* askMasters(workflow, lagOn)).answers.flatMap(([, each]) => each)
+  const lagOf = (topic: string) => sum(lags.filter((each) => each.topic === topic).map((each) => each.lag))
+
+  const row: typeof Group.Type = {
+    group,
+    version: clients.size === 0 ? 0 : Math.min(...new Set(clients.values())),
+    client_count: clients.size,
+    consume_type: consumeTypes[online[0]?.consumeType ?? "CONSUME_PASSIVELY"],
+    message_model: broadcast ? "Broadcasting" : "Clustering",
+    consume_tps: sum(answers.map(([, { stats }]) => stats.consumeTps)),
+    diff_total: broadcast ? null : sum(lags.map((each) => each.lag)),
+    topics: [...topics]
+      .filter((topic) => !isRetryOrDeadLetter(topic))
+      .map((topic) => ({ topic, lag: lagOf(topic) }))
+      .toSorted((a, b) => b.lag - a.lag || byCodePoint(a.topic, b.topic))
+      .slice(0, mostTopicsNamed)
+      .map((each) => each.topic),
+    ...(broadcast && { note: broadcastNote }),
+  }
+  return row
+})
+
+/** Only the groups of the page asked for are measured. */
+export const groupList = (filter: string | undefined, page: PageRequest) => {
+  const query = ["groups", filter?.toLowerCase()]
+  return whole({
+    key: [...query, page.limit, page.cursor],
+    ttlMs: 1000,
+    load: Effect.fnUntraced(function* (workflow) {
+      const names = yield* paginate(
+        containing(yield* groupNames(workflow), filter, String),
+        page,
+        [workflow.cluster, ...query],
+        String,
+      )
+      const items = yield* Effect.forEach(names.items, (group) => measureGroup(workflow, group), {
+        concurrency: groupsAtOnce,
+      })
+      return { ...names, items }
+    }),
+  })
+}
+
+export const consumerGroup = (group: string) =>
+  whole({
+    key: ["group", group],
+    ttlMs: 1000,
+    load: (workflow) =>
+      Effect.zipWith(findGroup(workflow, group), measureGroup(workflow, group), (_, row) => row, {
+        concurrent: true,
+      }),
+  })

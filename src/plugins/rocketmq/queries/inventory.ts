@@ -1,0 +1,61 @@
+// What exists on a cluster, from one table per master.
+import * as Effect from "effect/Effect"
+import { byCodePoint } from "../../../toolkit/Paging.ts"
+import type { Endpoint, Route } from "../AdminSession.ts"
+import { isBuiltInGroup, isRetryOrDeadLetter, unknownName } from "../names.ts"
+import { askMasters, masterOf, unknownUnless, type Workflow } from "../Workflow.ts"
+
+export const topicTables = (workflow: Workflow) => askMasters(workflow, workflow.session.topicConfigs)
+export const groupTables = (workflow: Workflow) => askMasters(workflow, workflow.session.groupConfigs)
+
+type Tables = { readonly answers: ReadonlyArray<readonly [Endpoint, ReadonlyMap<string, unknown>]> }
+
+const namesIn = ({ answers }: Tables) =>
+  [...new Set(answers.flatMap(([, table]) => [...table.keys()]))].toSorted(byCodePoint)
+
+export const topicNames = (workflow: Workflow) =>
+  Effect.map(topicTables(workflow), (tables) =>
+    namesIn(tables).filter((topic) => !isRetryOrDeadLetter(topic)),
+  )
+
+export const groupNames = (workflow: Workflow) =>
+  Effect.map(groupTables(workflow), (tables) => namesIn(tables).filter((group) => !isBuiltInGroup(group)))
+
+/** The group's settings on each master that has it. A group that none has is an error with near names. */
+export const findGroup = Effect.fnUntraced(function* (workflow: Workflow, group: string) {
+  const tables = yield* groupTables(workflow)
+  const found = tables.answers.flatMap(([broker, table]) => {
+    const config = table.get(group)
+    return config === undefined ? [] : { broker, config }
+  })
+  if (found.length > 0) return found
+  return yield* unknownUnless(tables.failures, unknownName("consumer group", group, namesIn(tables)))
+})
+
+/** The topic's route, its registered masters, and the absent brokers that may hold it too. */
+export const locateTopic = Effect.fnUntraced(function* (workflow: Workflow, topic: string) {
+  const [route, masters] = yield* Effect.all([workflow.session.route(topic), workflow.masters], {
+    concurrency: 2,
+  })
+  if (route === undefined) return undefined
+  const holds = (name: string) => route.queues.some((queue) => queue.brokerName === name)
+  const without = masters.registered.map((master) => master.brokerName).filter((name) => !holds(name))
+  const suspects = workflow.roster.mayHold(
+    topic,
+    masters.absent.map((error) => error.source),
+    without,
+  )
+  return {
+    route: route satisfies Route,
+    registered: route.brokers.flatMap((set) => masterOf(set) ?? []),
+    absent: masters.absent.filter(({ source }) => holds(source) || suspects.includes(source)),
+  }
+})
+
+/** As `locateTopic`, but a topic that no broker has is an error with near names. */
+export const findTopic = Effect.fnUntraced(function* (workflow: Workflow, topic: string) {
+  const located = yield* locateTopic(workflow, topic)
+  if (located !== undefined) return located
+  const tables = yield* topicTables(workflow)
+  return yield* unknownUnless(tables.failures, unknownName("topic", topic, namesIn(tables)))
+})

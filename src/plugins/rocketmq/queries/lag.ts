@@ -1,0 +1,205 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { byCodePoint, pageOutput, type PageRequest, paginate } from "../../../toolkit/Paging.ts"
+import type { Endpoint, QueueProgress, QueueRange } from "../AdminSession.ts"
+import { reading } from "../tool.ts"
+import { Offset, offset, sum, Time, time } from "../wire.ts"
+import { askEach, type Workflow } from "../Workflow.ts"
+import { findGroup, findTopic } from "./inventory.ts"
+
+export interface QueueLag extends QueueRange {
+  readonly consumerOffset: bigint
+  /** False if the group has never stored an offset for this queue. */
+  readonly committed: boolean
+  /** Messages that are still stored and not yet consumed. */
+  readonly lag: number
+  /** Messages that were deleted before the group consumed them. */
+  readonly expired: number
+  readonly inflight: number | null
+  readonly lastTime: number | null
+}
+
+export const atLeastZero = (value: bigint) => Math.max(0, Number(value))
+
+/** Each queue counts for itself, so an offset past one queue's end can't cancel another's backlog. */
+export const queueLag = (
+  range: QueueRange,
+  progress: QueueProgress | undefined,
+  stored: bigint | undefined,
+): QueueLag => {
+  const maxOffset = progress?.brokerOffset ?? range.maxOffset
+  const consumerOffset = progress?.consumerOffset ?? stored ?? 0n
+  const committed = consumerOffset > 0n || stored !== undefined
+  const next = consumerOffset > range.minOffset ? consumerOffset : range.minOffset
+  const lag = atLeastZero(maxOffset - next)
+  const pulled = progress?.pullOffset ?? null
+  return {
+    ...range,
+    maxOffset,
+    consumerOffset,
+    committed,
+    lag,
+    expired: committed ? atLeastZero(range.minOffset - consumerOffset) : 0,
+    inflight: pulled === null ? null : Math.min(lag, atLeastZero(pulled - next)),
+    lastTime: progress?.lastTime ?? null,
+  }
+}
+
+/** One group's position in one topic on one broker. */
+export const measureOnBroker = Effect.fnUntraced(function* (
+  { session }: Workflow,
+  broker: Endpoint,
+  topic: string,
+  group: string,
+) {
+  const [ranges = [], stats, consumers] = yield* Effect.all(
+    [
+      session.topicStats(broker, topic),
+      session.consumeStats(broker, group, topic),
+      session.consumers(broker, group),
+    ],
+    { concurrency: 3 },
+  )
+  const progress = new Map(stats.queues.map((queue) => [queue.queueId, queue]))
+  // The statistics give 0 for "never committed", and omit a topic that a live group doesn't subscribe to.
+  const unclear = ranges.some(
+    (range) => range.maxOffset > 0n && (progress.get(range.queueId)?.consumerOffset ?? 0n) === 0n,
+  )
+  const offsets = unclear ? yield* session.committedOffsets(broker) : undefined
+  const stored = offsets?.get(`${topic}@${group}`)
+  const broadcast = consumers
+    ? consumers.messageModel === "BROADCASTING"
+    : !stored && offsets?.has(`${topic}@${group}@broadcast`) === true
+  const queues = ranges.map((range) =>
+    queueLag(range, progress.get(range.queueId), stored?.get(range.queueId)),
+  )
+  return { queues, consumeTps: stats.consumeTps, consumers, broadcast }
+})
+
+export const byQueue = (a: { brokerName: string; queueId: number }, b: typeof a): number =>
+  byCodePoint(a.brokerName, b.brokerName) || a.queueId - b.queueId
+
+export type MeasuredLag = Effect.Success<ReturnType<typeof measureLag>>
+
+/** A group's position in every queue of a topic. An unknown topic or group is an error with near names. */
+export const measureLag = Effect.fnUntraced(function* (workflow: Workflow, topic: string, group: string) {
+  const measure = Effect.flatMap(findTopic(workflow, topic), (located) =>
+    Effect.map(
+      askEach(workflow, located, (broker) => measureOnBroker(workflow, broker, topic, group)),
+      (asked) => ({ located, ...asked }),
+    ),
+  )
+  const [{ located, answers, failures }, groupConfigs] = yield* Effect.all(
+    [measure, findGroup(workflow, group)],
+    { concurrency: 2 },
+  )
+  return {
+    route: located.route,
+    groupConfigs,
+    /** What each master that answered said, its view of the consumers included. */
+    brokers: answers.map(([broker, measured]) => ({ broker, ...measured })),
+    /** The brokers that hold, or may hold, queues that are missing here. */
+    failures,
+    queues: answers.flatMap(([, measured]) => measured.queues).toSorted(byQueue),
+    consumeTps: sum(answers.map(([, measured]) => measured.consumeTps)),
+    clientCount: new Set(
+      answers.flatMap(([, { consumers }]) => consumers?.clients.map((client) => client.clientId) ?? []),
+    ).size,
+    broadcast: answers.some(([, measured]) => measured.broadcast),
+  }
+})
+
+export const broadcastNote =
+  "This is a broadcast group: each client keeps its own offsets, so the brokers know no lag for it."
+
+const Count = Schema.NullOr(Schema.Int)
+
+const Row = Schema.Struct({
+  topic: Schema.String,
+  broker_name: Schema.String,
+  queue_id: Schema.Int,
+  min_offset: Offset,
+  broker_offset: Offset,
+  consumer_offset: Offset,
+  lag: Schema.Int,
+  inflight: Count,
+  expired: Schema.Int,
+  last_observed_at: Time,
+})
+
+export const lagFields = {
+  topic: Schema.String,
+  consumer_group: Schema.String,
+  total_lag: Count,
+  max_queue_lag: Count,
+  consume_tps: Schema.Finite,
+  inflight_total: Count,
+  expired_total: Schema.Int,
+  client_count: Schema.Int,
+  notes: Schema.Array(Schema.String),
+  ...pageOutput(Row),
+}
+
+const notesOn = ({ queues, broadcast }: MeasuredLag): Array<string> => {
+  if (broadcast) return [broadcastNote]
+  const note = (matching: ReadonlyArray<QueueLag>, text: string) =>
+    matching.length === 0 ? [] : [`${matching.length} of ${queues.length} queues ${text}`]
+  return [
+    ...note(
+      queues.filter((queue) => !queue.committed && queue.lag > 0),
+      "have no committed offset, so all their messages count as lag. A new consumer may be set to skip them.",
+    ),
+    ...note(
+      queues.filter((queue) => queue.consumerOffset > queue.maxOffset),
+      "have an offset beyond their end, and count as no lag.",
+    ),
+    ...note(
+      queues.filter((queue) => queue.expired > 0),
+      "lost messages to expiry before they were consumed. Those are not lag.",
+    ),
+  ]
+}
+
+/** The totals and every row, as callers see them. */
+export const lagSummary = (measured: MeasuredLag, topic: string, group: string) => {
+  const queues = measured.broadcast ? [] : measured.queues
+  const lags = queues.map((queue) => queue.lag)
+  const inflights = queues.flatMap((queue) => queue.inflight ?? [])
+  return {
+    totals: {
+      topic,
+      consumer_group: group,
+      total_lag: measured.broadcast ? null : sum(lags),
+      max_queue_lag: measured.broadcast ? null : lags.reduce((most, lag) => Math.max(most, lag), 0),
+      consume_tps: measured.consumeTps,
+      inflight_total: inflights.length === 0 ? null : sum(inflights),
+      expired_total: sum(queues.map((queue) => queue.expired)),
+      client_count: measured.clientCount,
+      notes: notesOn(measured),
+    },
+    rows: queues.map((queue): typeof Row.Type => ({
+      topic,
+      broker_name: queue.brokerName,
+      queue_id: queue.queueId,
+      min_offset: offset(queue.minOffset),
+      broker_offset: offset(queue.maxOffset),
+      consumer_offset: offset(queue.consumerOffset),
+      lag: queue.lag,
+      inflight: queue.inflight,
+      expired: queue.expired,
+      last_observed_at: time(queue.lastTime),
+    })),
+  }
+}
+
+export const consumerLag = (topic: string, group: string, page: PageRequest) => {
+  const key = ["lag", topic, group]
+  const load = (workflow: Workflow) =>
+    Effect.map(measureLag(workflow, topic, group), (measured) => lagSummary(measured, topic, group))
+  return reading({ key, ttlMs: 1000, load }, ({ totals, rows }, cluster) =>
+    Effect.map(
+      paginate(rows, page, [cluster, ...key], (row) => `${row.broker_name}/${row.queue_id}`),
+      (items) => ({ ...totals, ...items }),
+    ),
+  )
+}

@@ -1,0 +1,45 @@
+import { createSecureContext } from "node:tls"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Semaphore from "effect/Semaphore"
+import type { ClusterSettings } from "../settings.ts"
+import { Settings } from "../../../config/Settings.ts"
+import { readTlsFiles } from "../../../lib/tls.ts"
+import type { StartupError } from "../../../lib/StartupError.ts"
+import { AdminSessions } from "../AdminSession.ts"
+import { makeClient, type Target } from "./Client.ts"
+import { makeSession } from "./session.ts"
+
+/** Gives the effect that opens a session on this cluster. */
+const prepare = Effect.fnUntraced(function* (name: string, cluster: ClusterSettings) {
+  const { max_sessions, request_timeout_seconds } = (yield* Settings).rocketmq
+  const { access_key: accessKey, secret_key: secretKey } = cluster
+  const files = yield* readTlsFiles(`rocketmq.clusters.${name}`, cluster)
+  const target: Target = {
+    nameServers: cluster.nameservers.match(/[^\s;,]+/g) ?? [],
+    credentials: accessKey === undefined || secretKey === undefined ? undefined : { accessKey, secretKey },
+    tls: cluster.tls ? createSecureContext(files) : undefined,
+    timeoutSeconds: request_timeout_seconds,
+  }
+  const slots = yield* Semaphore.make(max_sessions)
+  return Effect.gen(function* () {
+    // Released in reverse: requests in flight, then sockets, then the slot.
+    yield* Semaphore.takeScoped(slots, 1)
+    return makeSession(yield* makeClient(target), cluster.broker_cluster, yield* Effect.scope)
+  })
+})
+
+export const layer: Layer.Layer<AdminSessions, StartupError, Settings> = Layer.effect(
+  AdminSessions,
+  Effect.gen(function* () {
+    const { clusters } = (yield* Settings).rocketmq
+    const openers = new Map(
+      yield* Effect.forEach(Object.entries(clusters), ([name, cluster]) =>
+        Effect.map(prepare(name, cluster), (open) => [name, open] as const),
+      ),
+    )
+    return {
+      open: (cluster) => openers.get(cluster) ?? Effect.die(new Error(`no cluster is named ${cluster}`)),
+    }
+  }),
+)

@@ -1,0 +1,93 @@
+import * as Schema from "effect/Schema"
+import * as Field from "../../lib/schema/Field.ts"
+import { Secret, section } from "../../lib/schema/section.ts"
+
+const address = String.raw`\s*(\[[\da-fA-F:.]+\]|[\w.-]+):\d{1,5}\s*`
+
+const NameServers = Schema.String.check(
+  Schema.isPattern(new RegExp(`^${address}([;,]${address})*[;,]?$`), {
+    message: "expected HOST:PORT, or several joined by ;",
+  }),
+)
+
+const Cluster = Schema.Struct({
+  nameservers: Field.required(NameServers, "`HOST:PORT` of a NameServer, or several joined by `;`."),
+  broker_cluster: Field.optional(
+    Schema.NonEmptyString,
+    "RocketMQ's own cluster name, to see only that one's brokers. By default, every broker that the NameServers know.",
+  ),
+  brokers: Field.optional(
+    Schema.Array(Schema.NonEmptyString),
+    "The brokers that should be running. By default, those seen in the last 7 days.",
+  ),
+  default: Field.withDefault(
+    Schema.Boolean,
+    false,
+    "Used when a call names no cluster. An only cluster always is.",
+  ),
+  access_key: Field.optional(Schema.NonEmptyString, "The ACL access key, or user name."),
+  secret_key: Field.optional(Secret, "The ACL secret key, or password."),
+  tls: Field.withDefault(Schema.Boolean, false, "Connects with TLS and verifies the certificate."),
+  ca_file: Field.optional(
+    Schema.NonEmptyString,
+    "A PEM file of authorities to trust in place of the system's.",
+  ),
+  cert_file: Field.optional(Schema.NonEmptyString, "A PEM client certificate, for brokers that ask for one."),
+  key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+}).check(
+  Schema.makeFilter(
+    (cluster) =>
+      (cluster.access_key === undefined) === (cluster.secret_key === undefined) ||
+      "set both access_key and secret_key, or neither",
+  ),
+  Schema.makeFilter(
+    (cluster) =>
+      cluster.tls ||
+      (cluster.ca_file ?? cluster.cert_file) === undefined ||
+      "ca_file and cert_file need tls = true",
+  ),
+)
+export type ClusterSettings = typeof Cluster.Type
+
+export const RocketMqSettings = section({
+  clusters: Field.withDefault(
+    Schema.Record(Schema.String, Cluster).check(
+      Schema.makeFilter(
+        (clusters) =>
+          Object.values(clusters).filter((cluster) => cluster.default).length < 2 ||
+          "only one cluster may be the default",
+      ),
+    ),
+    {},
+    "The clusters, by the name that callers use.",
+  ),
+  change_planning: Field.withDefault(
+    Schema.Boolean,
+    false,
+    "Serves the five plan tools, which change nothing.",
+  ),
+  lag_threshold: Field.withDefault(
+    Field.positiveInt,
+    1000,
+    "The total lag above which a diagnosis calls a group behind.",
+  ),
+  request_timeout_seconds: Field.withDefault(
+    Field.intBetween(1, 120),
+    5,
+    "How long one NameServer or broker may take to answer.",
+  ),
+  max_sessions: Field.withDefault(
+    Field.positiveInt,
+    8,
+    "Workflows that may run on one cluster at once. Others wait, within their deadline.",
+  ),
+  cache_entries: Field.withDefault(
+    Field.intBetween(0, 100_000),
+    256,
+    "Query results kept; 0 turns the cache off.",
+  ),
+  cache_ttl_ms: Field.optional(
+    Field.intBetween(0, 600_000),
+    "Replaces each query's own lifetime of 1 to 5 seconds; 0 turns the cache off.",
+  ),
+})

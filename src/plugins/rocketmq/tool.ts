@@ -1,0 +1,127 @@
+// What every RocketMQ tool shares: the cluster argument, the facade and the success envelope.
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { AccessScope, Caller } from "../../toolkit/Caller.ts"
+import { type Content, text } from "../../toolkit/Content.ts"
+import * as Tool from "../../toolkit/Tool.ts"
+import { ToolError } from "../../toolkit/ToolError.ts"
+import * as Field from "../../lib/schema/Field.ts"
+import { Name } from "./names.ts"
+import { type Answer, type Query, QueryFacade, schemaVersion } from "./QueryFacade.ts"
+
+export const clusterField = Field.required(Name, "The cluster's configured name.")
+export const optionalClusterField = Field.optional(
+  Schema.Trim,
+  "The cluster's configured name; the default one if left out.",
+)
+
+/** A query, and the cheap step from its cached value to one caller's data, such as taking a page. */
+export interface Reading<Data> {
+  readonly read: (
+    caller: Caller,
+    cluster: string | undefined,
+  ) => Effect.Effect<Answer<Data & Stamp>, ToolError, QueryFacade>
+}
+
+interface Stamp {
+  readonly cluster: string
+  readonly generated_at: string
+}
+
+export const reading = <A, Data extends object>(
+  query: Query<A>,
+  shape: (value: A, cluster: string) => Effect.Effect<Data, ToolError>,
+): Reading<Data> => ({
+  read: (caller, cluster) =>
+    Effect.flatMap(
+      QueryFacade.use((facade) => facade.run(caller, cluster, query)),
+      (answer) =>
+        Effect.map(shape(answer.value, answer.cluster), (data) => ({
+          ...answer,
+          value: { cluster: answer.cluster, generated_at: answer.observedAt, ...data },
+        })),
+    ),
+})
+
+/** A reading whose data is the query's whole value. */
+export const whole = <Data extends object>(query: Query<Data>): Reading<Data> =>
+  reading(query, Effect.succeed)
+
+export const provenance = (requestId: string, answer: Answer<unknown>) => ({
+  schema_version: schemaVersion,
+  request_id: requestId,
+  cluster: answer.cluster,
+  observed_at: answer.observedAt,
+  freshness_ms: answer.freshnessMs,
+  cache_status: answer.cacheStatus,
+  partial: answer.warnings.length > 0,
+  warnings: answer.warnings,
+})
+
+const envelopeFields = {
+  schema_version: Schema.Literal(schemaVersion),
+  request_id: Schema.String,
+  cluster: Schema.String,
+  observed_at: Schema.String,
+  freshness_ms: Schema.Int,
+  cache_status: Schema.Literals(["miss", "hit", "bypass"]),
+  partial: Schema.Boolean,
+  warnings: Schema.Array(Schema.String),
+}
+
+/** A caller can't guess a cluster's name, so an error about a missing one lists them. */
+const listingClusters = (error: ToolError, caller: Caller) =>
+  error.message.includes("cluster: required")
+    ? QueryFacade.use((facade) => {
+        const suggestions = [`This key's clusters: ${facade.clustersOf(caller).join(", ")}.`]
+        const message = error.message.replace("cluster: required", "cluster is required")
+        return Effect.fail(new ToolError({ code: error.code, message, suggestions }))
+      })
+    : Effect.fail(error)
+
+export const rocketMqTool = <
+  Input extends { readonly cluster?: string },
+  Fields extends Schema.Struct.Fields,
+>(options: {
+  readonly name: `rocketmq_${string}`
+  readonly title: string
+  readonly description: string
+  readonly scope: AccessScope
+  readonly input: Schema.Codec<Input, unknown>
+  /** The fields of `data`, apart from `cluster` and `generated_at`. */
+  readonly data: Fields
+  readonly reading: (input: Input) => Reading<Schema.Struct.Type<Fields>>
+  readonly summary: (data: Schema.Struct.Type<Fields> & Stamp) => string
+  /** The URI of the resource that replays this result. */
+  readonly link?: (data: Schema.Struct.Type<Fields> & Stamp) => string
+  readonly unavailable?: ToolError | undefined
+}): Tool.Tool<QueryFacade> => {
+  type Envelope = ReturnType<typeof provenance> & { readonly data: Schema.Struct.Type<Fields> & Stamp }
+  const data = Schema.Struct({ cluster: Schema.String, generated_at: Schema.String, ...options.data })
+  const tool = Tool.make({
+    ...options,
+    access: "read",
+    // TypeScript can't resolve a Struct of fields that are still generic.
+    output: Schema.Struct({ ...envelopeFields, data }) as Schema.Top as Schema.Codec<Envelope, unknown>,
+    handler: (input, call) =>
+      Effect.map(options.reading(input).read(call.caller, input.cluster), (answer) => ({
+        ...provenance(call.requestId, answer),
+        data: answer.value,
+      })),
+    present: (envelope, json) => {
+      const summary = options.summary(envelope.data)
+      const content: Array<Content> = [
+        text(envelope.partial ? `PARTIAL (${envelope.warnings.join("; ")}). ${summary}` : summary),
+        text(json),
+      ]
+      const uri = options.link?.(envelope.data)
+      if (uri !== undefined)
+        content.push({ type: "resource_link", uri, name: options.title, mimeType: "application/json" })
+      return content
+    },
+  })
+  return {
+    ...tool,
+    run: (args, call) => Effect.catch(tool.run(args, call), (error) => listingClusters(error, call.caller)),
+  }
+}

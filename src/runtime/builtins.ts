@@ -1,0 +1,64 @@
+// The tools that exist whatever brokers are configured.
+import { hostname } from "node:os"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import { version } from "../lib/version.ts"
+import { Catalog } from "./Catalog.ts"
+import * as Tool from "../toolkit/Tool.ts"
+import * as Toolset from "../toolkit/Toolset.ts"
+import { alwaysPresent } from "./View.ts"
+
+const listToolsets = Tool.make({
+  name: "list_toolsets",
+  description:
+    "List the tool groups that this key may use, with their tool counts. " +
+    "A client selects groups with ?toolsets=a,b (or all) on the endpoint's URL.",
+  scope: "any",
+  access: "read",
+  hints: { openWorld: false },
+  input: Schema.Struct({}),
+  output: Schema.Struct({
+    toolsets: Schema.Array(
+      Schema.Struct({
+        name: Schema.String,
+        description: Schema.String,
+        core: Schema.Boolean,
+        selected: Schema.Boolean,
+        tool_count: Schema.Int,
+      }),
+    ),
+  }),
+  handler: (_, call) => Catalog.useSync((catalog) => ({ toolsets: catalog.view(call).groups })),
+})
+
+const brokerStatus = (startedAt: number, node_name: string) =>
+  Tool.make({
+    name: "broker_status",
+    description: "Read this mqdesk node's version, uptime and name. It contacts no outside broker.",
+    scope: "monitoring",
+    access: "read",
+    hints: { openWorld: false },
+    input: Schema.Struct({}),
+    output: Schema.Struct({ version: Schema.String, uptime_seconds: Schema.Int, node_name: Schema.String }),
+    handler: () =>
+      Effect.map(Clock.currentTimeMillis, (now) => ({
+        version,
+        uptime_seconds: Math.floor((now - startedAt) / 1000),
+        node_name,
+      })),
+  })
+
+export const layer = Layer.effectDiscard(
+  Effect.gen(function* () {
+    const catalog = yield* Catalog
+    const status = brokerStatus(yield* Clock.currentTimeMillis, `mqdesk@${hostname()}`)
+    yield* catalog.register(
+      Toolset.make({ name: alwaysPresent, description: "The catalog itself", tools: [listToolsets] }),
+    )
+    yield* catalog.register(
+      Toolset.make({ name: "status", description: "Node status and version", tools: [status] }),
+    )
+  }),
+)

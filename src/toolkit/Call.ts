@@ -1,0 +1,44 @@
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Caller } from "./Caller.ts"
+import type { ToolError } from "./ToolError.ts"
+
+/** Who is at the other end of a request. */
+export interface Client {
+  readonly caller: Caller
+  readonly sessionId: string | undefined
+  /** The query parameters of the endpoint's URL, such as `toolsets`. */
+  readonly options: Readonly<Record<string, string | undefined>>
+  readonly address: string | undefined
+}
+
+export interface Progress {
+  readonly progress: number
+  readonly total?: number
+  readonly message?: string
+}
+
+/** A request as the transport hands it to the catalog. */
+export interface Request {
+  readonly client: Client
+  /** The JSON-RPC id, as text. */
+  readonly id: string
+  /** The interface, for the audit log; MCP if left out. */
+  readonly from?: "rest_api"
+  readonly traceparent?: string | undefined
+  /** Does nothing unless the client asked for progress. */
+  readonly progress: (update: Progress) => Effect.Effect<void>
+}
+
+/** What a handler knows about its call. */
+export interface Call extends Client {
+  readonly requestId: string
+  readonly progress: Request["progress"]
+  /** Completes when the service begins to stop, so that a waiting call can answer with what it has. */
+  readonly stopping: Effect.Effect<void>
+  /** Registers an effect that runs if the caller does not get this call's result. */
+  readonly ifUndelivered: (undo: Effect.Effect<void>) => void
+}
+
+/** A handler runs in a Scope of its own, which closes before the reply on every path. */
+export type Handled<A, R> = Effect.Effect<A, ToolError, R | Scope.Scope>

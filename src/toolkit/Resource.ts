@@ -1,0 +1,86 @@
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { AccessScope, Caller } from "./Caller.ts"
+import { jsonEncoder } from "../lib/schema/codecs.ts"
+import type { Call, Handled } from "./Call.ts"
+import { ResourceContents } from "./Content.ts"
+import { checked } from "./Tool.ts"
+import { matcher, type Variables } from "./uriTemplate.ts"
+
+/** Lists candidate values for one argument. The catalog narrows them to what was typed. */
+export type Completer<R> = (
+  argument: { readonly name: string; readonly value: string; readonly others: Variables },
+  call: Call,
+) => Handled<ReadonlyArray<string>, R>
+
+type Body = { readonly text: string } | { readonly blob: string }
+
+interface Options {
+  readonly name: string
+  readonly description: string
+  readonly mimeType: string
+  readonly scope: AccessScope
+  /** Hides the entry from some callers that have the scope. The reader still checks for itself. */
+  readonly listedFor?: (caller: Caller) => boolean
+}
+
+export interface Resource<R = never> extends Pick<Options, "scope" | "listedFor"> {
+  readonly descriptor: Omit<Options, "scope" | "listedFor"> & ({ uri: string } | { uriTemplate: string })
+  /** The read that answers this URI, if it is this resource's. */
+  readonly match: (uri: string) => ((call: Call) => Handled<ResourceContents, R>) | undefined
+  readonly complete?: Completer<R> | undefined
+}
+
+const encodeContents = jsonEncoder(ResourceContents)
+
+const build = <R>(
+  { name, description, mimeType, scope, listedFor }: Options,
+  address: { uri: string } | { uriTemplate: string },
+  match: (uri: string) => Variables | undefined,
+  read: (variables: Variables, call: Call, uri: string) => Handled<Body, R>,
+  complete?: Completer<R>,
+) => {
+  const resource: Resource<R> = {
+    scope,
+    ...(listedFor && { listedFor }),
+    descriptor: { ...address, name, description, mimeType },
+    complete,
+    match: (uri) => {
+      const variables = match(uri)
+      if (variables === undefined) return undefined
+      return (call) =>
+        Effect.map(read(variables, call, uri), (body) => {
+          const contents = { uri, mimeType, ...body }
+          checked(encodeContents, contents)
+          return contents
+        })
+    },
+  }
+  return resource as Resource<Exclude<R, Scope.Scope>>
+}
+
+export const make = <R = never>(
+  options: Options & { readonly uri: string; readonly read: (call: Call) => Handled<Body, R> },
+): Resource<Exclude<R, Scope.Scope>> =>
+  build(
+    options,
+    { uri: options.uri },
+    (uri) => (uri === options.uri ? {} : undefined),
+    (_, call) => options.read(call),
+  )
+
+/** A family of resources. `read` gets the URI's variables, percent-decoded. */
+export const template = <R = never>(
+  options: Options & {
+    readonly uriTemplate: string
+    readonly read: (variables: Variables, call: Call, uri: string) => Handled<Body, R>
+    readonly complete?: Completer<R>
+  },
+): Resource<Exclude<R, Scope.Scope>> =>
+  build(
+    options,
+    { uriTemplate: options.uriTemplate },
+    matcher(options.uriTemplate),
+    options.read,
+    options.complete,
+  )

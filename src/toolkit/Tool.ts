@@ -1,0 +1,165 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { Access, AccessScope } from "./Caller.ts"
+import { describeProblems, jsonEncoder, lenientDecoder, type Parse } from "../lib/schema/codecs.ts"
+import { coercer } from "../lib/schema/coerce.ts"
+import * as JsonShape from "../lib/schema/JsonShape.ts"
+import { portable } from "../lib/schema/portable.ts"
+import type { Call, Handled } from "./Call.ts"
+import { Content, text } from "./Content.ts"
+import { invalidArguments, type ToolError } from "./ToolError.ts"
+
+interface Options<Input> {
+  readonly name: string
+  readonly title?: string
+  readonly description: string
+  /** The scope that a key needs; `any` admits every key. */
+  readonly scope: AccessScope | "any"
+  readonly access: Access
+  readonly input: Schema.Codec<Input, unknown>
+  readonly hints?: {
+    readonly destructive?: boolean
+    readonly idempotent?: boolean
+    readonly openWorld?: boolean
+  }
+  /** Whether a call that ran may safely be made again. By default, as the idempotent hint says. */
+  readonly isRepeatable?: (args: unknown) => boolean
+  /** Replaces the `limits.call_timeout_seconds` deadline. */
+  readonly timeout?: Duration.Input
+  /** Client capabilities that its result is useless without. Checked where a request declares its own. */
+  readonly clientCapabilities?: ReadonlyArray<string>
+  /** Takes the tool off the list, and refuses calls with this error. */
+  readonly unavailable?: ToolError | undefined
+}
+
+export interface Output {
+  readonly content: ReadonlyArray<Content>
+  /** `structuredContent`, already serialized. */
+  readonly structuredJson?: string
+  /** The result as another interface than MCP would send it. */
+  readonly answer?: unknown
+}
+
+export interface Tool<R = never> {
+  readonly name: string
+  readonly scope: AccessScope | "any"
+  readonly access: Access
+  readonly isRepeatable: (args: unknown) => boolean
+  readonly timeout: Duration.Duration | undefined
+  readonly unavailable: ToolError | undefined
+  readonly clientCapabilities: ReadonlyArray<string> | undefined
+  /** The entry in `tools/list`. */
+  readonly descriptor: {
+    readonly name: string
+    readonly description: string
+    readonly inputSchema: JsonShape.JsonShape
+    readonly outputSchema?: JsonShape.JsonShape
+  }
+  /** Decodes the arguments, runs the handler and validates its result. */
+  readonly run: (args: unknown, call: Call) => Handled<Output, R>
+}
+
+/** A result that breaks its own schema is a defect in the handler, not the caller's error. */
+export const checked = <A>(parse: Parse<A>, value: unknown): A =>
+  Result.getOrThrowWith(
+    parse(value),
+    (problems) => new Error(`invalid result: ${describeProblems(problems)}`),
+  )
+
+/** A tool that is described by JSON Schema, such as one derived from an API, and checks its own arguments. */
+export const fromJsonSchema = <R = never>(
+  options: Omit<Options<unknown>, "input"> & {
+    readonly inputSchema: JsonShape.JsonShape
+    readonly outputSchema?: JsonShape.JsonShape | undefined
+    readonly run: (args: unknown, call: Call) => Handled<Output, R>
+  },
+): Tool<Exclude<R, Scope.Scope>> => {
+  const { name, title, description, access, hints = {}, outputSchema } = options
+  const descriptor = {
+    name,
+    ...(title !== undefined && { title }),
+    description,
+    inputSchema: portable(options.inputSchema),
+    ...(outputSchema && { outputSchema }),
+    annotations: {
+      ...(title !== undefined && { title }),
+      readOnlyHint: access === "read",
+      destructiveHint: hints.destructive ?? false,
+      idempotentHint: hints.idempotent ?? access === "read",
+      openWorldHint: hints.openWorld ?? true,
+    },
+    execution: { taskSupport: "forbidden" },
+  }
+  return {
+    name,
+    scope: options.scope,
+    access,
+    isRepeatable: options.isRepeatable ?? (() => descriptor.annotations.idempotentHint),
+    timeout: options.timeout === undefined ? undefined : Duration.fromInputUnsafe(options.timeout),
+    unavailable: options.unavailable,
+    clientCapabilities: options.clientCapabilities,
+    descriptor,
+    run: options.run as Tool<Exclude<R, Scope.Scope>>["run"],
+  }
+}
+
+const parseObject = coercer({ type: "object" })
+
+/** Arguments as an object, whether they came as one, as JSON text or not at all. */
+export const argumentsObject = (args: unknown): Readonly<Record<string, unknown>> | undefined => {
+  const value = typeof args === "string" ? parseObject(args, [], []) : (args ?? {})
+  return Predicate.isObject(value) ? value : undefined
+}
+
+const build = <Input, A, R>(
+  options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
+  outputSchema: JsonShape.JsonShape | undefined,
+  toOutput: (result: A) => Output,
+) => {
+  const inputSchema = JsonShape.fromSchema(options.input, "error")
+  const decode = lenientDecoder(options.input, inputSchema)
+  return fromJsonSchema<R>({
+    ...options,
+    inputSchema,
+    outputSchema,
+    run: (args, call) => {
+      const input = decode(args ?? {})
+      if (Result.isFailure(input)) return Effect.fail(invalidArguments(describeProblems(input.failure)))
+      return Effect.map(options.handler(input.success, call), toOutput)
+    },
+  })
+}
+
+/** A tool whose result is an object, sent as structured content and as JSON text. */
+export const make = <Input, A, R = never>(
+  options: Options<Input> & {
+    readonly output: Schema.Codec<A, unknown>
+    readonly handler: (input: Input, call: Call) => Handled<NoInfer<A>, R>
+    /** Chooses the content blocks. `json` is the serialized result. */
+    readonly present?: (result: NoInfer<A>, json: string) => ReadonlyArray<Content>
+  },
+): Tool<Exclude<R, Scope.Scope>> => {
+  const encode = jsonEncoder(options.output)
+  const outputSchema = { type: "object", ...JsonShape.fromSchema(options.output, "ignore") }
+  return build(options, outputSchema, (result) => {
+    const json = JSON.stringify(checked(encode, result))
+    return { content: options.present?.(result, json) ?? [text(json)], structuredJson: json }
+  })
+}
+
+const encodeBlocks = jsonEncoder(Schema.Array(Content))
+
+/** A tool whose result is content blocks alone, such as prose or an image. */
+export const unstructured = <Input, R = never>(
+  options: Options<Input> & {
+    readonly handler: (input: Input, call: Call) => Handled<ReadonlyArray<Content>, R>
+  },
+): Tool<Exclude<R, Scope.Scope>> =>
+  build(options, undefined, (content) => {
+    checked(encodeBlocks, content)
+    return { content }
+  })
