@@ -10,7 +10,7 @@ export interface Broker {
   start(): Promise<void>
 }
 
-/** What `npm run brokers` and the test set-up need from each kind of broker. */
+/** What `npm run brokers` and the test set-up need from a broker: `NAME/launcher.ts` exports it as `launcher`. */
 export interface Launcher {
   /** The command that installs the broker when `obtain` cannot. */
   readonly installCommand: string

@@ -1,8 +1,13 @@
+import { globSync } from "node:fs"
+import { dirname } from "node:path"
 import type { Launcher } from "./Launcher.ts"
-import { mosquitto } from "./mosquitto.ts"
-import { nats } from "./nats.ts"
-import { rocketmq } from "./rocketmq/launcher.ts"
 
-export const launchers = { mosquitto, nats, rocketmq } satisfies Record<string, Launcher>
+/** Every folder here that has a `launcher.ts` is a broker of that name. */
+export const brokerNames: ReadonlyArray<string> = globSync("*/launcher.ts", { cwd: import.meta.dirname })
+  .map(dirname)
+  .toSorted()
 
-export type BrokerName = keyof typeof launchers
+export async function loadLauncher(name: string): Promise<Launcher> {
+  const { launcher }: { launcher: Launcher } = await import(`./${name}/launcher.ts`)
+  return launcher
+}

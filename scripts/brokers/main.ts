@@ -1,17 +1,16 @@
 // `npm run brokers -- NAME…` runs real brokers with sample data until it is interrupted.
-import { type BrokerName, launchers } from "./launchers.ts"
-
-const isBrokerName = (name: string): name is BrokerName => Object.hasOwn(launchers, name)
+import { brokerNames, loadLauncher } from "./launchers.ts"
 
 const names = process.argv.slice(2)
-if (names.length === 0 || !names.every(isBrokerName)) {
-  console.error(`Usage: npm run brokers -- ${Object.keys(launchers).join("|")}`)
+if (names.length === 0 || !names.every((name) => brokerNames.includes(name))) {
+  console.error(`Usage: npm run brokers -- ${brokerNames.join("|")}`)
   process.exit(2)
 }
 
 try {
   for (const name of names) {
-    const broker = await launchers[name].startSample()
+    const launcher = await loadLauncher(name)
+    const broker = await launcher.startSample()
     console.log(`${name} is at ${broker.url}`)
   }
   console.log("ready")

@@ -170,6 +170,10 @@ describe("the audit log", () => {
     for (let call = 0; call < 5; call++) {
       await app.callTool("echo")
       await app.pass("1 second")
+      // Reads that arrive while the disk works share a group, and a group is dropped as a whole.
+      await expect
+        .poll(async () => (await app.auditRecords()).at(-1))
+        .toMatchObject({ operation: "echo", time: call * 1000 })
     }
     await expect.poll(() => summary(app)).toEqual(["write ok", "echo ok", "echo ok"])
     await expect.poll(() => app.pass("25 hours").then(() => summary(app)), { timeout: 30_000 }).toEqual([])

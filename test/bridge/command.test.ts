@@ -83,9 +83,14 @@ it("loads none of the server's modules", async () => {
   const hook = `import { registerHooks } from "node:module"
     registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) })`
   const server = await scriptedServer()
-  const bridge = spawnBridge([server.url], {
-    NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(hook)}`,
-  })
+  // Run from the source, since the bundle's chunks don't tell which modules they hold.
+  const bridge = spawnBridge(
+    [server.url],
+    {
+      NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(hook)}`,
+    },
+    `${import.meta.dirname}/../../src/main.ts`,
+  )
   await bridge.greet()
   bridge.stdin.end()
   const loaded = (await bridge.exited).stderr.split("\n")

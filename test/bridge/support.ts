@@ -129,8 +129,8 @@ export const connected = async (script = {}, options = {}) => {
 }
 
 /** The real command. */
-export const spawnBridge = (args, env = {}) => {
-  const cli = spawnCli(["bridge", ...args], { env: { MQDESK_KEY: "", ...env } })
+export const spawnBridge = (args, env = {}, entry?) => {
+  const cli = spawnCli(["bridge", ...args], { env: { MQDESK_KEY: "", ...env }, entry })
   onTestFinished(() => void cli.child.kill("SIGKILL"))
   return { ...cli, ...clientOn(cli.child.stdin, cli.child.stdout) }
 }

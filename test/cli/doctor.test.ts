@@ -2,12 +2,10 @@ import { once } from "node:events"
 import { readdirSync, rmSync, writeFileSync } from "node:fs"
 import { createServer } from "node:http"
 import { join } from "node:path"
-import { expect, it, onTestFinished, vi } from "vitest"
+import { expect, it, onTestFinished } from "vitest"
 import { tempFolder } from "../support/app.ts"
-import { describeWithBroker, startNats, startRocketMq } from "../support/brokers.ts"
+import { describeWithBroker, sharedBroker, startNats } from "../support/brokers.ts"
 import { runCli, startService } from "../support/process.ts"
-
-vi.setConfig({ testTimeout: 60_000 })
 
 const folder = () => {
   const path = tempFolder()
@@ -93,8 +91,7 @@ describeWithBroker("nats", "doctor on NATS", () => {
 
 describeWithBroker("rocketmq", "doctor on RocketMQ", () => {
   it("asks each broker, and names one that is missing", { timeout: 180_000 }, async () => {
-    const cluster = await startRocketMq({ masters: 1 })
-    onTestFinished(() => cluster.stop())
+    const cluster = await sharedBroker("orders", "5.x")
     const { stdout } = await runCli(
       ["doctor", "--data-dir", folder(), "--rocketmq", `main=${cluster.nameserver}`, ...anyPorts],
       { env: { MQDESK_ROCKETMQ__CLUSTERS__MAIN__BROKERS: "gone" } },

@@ -1,7 +1,7 @@
 import { Effect, Fiber, Latch } from "effect"
 import { describe, expect, test } from "vitest"
 import { StoreError } from "../../src/store/StoreError.ts"
-import { alice, counts, eventually, failure, ids, stores, texts, withBox } from "./stores.ts"
+import { alice, counts, describeWithStores, eventually, failure, ids, texts, withBox } from "./stores.ts"
 
 const times = (length, make) => Promise.all(Array.from({ length }, (_, index) => make(index)))
 const ascending = (numbers) => numbers.toSorted((a, b) => a - b)
@@ -33,7 +33,7 @@ const watched = async (store) => {
   return Object.assign(office, { calls, beforeCommit, holdCommit })
 }
 
-describe.each(stores)("actors on $name", (store) => {
+describeWithStores("actors", (store) => {
   test("commands that gather share one commit", async () => {
     const office = await watched(store)
     const before = office.calls.commit
@@ -186,7 +186,7 @@ describe.each(stores)("actors on $name", (store) => {
   })
 })
 
-describe.each(stores)("two replicas on $name", (store) => {
+describeWithStores("two replicas", (store) => {
   const pair = async (options) => {
     const office = await withBox(store, options)
     return [office, await office.addReplica()]

@@ -1,10 +1,21 @@
 import { Deferred, Effect } from "effect"
-import { describe, expect, test } from "vitest"
-import { alice, bob, counts, epoch, failure, ids, requester, stores, texts, withBox } from "./stores.ts"
+import { expect, test } from "vitest"
+import {
+  alice,
+  bob,
+  counts,
+  describeWithStores,
+  epoch,
+  failure,
+  ids,
+  requester,
+  texts,
+  withBox,
+} from "./stores.ts"
 
 const statuses = (reply) => reply.messages.map((message) => message.status)
 
-describe.each(stores)("sending on $name", (store) => {
+describeWithStores("sending", (store) => {
   test("confirmed sends, acks and leases outlive a restart", async () => {
     const office = await withBox(store)
     for (const payload of "abc") await office.send(payload)
@@ -127,7 +138,7 @@ describe.each(stores)("sending on $name", (store) => {
   })
 })
 
-describe.each(stores)("fetching on $name", (store) => {
+describeWithStores("fetching", (store) => {
   test("the group is the caller's agent, the mailbox its inbox, and groups are independent", async () => {
     const office = await withBox(store, { box: { name: "scout.inbox" } })
     const mail_address = "scout.inbox"
@@ -263,7 +274,7 @@ describe.each(stores)("fetching on $name", (store) => {
   })
 })
 
-describe.each(stores)("rights on $name", (store) => {
+describeWithStores("rights", (store) => {
   const reads = (office, who) => [
     office.fetch({}, who),
     office.query({}, who),

@@ -1,11 +1,11 @@
 // Each test names a defect of RobustMQ's mq9 server, and shows that mqdesk doesn't have it.
-import { describe, expect, test } from "vitest"
-import { bob, epoch, failure, ids, stores, texts, withBox } from "./stores.ts"
+import { expect, test } from "vitest"
+import { bob, describeWithStores, epoch, failure, ids, texts, withBox } from "./stores.ts"
 
 const range = (length) => Array.from({ length }, (_, index) => index)
 const year = 366 * 86_400
 
-describe.each(stores)("mq9's defects on $name", (store) => {
+describeWithStores("mq9's defects", (store) => {
   const holding = async (count, options) => {
     const office = await withBox(store, options)
     await Promise.all(range(count).map((index) => office.send(`${index}`)))

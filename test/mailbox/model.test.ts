@@ -2,7 +2,7 @@ import { Effect } from "effect"
 import fc from "fast-check"
 import { expect, test } from "vitest"
 import { Model } from "./model.ts"
-import { counts, epoch, openOffice, requester, stores, text } from "./stores.ts"
+import { counts, describeWithStores, epoch, openOffice, requester, text } from "./stores.ts"
 
 const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq })
 const seldom = (arbitrary) => fc.oneof({ weight: 3, arbitrary: fc.constant(undefined) }, arbitrary)
@@ -139,21 +139,23 @@ const play = async (office, model, { together = [], seconds, restart }) => {
   }
 }
 
-test.each(stores)("a mailbox on $name does what the model does", { timeout: 180_000 }, async (store) => {
-  const limitsToTry = fc.record({ max_messages: of(3, 6, 1000), max_deliveries: of(1, 2, 10) })
-  const property = fc.asyncProperty(
-    limitsToTry,
-    fc.array(turn, { maxLength: 50, size: "max" }),
-    async (limits, turns) => {
-      const office = await openOffice(store, { limits })
-      try {
-        await office.create({ shared: true })
-        const model = new Model(limits, epoch)
-        for (const each of turns) await play(office, model, each)
-      } finally {
-        await office.close()
-      }
-    },
-  )
-  await fc.assert(property, { seed: 9, numRuns: 80 })
+describeWithStores("a mailbox", (store) => {
+  test("does what the model does", { timeout: 180_000 }, async () => {
+    const limitsToTry = fc.record({ max_messages: of(3, 6, 1000), max_deliveries: of(1, 2, 10) })
+    const property = fc.asyncProperty(
+      limitsToTry,
+      fc.array(turn, { maxLength: 50, size: "max" }),
+      async (limits, turns) => {
+        const office = await openOffice(store, { limits })
+        try {
+          await office.create({ shared: true })
+          const model = new Model(limits, epoch)
+          for (const each of turns) await play(office, model, each)
+        } finally {
+          await office.close()
+        }
+      },
+    )
+    await fc.assert(property, { seed: 9, numRuns: 80 })
+  })
 })

@@ -1,8 +1,9 @@
 // The stores that the mailbox suites run on, and a way to drive `Mailboxes` over any of them.
+import { randomBytes } from "node:crypto"
 import { rmSync } from "node:fs"
 import { Clock, Effect, FiberDiagnostics, Layer, ManagedRuntime, Schema, Supervisor } from "effect"
 import { TestClock } from "effect/testing"
-import { afterAll, inject, onTestFinished, vi } from "vitest"
+import { describe, onTestFinished, vi } from "vitest"
 import { Settings } from "../../src/config/Settings.ts"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
@@ -10,7 +11,7 @@ import { Ack, Create, Delete, Fetch, Query, Send } from "../../src/plugins/mailb
 import { MailStore } from "../../src/plugins/mailbox/store/MailStore.ts"
 import { inJetStream, inSqlite } from "../../src/store/layer.ts"
 import { settingsFor, tempFolder } from "../support/app.ts"
-import { describeWithBroker, startNats } from "../support/brokers.ts"
+import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 
 const sqlite = {
   name: "SQLite",
@@ -24,25 +25,21 @@ const sqlite = {
   },
 }
 
-// One server for each test file, started when first needed. Its data goes with it.
-let server
-let namespaces = 0
-afterAll(async () => (await server)?.stop())
-
 const jetStream = {
   name: "JetStream",
   open: async () => {
-    const store = { url: (await (server ??= startNats())).url, namespace: `test${++namespaces}` }
+    const { url } = await sharedBroker("jetStream")
+    const store = { url, namespace: `test${randomBytes(6).toString("hex")}` }
     const settings = Layer.succeed(Settings, settingsFor({ data_dir: "unused", store }))
     return { layer: Layer.provide(inJetStream, settings), remove: async () => {} }
   },
 }
 
-const hasNats = inject("missingBrokers").nats === undefined
-if (!hasNats) describeWithBroker("nats", "the store suites on JetStream", () => {})
-
-/** `open` makes empty storage. Each build of its `layer` is one more replica's state over that storage. */
-export const stores = hasNats ? [sqlite, jetStream] : [sqlite]
+/** A suite for each store. `open` makes empty storage, and each build of its `layer` is one more replica on it. */
+export const describeWithStores = (title, body) => {
+  describe(`${title} on SQLite`, () => body(sqlite))
+  describeWithBroker("nats", `${title} on JetStream`, () => body(jetStream))
+}
 
 /** Where the test clock starts, in Unix seconds. */
 export const epoch = 2_000_000_000

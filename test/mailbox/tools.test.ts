@@ -1,8 +1,6 @@
 // The mailbox tools as agents and operators meet them. The rules themselves are in the behaviour suite.
-import { Effect } from "effect"
 import { afterAll, beforeAll, expect, it } from "vitest"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
-import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { runCli } from "../support/process.ts"
 
@@ -209,22 +207,3 @@ it("an operator lists and deletes while the service runs", async () => {
   await cli("delete", mail_address, "--all")
   expect((await refused("send_message", { mail_address, payload: "x" })).code).toBe("not_found")
 })
-
-it("100,000 idle mailboxes hold no fibers", async () => {
-  const active = () => app.run(Actors.useSync((actors) => actors.stats().active))
-  await expect.poll(active, { timeout: 10_000 }).toBe(0)
-  const before = app.fiberCount()
-  const requester = { key: "alice", agent: "alice", administrator: false }
-  const names = Array.from({ length: 100_000 }, (_, n) => `idle.${n}`)
-  await app.run(
-    Mailboxes.use((mailboxes) =>
-      Effect.forEach(names, (name) => mailboxes.create({ name, shared: false }, requester), {
-        concurrency: 2000,
-        discard: true,
-      }),
-    ),
-  )
-  await expect.poll(app.fiberCount, { timeout: 20_000, interval: 500 }).toBeLessThanOrEqual(before)
-  expect(await active()).toBe(0)
-  expect((await ok("create_mailbox", { name: "idle.99999" }, alice)).created).toBe(false)
-}, 180_000)

@@ -5,9 +5,9 @@ import * as ModernStdio from "@modelcontextprotocol/client/stdio"
 import { Client } from "@modelcontextprotocol/sdk/client/index.js"
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js"
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
-import { billing, stageOrders } from "../rocketmq/orders.ts"
+import { billing } from "../rocketmq/orders.ts"
 import { errorOf, tempFolder } from "../support/app.ts"
-import { describeWithBroker, startMosquitto, startRocketMq } from "../support/brokers.ts"
+import { describeWithBroker, sharedBroker, startMosquitto } from "../support/brokers.ts"
 import { main, spawnCli } from "../support/process.ts"
 
 const line = (id, method, params) => `${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\r\n`
@@ -107,8 +107,7 @@ describeWithBroker("mosquitto", "mqdesk stdio on Mosquitto", () => {
 
 describeWithBroker("rocketmq", "mqdesk stdio on RocketMQ", () => {
   it("keeps the contract: revision, discovery, resources, prompts, errors and framing", async () => {
-    await using cluster = await startRocketMq()
-    await stageOrders(cluster)
+    const cluster = await sharedBroker("orders", "5.x")
     const target = { cluster: "prod", ...billing }
     const { replies } = await converse(
       ["--rocketmq", `prod=${cluster.nameserver}`, "--toolsets", "rocketmq"],

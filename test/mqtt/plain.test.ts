@@ -1,6 +1,6 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import type { MosquittoOptions } from "../../scripts/brokers/mosquitto.ts"
+import type { MosquittoOptions } from "../../scripts/brokers/mosquitto/server.ts"
 import { toAcls, toRules } from "../../src/plugins/mqtt/mosquitto/acls.ts"
 import { describeWithBroker } from "../support/brokers.ts"
 import { type App, appForTest, device, heardBy, mosquittoForTest, patiently, publish } from "./support.ts"

@@ -3,7 +3,7 @@ import { type AddressInfo, createConnection, createServer, type Socket } from "n
 import * as Schema from "effect/Schema"
 import { connectAsync, type IClientOptions, type MqttClient } from "mqtt"
 import { onTestFinished } from "vitest"
-import type { MosquittoOptions } from "../../scripts/brokers/mosquitto.ts"
+import type { MosquittoOptions } from "../../scripts/brokers/mosquitto/server.ts"
 import { Collected } from "../../src/plugins/mqtt/Collector.ts"
 import { startApp } from "../support/app.ts"
 import { startMosquitto } from "../support/brokers.ts"

@@ -1,6 +1,6 @@
 import { Effect, Layer, ManagedRuntime } from "effect"
 import fc from "fast-check"
-import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { beforeAll, expect, it, onTestFinished } from "vitest"
 import { operator } from "../../src/toolkit/Caller.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { AdminSessions } from "../../src/plugins/rocketmq/AdminSession.ts"
@@ -8,18 +8,16 @@ import { overview } from "../../src/plugins/rocketmq/queries/brokers.ts"
 import { QueryFacade } from "../../src/plugins/rocketmq/QueryFacade.ts"
 import * as remoting from "../../src/plugins/rocketmq/remoting/layer.ts"
 import { settingsFor } from "../support/app.ts"
-import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
+import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { cancelAtMoments } from "../support/cancelling.ts"
-import { appOn, billing, patiently, stageOrders } from "./orders.ts"
+import { appOn, billing, patiently } from "./orders.ts"
 import { channel } from "node:diagnostics_channel"
 
 describeWithBroker("rocketmq", "sessions on a real cluster", () => {
   let cluster
   beforeAll(async () => {
-    cluster = await startRocketMq()
-    await stageOrders(cluster)
+    cluster = await sharedBroker("orders", "5.x")
   }, 240_000)
-  afterAll(() => cluster?.stop())
 
   it("100 identical concurrent misses open one, and invalidation forces another", async () => {
     let opened = 0

@@ -80,7 +80,7 @@ describeWithBroker("rocketmq", "RocketMQ's message tools", () => {
 
   it("leaves out a key that only shares a hash", async () => {
     await cluster.send("orders", 1, { key: "Aa" })
-    await vi.waitFor(async () => expect((await dataOf(find({ key: "Aa" }))).count).toBe(1))
+    await expect.poll(async () => (await dataOf(find({ key: "Aa" }))).count).toBe(1)
     expect((await dataOf(find({ key: "BB" }))).items).toEqual([])
   })
 

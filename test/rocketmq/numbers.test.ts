@@ -4,7 +4,8 @@ import { rmSync } from "node:fs"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
 import { errorOf, tempFolder } from "../support/app.ts"
 import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
-import { appOn, billing, patiently, stageOrders } from "./orders.ts"
+import { stageOrders } from "./orders.shared.ts"
+import { appOn, billing, patiently } from "./orders.ts"
 
 describeWithBroker("rocketmq", "on a real cluster", () => {
   let cluster

@@ -1,20 +1,13 @@
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
 import { errorOf } from "../support/app.ts"
-import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
-import { appOn, billing, patiently, stageOrders } from "./orders.ts"
+import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
+import { appOn, billing, patiently } from "./orders.ts"
 
-for (const [title, options] of [
-  ["5.x", {}],
-  ["4.9", { version: "4.9" }],
-  ["5.x with ACL and TLS", { acl: true, tls: true }],
-]) {
-  describeWithBroker("rocketmq", `the read tools on ${title}`, () => {
-    let cluster
+for (const variant of ["5.x", "4.9", "5.x with ACL and TLS"]) {
+  describeWithBroker("rocketmq", `the read tools on ${variant}`, () => {
     let app
     beforeAll(async () => {
-      cluster = await startRocketMq(options)
-      await stageOrders(cluster)
-      app = await appOn(cluster)
+      app = await appOn(await sharedBroker("orders", variant))
       await vi.waitUntil(
         async () => (await app.data("get_consumer_lag", billing)).total_lag === 30,
         patiently,
@@ -25,7 +18,7 @@ for (const [title, options] of [
         patiently,
       )
     }, 240_000)
-    afterAll(() => Promise.all([app?.stop(), cluster?.stop()]))
+    afterAll(() => app?.stop())
 
     it("answer the official client within their schemas, with links that replay and no address", async () => {
       const client = await app.connect()

@@ -1,5 +1,5 @@
 import { Effect, Fiber } from "effect"
-import { describe, expect, it, vi } from "vitest"
+import { describe, expect, it } from "vitest"
 import { int, replyFrame, startFake } from "./remotingFake.ts"
 import { sessionsOn } from "./sessionSupport.ts"
 
@@ -133,14 +133,14 @@ describe("a session on a faulty server", () => {
     }
     const cancels = Array.from({ length: 4 }, () => new AbortController())
     const ended = Promise.allSettled(cancels.map(({ signal }) => inSession(wait, { signal })))
-    await vi.waitFor(() => expect(fake.requests).toHaveLength(2))
+    await expect.poll(() => fake.requests).toHaveLength(2)
     expect(opened).toBe(2)
     cancels[0].abort()
-    await vi.waitFor(() => expect(fake.requests).toHaveLength(3))
+    await expect.poll(() => fake.requests).toHaveLength(3)
     for (const cancel of cancels.toReversed()) cancel.abort()
     await ended
-    await vi.waitFor(() => expect(fake.sockets.size).toBe(0))
-    await vi.waitFor(() => expect(openSockets()).toBeLessThanOrEqual(before))
+    await expect.poll(() => fake.sockets.size).toBe(0)
+    await expect.poll(() => openSockets()).toBeLessThanOrEqual(before)
   })
 
   it("refuses to start on a missing certificate file", async () => {

@@ -28,6 +28,8 @@ for (const [title, options] of Object.entries({
       sent = await cluster.send("orders", 40, { queueId: 0, key: "order-7", tag: "paid", body: "héllo" })
       await cluster.commit("billing", "orders", "broker-a", 0, 3)
       await cluster.commit("billing", "orders", "broker-a", 1, hugeOffset)
+      // A 4.9 broker fails its runtime request until it has sampled its rates once.
+      await vi.waitFor(() => ask((s) => s.runtime(broker)), { timeout: 30_000, interval: 200 })
     }, 240_000)
     afterAll(() => cluster?.stop())
 

@@ -1,7 +1,7 @@
 import { Effect, ManagedRuntime, Schema } from "effect"
-import { describe, expect, onTestFinished, test, vi } from "vitest"
+import { expect, onTestFinished, test, vi } from "vitest"
 import { Buckets } from "../../src/store/Buckets.ts"
-import { stores } from "../mailbox/stores.ts"
+import { describeWithStores } from "../mailbox/stores.ts"
 
 const run = Effect.runPromise
 const pairs = (entries) => entries.map(({ key, value }) => [key, value])
@@ -18,7 +18,7 @@ const openTwice = async (store, options) => {
   return Promise.all(runtimes.map((runtime) => runtime.runPromise(open)))
 }
 
-describe.each(stores)("a bucket on $name", (store) => {
+describeWithStores("a bucket", (store) => {
   test("holds any text as a key, and lists in order", async () => {
     const [one, other] = await openTwice(store)
     const keys = ["", "*", "a b.>", "é/..\n"]

@@ -5,10 +5,11 @@ import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { endpoint } from "./app.ts"
 
-export const main = join(import.meta.dirname, "../../src/main.ts")
+/** The bundle that ships. */
+export const main = join(import.meta.dirname, "../../dist/bin/main.js")
 
-export const spawnCli = (args, { env = {}, cwd } = {}) => {
-  const child = spawn(process.execPath, [main, ...args], { env: { ...process.env, ...env }, cwd })
+export const spawnCli = (args, { env = {}, cwd, entry = main } = {}) => {
+  const child = spawn(process.execPath, [entry, ...args], { env: { ...process.env, ...env }, cwd })
   const output = { stdout: "", stderr: "" }
   child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text))
   child.stderr.setEncoding("utf8").on("data", (text) => (output.stderr += text))

@@ -1,7 +1,7 @@
 // The JetStream store: sends beside one publish per call, and the rest beside the raw client.
 import { jetstreamManager } from "@nats-io/jetstream"
 import { connect } from "@nats-io/transport-node"
-import { startNats, startNatsCluster } from "../../brokers/nats.ts"
+import { startNats, startNatsCluster } from "../../brokers/nats/server.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"

@@ -1,7 +1,7 @@
 // Publish and request through MCP, and listing streams. Ours also has each write's audit record on disk before it answers.
 import { jetstreamManager } from "@nats-io/jetstream"
 import { connect } from "@nats-io/transport-node"
-import { startNats } from "../../brokers/nats.ts"
+import { startNats } from "../../brokers/nats/server.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"

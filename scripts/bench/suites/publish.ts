@@ -1,5 +1,5 @@
 // A QoS 1 publish through MCP to Mosquitto. Ours also writes each call's audit record to disk before it answers.
-import { startMosquitto } from "../../brokers/mosquitto.ts"
+import { startMosquitto } from "../../brokers/mosquitto/server.ts"
 import { compareFootprint, compareThroughput, measureInRounds } from "../compare.ts"
 import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"

@@ -2,7 +2,7 @@
 import { jetstreamManager } from "@nats-io/jetstream"
 import { connect } from "@nats-io/transport-node"
 import { connectAsync } from "mqtt"
-import { startNats } from "../../brokers/nats.ts"
+import { startNats } from "../../brokers/nats/server.ts"
 import { startRocketMq } from "../../brokers/rocketmq/cluster.ts"
 import { freePort, loopback } from "../../support/ports.ts"
 import { connectMcp } from "../mcp.ts"

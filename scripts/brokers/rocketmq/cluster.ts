@@ -55,7 +55,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
   // The 5.x client stages both versions.
   const stageClassPath = await obtainClassPath("5", "stage")
   const home = temporaryFolder("rocketmq")
-  const port = options.port ?? (await freePorts())
+  const port = options.port ?? (await reservePorts())
   const nameserver = `${loopback}:${port}`
   const tls = options.tls ? await writeLoopbackCertificate(home) : undefined
   const credentials = options.acl
@@ -93,7 +93,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
     ...options.config,
   }
   const prepareBroker = async (brokerName: string) => {
-    const listenPort = await freePorts()
+    const listenPort = await reservePorts()
     const storePathRootDir = join(home, brokerName, "store")
     if (options.bulk) writeBulk(storePathRootDir, options.bulk)
     const own = { brokerName, listenPort, haListenPort: listenPort + 1, storePathRootDir }
@@ -203,12 +203,19 @@ async function until(what: string, isDone: () => boolean | Promise<boolean>): Pr
 
 /**
  * A port that is free along with the two others that a broker takes. It lies below the range
- * given to outgoing connections, one of which could take it while the JVM starts.
+ * given to outgoing connections, one of which could take it while the JVM starts. The unused
+ * port between them stays bound, which keeps other clusters away until this process ends.
  */
-async function freePorts(): Promise<number> {
+async function reservePorts(): Promise<number> {
   const port = 12_002 + 4 * randomInt(5_000)
-  const servers = [port - 2, port, port + 1].map((each) => createServer().listen(each, loopback))
-  const results = await Promise.allSettled(servers.map((server) => once(server, "listening")))
-  await Promise.all(servers.map((server) => once(server.close(), "close")))
-  return results.every(({ status }) => status === "fulfilled") ? port : freePorts()
+  const listen = (each: number) => createServer().listen(each, loopback).unref()
+  const reservation = listen(port - 1)
+  const probes = [port - 2, port, port + 1].map(listen)
+  const results = await Promise.allSettled(
+    [reservation, ...probes].map((server) => once(server, "listening")),
+  )
+  await Promise.all(probes.map((server) => once(server.close(), "close")))
+  if (results.every(({ status }) => status === "fulfilled")) return port
+  reservation.close()
+  return reservePorts()
 }

@@ -2,7 +2,7 @@ import type { Launcher } from "../Launcher.ts"
 import { startRocketMq } from "./cluster.ts"
 import { installCommand, obtainClassPath } from "./install.ts"
 
-export const rocketmq: Launcher = {
+export const launcher: Launcher = {
   installCommand,
   async obtain() {
     await obtainClassPath("5", "stage")

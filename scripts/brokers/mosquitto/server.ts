@@ -2,13 +2,12 @@ import { createHash, pbkdf2Sync, randomBytes } from "node:crypto"
 import { writeFileSync } from "node:fs"
 import { userInfo } from "node:os"
 import { join } from "node:path"
-import { connectAsync } from "mqtt"
-import { writeLoopbackCertificate } from "../support/certificate.ts"
-import { temporaryFolder } from "../support/cleanup.ts"
-import { startDaemon } from "../support/daemon.ts"
-import { freePort, loopback } from "../support/ports.ts"
-import type { Broker, Launcher } from "./Launcher.ts"
-import { dynamicSecurityPlugin, installCommand, obtainMosquitto } from "./mosquittoInstall.ts"
+import { writeLoopbackCertificate } from "../../support/certificate.ts"
+import { temporaryFolder } from "../../support/cleanup.ts"
+import { startDaemon } from "../../support/daemon.ts"
+import { freePort, loopback } from "../../support/ports.ts"
+import type { Broker } from "../Launcher.ts"
+import { dynamicSecurityPlugin, obtainMosquitto } from "./install.ts"
 
 interface Account {
   readonly username: string
@@ -121,25 +120,4 @@ function securityFile({ username, password }: Account): string {
     ],
     roles: [{ rolename: "admin", acls }],
   })
-}
-
-const retainedSamples = {
-  "sensors/kitchen/temperature": JSON.stringify({ celsius: 21.5 }),
-  "sensors/garage/temperature": JSON.stringify({ celsius: 9.8 }),
-  "sensors/garage/door": "closed",
-  "devices/pump-1/status": "online",
-}
-
-export const mosquitto: Launcher = {
-  installCommand,
-  obtain: obtainMosquitto,
-  async startSample() {
-    const broker = await startMosquitto({ port: 1883 })
-    const client = await connectAsync(broker.url, { reconnectPeriod: 0 })
-    for (const [topic, payload] of Object.entries(retainedSamples)) {
-      await client.publishAsync(topic, payload, { qos: 1, retain: true })
-    }
-    await client.endAsync()
-    return broker
-  },
 }

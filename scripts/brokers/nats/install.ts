@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs"
 import { join } from "node:path"
-import { cacheFolder } from "../support/cache.ts"
-import { findProgram, run } from "../support/programs.ts"
+import { cacheFolder } from "../../support/cache.ts"
+import { findProgram, run } from "../../support/programs.ts"
 
 const version = "v2.15.3"
 const oldestVersion = "2.12"

@@ -1,14 +1,12 @@
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
-import { jetstreamManager } from "@nats-io/jetstream"
-import { connect } from "@nats-io/transport-node"
-import { writeLoopbackCertificate } from "../support/certificate.ts"
-import { temporaryFolder } from "../support/cleanup.ts"
-import { startDaemon } from "../support/daemon.ts"
-import { freePort, loopback } from "../support/ports.ts"
-import type { Broker, Launcher } from "./Launcher.ts"
-import { installCommand, obtainNats } from "./natsInstall.ts"
+import { writeLoopbackCertificate } from "../../support/certificate.ts"
+import { temporaryFolder } from "../../support/cleanup.ts"
+import { startDaemon } from "../../support/daemon.ts"
+import { freePort, loopback } from "../../support/ports.ts"
+import type { Broker } from "../Launcher.ts"
+import { obtainNats } from "./install.ts"
 
 export interface NatsOptions {
   /** A free one by default. */
@@ -104,24 +102,4 @@ export async function startNatsCluster(): Promise<NatsCluster> {
     await sleep(50)
   }
   return { url: nodes.map((node) => node.url).join(","), nodes, stop }
-}
-
-export const nats: Launcher = {
-  installCommand,
-  obtain: obtainNats,
-  async startSample() {
-    const broker = await startNats({ port: 4222 })
-    const connection = await connect({ servers: broker.url })
-    const manager = await jetstreamManager(connection)
-    const client = manager.jetstream()
-    await manager.streams.add({ name: "ORDERS", subjects: ["orders.>"] })
-    await manager.consumers.add("ORDERS", { durable_name: "billing", ack_policy: "explicit" })
-    for (let id = 1; id <= 100; id++)
-      await client.publish("orders.created", JSON.stringify({ id, cents: 250 * id }))
-    // The consumer stops after a fifth of the stream, so that it lags.
-    const billing = await client.consumers.get("ORDERS", "billing")
-    for await (const message of await billing.fetch({ max_messages: 20 })) await message.ackAck()
-    await connection.close()
-    return broker
-  },
 }

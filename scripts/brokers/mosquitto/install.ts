@@ -1,8 +1,8 @@
 import { existsSync, globSync } from "node:fs"
 import { readdir, rm, writeFile } from "node:fs/promises"
 import { delimiter, join } from "node:path"
-import { cacheFolder } from "../support/cache.ts"
-import { findProgram, run } from "../support/programs.ts"
+import { cacheFolder } from "../../support/cache.ts"
+import { findProgram, run } from "../../support/programs.ts"
 
 export interface MosquittoInstall {
   readonly program: string

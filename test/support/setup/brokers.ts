@@ -1,9 +1,9 @@
-// Vitest's global set-up: obtains each broker once, and ends the run by naming what was skipped.
+// Obtains each broker once, and ends the run by naming what was skipped.
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import type { TestProject } from "vitest/node"
-import { launchers } from "../../scripts/brokers/launchers.ts"
+import { brokerNames, loadLauncher } from "../../../scripts/brokers/launchers.ts"
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -15,7 +15,8 @@ declare module "vitest" {
 export default async function setup(project: TestProject) {
   const folder = mkdtempSync(join(tmpdir(), "mqdesk-skipped-"))
   const missing: Record<string, { reason: string; skipList: string }> = {}
-  for (const [name, launcher] of Object.entries(launchers)) {
+  for (const name of brokerNames) {
+    const launcher = await loadLauncher(name)
     await launcher.obtain().catch((error: Error) => {
       const reason = `${error.message}\nInstall it with: ${launcher.installCommand}`
       missing[name] = { reason, skipList: join(folder, name) }
