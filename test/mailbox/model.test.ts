@@ -1,6 +1,8 @@
-import { Effect } from "effect"
+import { Effect, Fiber } from "effect"
+import { TestClock } from "effect/testing"
 import fc from "fast-check"
 import { expect, test } from "vitest"
+import { begin } from "../support/effects.ts"
 import { Model } from "./model.ts"
 import { counts, describeWithStores, epoch, openOffice, requester, text } from "./stores.ts"
 
@@ -77,67 +79,83 @@ const turn = fc.oneof(
 
 const shown = (reply, field) =>
   reply.messages.map((message) => [message.msg_id, text(message), message[field]])
-const reasonOf = (error) => error.reason ?? Promise.reject(error)
+const answerOrReason = (asked, answer) =>
+  Effect.catchTag(Effect.map(asked, answer), "MailboxError", (error) => Effect.succeed(error.reason))
 const queried = (reply) => ({ messages: shown(reply, "status"), next_id: reply.next_id })
 
-/** Gives a command to both, and returns the real answer's promise and the model's answer. */
+/** Gives a command to the model, and returns the effect that asks the real mailbox and the model's answer. */
 const give = (office, model, { name, who, input, id: msgId, delivered }, undos) => {
   const caller = requester(who, delivered === false ? { ifUndelivered: (undo) => undos.push(undo) } : {})
   const payload = `${who} ${model.nextId}`
   switch (name) {
     case "send":
       return [
-        office.send(payload, input, caller).then((reply) => reply.msg_id, reasonOf),
+        answerOrReason(office.send(payload, input, caller), (reply) => reply.msg_id),
         model.send(who, payload, input),
       ]
     case "fetch": {
       const messages = model.fetch(who, input, delivered)
       const answer = (reply) => [shown(reply, "delivery_count"), delivered && counts(reply)]
       return [
-        office.fetch(input, caller).then(answer),
+        Effect.map(office.fetch(input, caller), answer),
         [messages, delivered && model.counts(input.group_name)],
       ]
     }
     case "ack": {
       const outcome = model.ack(who, msgId, input)
       return [
-        office.ack(msgId, input, caller).then(counts, reasonOf),
+        answerOrReason(office.ack(msgId, input, caller), counts),
         outcome === "ok" ? model.counts(input.group_name) : outcome,
       ]
     }
     case "delete":
-      return [office.delete(msgId, caller).then((reply) => reply.deleted), model.delete(msgId)]
+      return [Effect.map(office.delete(msgId, caller), (reply) => reply.deleted), model.delete(msgId)]
     default:
-      return [office.query(input, caller).then(queried), model.query(input)]
+      return [Effect.map(office.query(input, caller), queried), model.query(input)]
   }
 }
 
-const play = async (office, model, { together = [], seconds, restart }) => {
-  if (restart) await office.restart()
-  if (seconds) await office.pass(seconds).then(() => model.pass(seconds))
+const play = Effect.fnUntraced(function* (office, model, { together = [], seconds, restart }) {
+  if (restart) yield* office.restart()
+  if (seconds) {
+    yield* office.pass(seconds)
+    model.pass(seconds)
+  }
   const undos = []
   const given = []
-  const compare = async () => {
+  const compare = Effect.fnUntraced(function* () {
     const batch = given.splice(0)
-    expect(await Promise.all(batch.map(([real]) => real))).toEqual(batch.map(([, modelled]) => modelled))
-    await office.runtime.runPromise(Effect.all(undos.splice(0)))
-  }
+    expect(yield* Fiber.joinAll(batch.map(([real]) => real))).toEqual(batch.map(([, modelled]) => modelled))
+    yield* Effect.all(undos.splice(0))
+  })
   for (const each of together) {
-    given.push(give(office, model, each, undos))
+    const [real, modelled] = give(office, model, each, undos)
+    given.push([yield* begin(real), modelled])
     // A query reads the log, and an undo runs, after the batch; so either one ends it.
-    if (each.name === "query" || each.delivered === false) await compare()
+    if (each.name === "query" || each.delivered === false) yield* compare()
   }
-  await compare()
+  yield* compare()
   for (const group of groups) {
     const everything = { group_name: group, limit: 1000 }
-    const reply = await office.query(everything)
+    const reply = yield* office.query(everything)
     expect([queried(reply), counts(reply), reply.stored]).toEqual([
       model.query(everything),
       model.counts(group),
       model.mail.length,
     ])
   }
-}
+})
+
+const playAll = Effect.fnUntraced(
+  function* (store, limits, turns) {
+    const office = yield* openOffice(store, { limits })
+    yield* office.create({ shared: true })
+    const model = new Model(limits, epoch)
+    for (const each of turns) yield* play(office, model, each)
+  },
+  Effect.scoped,
+  Effect.provide(TestClock.layer()),
+)
 
 describeWithStores("a mailbox", (store) => {
   test("does what the model does", { timeout: 180_000 }, async () => {
@@ -145,16 +163,7 @@ describeWithStores("a mailbox", (store) => {
     const property = fc.asyncProperty(
       limitsToTry,
       fc.array(turn, { maxLength: 50, size: "max" }),
-      async (limits, turns) => {
-        const office = await openOffice(store, { limits })
-        try {
-          await office.create({ shared: true })
-          const model = new Model(limits, epoch)
-          for (const each of turns) await play(office, model, each)
-        } finally {
-          await office.close()
-        }
-      },
+      (limits, turns) => Effect.runPromise(playAll(store, limits, turns)),
     )
     await fc.assert(property, { seed: 9, numRuns: 80 })
   })
