@@ -1,8 +1,9 @@
 import type { View } from "../../src/runtime/View.ts"
-import { SettingsSchema } from "../../src/config/Settings.ts"
+import { settingsSchema } from "../../src/config/Settings.ts"
 import * as JsonShape from "../../src/lib/schema/JsonShape.ts"
 import { portable } from "../../src/lib/schema/portable.ts"
 import { fieldRows, table } from "./markdown.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 
 const generated = (source: string) => `Generated from ${source} by \`npm run docs\`.`
 
@@ -33,7 +34,7 @@ const settingsReference = () => [
   `${generated("the settings' Schema")} [Configuration](configuration.md) explains where settings come from.`,
   table(
     ["Setting", "Type", "Default", "Meaning"],
-    fieldRows(portable(JsonShape.fromSchema(SettingsSchema, "error"))),
+    fieldRows(portable(JsonShape.fromSchema(settingsSchema(builtIn), "error"))),
   ),
 ]
 

@@ -4,9 +4,10 @@ import * as FiberDiagnostics from "effect/FiberDiagnostics"
 import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Supervisor from "effect/Supervisor"
-import * as App from "../../src/app.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
+import { serveLayer } from "../../src/cli/layers.ts"
 
 export interface Usage {
   readonly sockets: number
@@ -15,9 +16,11 @@ export interface Usage {
 }
 
 const values = JSON.parse(process.env.SOAK_SETTINGS ?? "{}")
-const settings = Effect.runSync(Config.resolve([{ origin: "the soak", values }]))
+const settings = Effect.runSync(Config.resolve(builtIn, [{ origin: "the soak", values }]))
 const fibers = FiberDiagnostics.makeUnsafe()
-const runtime = ManagedRuntime.make(Layer.provideMerge(App.layer(settings), Supervisor.layer(fibers)))
+const runtime = ManagedRuntime.make(
+  Layer.provideMerge(serveLayer(settings, builtIn), Supervisor.layer(fibers)),
+)
 const { url } = await runtime.runPromise(Listener)
 
 process.on("disconnect", () => process.exit(1))

@@ -1,22 +1,23 @@
 import * as Effect from "effect/Effect"
-import { operator } from "../../src/toolkit/Caller.ts"
-import * as App from "../../src/app.ts"
-import { Catalog } from "../../src/runtime/Catalog.ts"
-import type { View } from "../../src/runtime/View.ts"
+import { Scopes } from "../../src/access/Scopes.ts"
+import { serveLayer } from "../../src/cli/layers.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import * as Config from "../../src/config/load.ts"
+import type { View } from "../../src/runtime/View.ts"
+import { Views } from "../../src/runtime/Views.ts"
 import { temporaryFolder } from "./cleanup.ts"
-import { freePort } from "./ports.ts"
 
-/** What the operator sees of a service with every toolset on. No outside broker is running. */
-export const wholeCatalog = async (): Promise<View> => {
-  const values = {
-    data_dir: temporaryFolder("catalog"),
-    http: { port: 0 },
-    mqtt: { port: 0 },
-    nats: { url: `nats://127.0.0.1:${await freePort()}` },
-    rocketmq: { clusters: { main: { nameservers: `127.0.0.1:${await freePort()}` } }, change_planning: true },
-  }
-  const settings = Effect.runSync(Config.resolve([{ origin: "wholeCatalog", values }]))
-  const view = Catalog.useSync((catalog) => catalog.view({ caller: operator, options: { toolsets: "all" } }))
-  return Effect.runPromise(Effect.provide(view, App.layer(settings)))
+const operatorsView = Effect.gen(function* () {
+  const { operator } = yield* Scopes
+  return (yield* Views).of({ caller: operator, options: { toolsets: "all" } })
+})
+
+/** What the operator sees of a service with every plugin on. No outside broker is running. */
+export const wholeCatalog = (): Promise<View> => {
+  const sources = [
+    { origin: "wholeCatalog", values: { data_dir: temporaryFolder("catalog"), http: { port: 0 } } },
+    ...builtIn.map(({ name, referenceSettings = {} }) => ({ origin: name, values: referenceSettings })),
+  ]
+  const settings = Effect.runSync(Config.resolve(builtIn, sources))
+  return Effect.runPromise(Effect.provide(operatorsView, serveLayer(settings, builtIn)))
 }

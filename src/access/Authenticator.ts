@@ -7,8 +7,9 @@ import * as Redacted from "effect/Redacted"
 import * as Semaphore from "effect/Semaphore"
 import { Settings } from "../config/Settings.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { AccessScope, type Caller, operator } from "../toolkit/Caller.ts"
+import type { Caller } from "../toolkit/Caller.ts"
 import { apiKeyOf, digest, Keys, type StoredKey } from "./Keys.ts"
+import { Scopes } from "./Scopes.ts"
 
 export interface Credentials {
   /** The `api_key`, or the key's name. A bearer has none. */
@@ -42,13 +43,13 @@ const secretCheck = (expected: Buffer) => {
   }
 }
 
-const toKnown = (key: StoredKey) => ({
+const toKnown = (key: StoredKey, declared: ReadonlySet<string>) => ({
   apiKey: key.api_key,
   isSecret: secretCheck(Buffer.from(key.secret_sha256, "hex")),
   caller: {
     name: key.name,
     role: key.role,
-    scopes: new Set(key.scopes ?? AccessScope.literals),
+    scopes: key.scopes === null ? declared : new Set(key.scopes).intersection(declared),
     clusters: key.clusters === null ? undefined : new Set(key.clusters),
   } satisfies Caller,
 })
@@ -65,6 +66,7 @@ export class Authenticator extends Context.Service<
     Effect.gen(function* () {
       const { operator_key } = yield* Settings
       const keys = yield* Keys
+      const { declared, operator } = yield* Scopes
       const clock = yield* Clock.Clock
       const oneAtATime = yield* Semaphore.make(1)
       const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
@@ -84,7 +86,7 @@ export class Authenticator extends Context.Service<
             const startedAt = now()
             const latest = yield* keys.revision
             if (latest !== revision)
-              known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key)]))
+              known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key, declared)]))
             revision = latest
             readAt = startedAt
           }).pipe(

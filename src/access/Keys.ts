@@ -8,15 +8,16 @@ import * as Schema from "effect/Schema"
 import { nearest, quote } from "../lib/schema/nearest.ts"
 import { Buckets } from "../store/Buckets.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { AccessScope, operator, Role } from "../toolkit/Caller.ts"
+import { Role } from "../toolkit/Caller.ts"
+import { operatorName, Scopes } from "./Scopes.ts"
 
 export const StoredKey = Schema.Struct({
   name: Schema.String,
   api_key: Schema.String,
   secret_sha256: Schema.String,
   role: Role,
-  /** Null for every scope, those that a later version adds included. */
-  scopes: Schema.NullOr(Schema.Array(AccessScope)),
+  /** Null for every scope, those that a later version adds included. One that no plugin declares grants nothing. */
+  scopes: Schema.NullOr(Schema.Array(Schema.String)),
   clusters: Schema.NullOr(Schema.Array(Schema.String)),
   created_at: Schema.String,
 })
@@ -31,13 +32,11 @@ export interface IssuedKey {
 export interface KeyRequest {
   readonly name: string
   readonly role?: Role | undefined
-  readonly scopes?: ReadonlyArray<AccessScope> | undefined
+  readonly scopes?: ReadonlyArray<string> | undefined
   readonly clusters?: ReadonlyArray<string> | undefined
 }
 
 export class KeyError extends Schema.TaggedError<KeyError>()("KeyError", { message: Schema.String }) {}
-
-const defaultScopes = ["monitoring", "rocketmq:read", "rocketmq:diagnose"] as const
 
 // A secret has 256 random bits, so a fast hash protects it as well as a slow one would.
 export const digest = (secret: string): Buffer => hash("sha256", secret, "buffer")
@@ -68,6 +67,7 @@ export class Keys extends Context.Service<
   static readonly layer = Layer.effect(
     Keys,
     Effect.gen(function* () {
+      const { declared, defaults } = yield* Scopes
       const bucket = yield* (yield* Buckets).open("keys", StoredKey)
       const list = Effect.map(bucket.entries, (entries) => entries.map((entry) => entry.value))
 
@@ -88,17 +88,22 @@ export class Keys extends Context.Service<
               "a key's name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit",
           })
         }
-        if (name === operator.name) return yield* new KeyError({ message: `the name "${name}" is reserved` })
+        if (name === operatorName) return yield* new KeyError({ message: `the name "${name}" is reserved` })
         // An inbox's address ignores case and punctuation, so `oauth.ada` would get that of `oauth:ada`.
         if (/^oauth([._-]|$)/i.test(name))
           return yield* new KeyError({ message: 'names whose first word is "oauth" are reserved for tokens' })
+        const unknown = scopes?.find((scope) => !declared.has(scope))
+        if (unknown !== undefined)
+          return yield* new KeyError({
+            message: `there is no scope ${quote(unknown)}; choose from ${[...declared].join(", ")}`,
+          })
         const role = request.role ?? (scopes === undefined ? "viewer" : "member")
         const { stored, issued } = mint(name)
         const key = {
           name,
           ...stored,
           role,
-          scopes: scopes ?? (role === "administrator" ? null : defaultScopes),
+          scopes: scopes ?? (role === "administrator" ? null : defaults),
           clusters: clusters ?? null,
           created_at: DateTime.formatIso(yield* DateTime.now),
         }

@@ -16,8 +16,8 @@ export class RateLimit extends Context.Service<
     readonly take: Take<Pick<Caller, "name">>
     readonly takeSession: Take<Pick<Caller, "name">>
     readonly takeFailedLogin: Take<string>
-    /** Counts a call in, unless the key has its most in flight. Gives the way to count it out. */
-    readonly enter: (caller: Caller) => (() => void) | undefined
+    /** Counts a call in, unless `limit` calls are running under that name. Gives the way to count it out. */
+    readonly enter: (name: string, limit: number) => (() => void) | undefined
     readonly inFlight: () => number
   }
 >()("mqdesk/access/RateLimit") {
@@ -50,8 +50,8 @@ export class RateLimit extends Context.Service<
         take: ({ name }) => calls(name),
         takeSession: ({ name }) => sessions(name),
         takeFailedLogin: bucket("login ", limits.failed_logins_per_minute, 60_000),
-        enter: ({ name }) => {
-          if ((running.get(name) ?? 0) >= limits.calls_in_flight_per_key) return undefined
+        enter: (name, limit) => {
+          if ((running.get(name) ?? 0) >= limit) return undefined
           adjust(name, 1)
           return () => adjust(name, -1)
         },

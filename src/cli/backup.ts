@@ -6,17 +6,18 @@ import { Settings } from "../config/Settings.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import { backUp, restoreInto } from "../store/backup.ts"
 import { lockDataFolder } from "../store/Sqlite.ts"
-import { configFlag, loadSettings, stateFlags } from "./settingsFlags.ts"
+import { dataDirInput, loadSettings } from "./settingsFlags.ts"
+import type { SettingsInput } from "../toolkit/CommandLine.ts"
+import type { Plugins } from "./plugins.ts"
 
 const inputWith = (description: string) => ({
-  config: configFlag,
-  settings: { dataDir: stateFlags.dataDir },
+  ...dataDirInput,
   file: Argument.String("file").pipe(Argument.withDescription(description)),
 })
 
-const loadLocalSettings = (input: Parameters<typeof loadSettings>[0]) =>
+const loadLocalSettings = (plugins: Plugins, input: SettingsInput) =>
   Effect.filterOrFail(
-    loadSettings(input),
+    loadSettings(plugins, input),
     ({ store }) => store.url === undefined,
     () =>
       new StartupError({
@@ -25,32 +26,36 @@ const loadLocalSettings = (input: Parameters<typeof loadSettings>[0]) =>
       }),
   )
 
-export const backup = Command.make(
-  "backup",
-  inputWith("The file to write, which must not exist"),
-  Effect.fnUntraced(function* (input) {
-    const { data_dir } = yield* loadLocalSettings(input)
-    yield* backUp(data_dir, input.file)
-    yield* Console.log(`Backed up ${data_dir} to ${input.file}.`)
-  }),
-).pipe(
-  Command.withDescription("Copy the data folder's database to a file, whether or not the service is running"),
-  Command.withExamples([{ command: "mqdesk backup monday.db", description: "Take a consistent copy" }]),
-)
+export const backup = (plugins: Plugins) =>
+  Command.make(
+    "backup",
+    inputWith("The file to write, which must not exist"),
+    Effect.fnUntraced(function* (input) {
+      const { data_dir } = yield* loadLocalSettings(plugins, input)
+      yield* backUp(data_dir, input.file)
+      yield* Console.log(`Backed up ${data_dir} to ${input.file}.`)
+    }),
+  ).pipe(
+    Command.withDescription(
+      "Copy the data folder's database to a file, whether or not the service is running",
+    ),
+    Command.withExamples([{ command: "mqdesk backup monday.db", description: "Take a consistent copy" }]),
+  )
 
-export const restore = Command.make(
-  "restore",
-  inputWith("A file that backup wrote"),
-  Effect.fnUntraced(function* (input) {
-    const settings = yield* loadLocalSettings(input)
-    const aside = yield* restoreInto(settings.data_dir, input.file).pipe(
-      Effect.provide(lockDataFolder),
-      Effect.provideService(Settings, settings),
-    )
-    yield* Console.log(`Restored ${input.file} into ${settings.data_dir}.`)
-    if (aside !== undefined) yield* Console.log(`The old database is in ${aside}.`)
-  }),
-).pipe(
-  Command.withDescription("Replace the data folder's database with a backup, keeping the old one aside"),
-  Command.withExamples([{ command: "mqdesk restore monday.db", description: "With the service stopped" }]),
-)
+export const restore = (plugins: Plugins) =>
+  Command.make(
+    "restore",
+    inputWith("A file that backup wrote"),
+    Effect.fnUntraced(function* (input) {
+      const settings = yield* loadLocalSettings(plugins, input)
+      const aside = yield* restoreInto(settings.data_dir, input.file).pipe(
+        Effect.provide(lockDataFolder),
+        Effect.provideService(Settings, settings),
+      )
+      yield* Console.log(`Restored ${input.file} into ${settings.data_dir}.`)
+      if (aside !== undefined) yield* Console.log(`The old database is in ${aside}.`)
+    }),
+  ).pipe(
+    Command.withDescription("Replace the data folder's database with a backup, keeping the old one aside"),
+    Command.withExamples([{ command: "mqdesk restore monday.db", description: "With the service stopped" }]),
+  )

@@ -5,6 +5,7 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { version } from "../lib/version.ts"
+import { StartupError } from "../lib/StartupError.ts"
 
 const report = (error: unknown) => {
   // The parser has printed its own errors, and help is no failure.
@@ -26,6 +27,13 @@ export const root = Command.make("mqdesk").pipe(
 
 /** Runs a command line. A failure prints one line and sets the exit code. */
 export const runCommand = <Input, Shared, E>(
-  command: Command.Command<"mqdesk", Input, Shared, E, NodeServices.NodeServices>,
+  build: Effect.Effect<Command.Command<"mqdesk", Input, Shared, E, NodeServices.NodeServices>, StartupError>,
 ): Effect.Effect<void> =>
-  Command.run(command, { version }).pipe(Effect.catch(report), Effect.provide(NodeServices.layer))
+  Effect.flatMap(build, (command) => Command.run(command, { version })).pipe(
+    // A mistake in a plugin's declarations is a defect, and still needs only its one line.
+    Effect.catchDefect((defect) =>
+      defect instanceof StartupError ? Effect.fail(defect) : Effect.die(defect),
+    ),
+    Effect.catch(report),
+    Effect.provide(NodeServices.layer),
+  )

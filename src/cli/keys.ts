@@ -5,12 +5,15 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
-import * as Schema from "effect/Schema"
-import { AccessScope, Role } from "../toolkit/Caller.ts"
-import { type IssuedKey, KeyError, Keys } from "../access/Keys.ts"
-import { quote } from "../lib/schema/nearest.ts"
-import { jsonFlag, printRows } from "./print.ts"
-import { stateInput, withState } from "./withState.ts"
+import { Role } from "../toolkit/Caller.ts"
+import { type IssuedKey, Keys } from "../access/Keys.ts"
+import { jsonFlag, printRows, type SettingsInput } from "../toolkit/CommandLine.ts"
+import { commandLineFor } from "./withState.ts"
+import * as Layer from "effect/Layer"
+import { Scopes } from "../access/Scopes.ts"
+import { declaredScopes } from "../config/scopes.ts"
+import type { Plugins } from "./plugins.ts"
+import { stateInput } from "./settingsFlags.ts"
 
 const name = Argument.String("name").pipe(Argument.withDescription("The key's name, which is its identity"))
 
@@ -24,10 +27,16 @@ const listFlag = (flag: string, description: string) =>
   )
 
 const withKeys = <A, E>(
-  input: Parameters<typeof withState>[0],
+  plugins: Plugins,
+  input: SettingsInput,
   use: (keys: Keys["Service"]) => Effect.Effect<A, E>,
-  options?: Parameters<typeof withState>[2],
-) => withState(input, Effect.provide(Keys.use(use), Keys.layer), options)
+  options?: { readonly mayBeFirst: boolean },
+) => {
+  const command = Effect.provide(Keys.use(use), Layer.provide(Keys.layer, Scopes.layer(plugins)))
+  return commandLineFor(plugins, []).withState(input, command, options)
+}
+
+const scopeNames = (plugins: Plugins) => declaredScopes(plugins).map((scope) => scope.name)
 
 const printIssued = (key: IssuedKey, json: boolean) => {
   const api_secret = Redacted.value(key.api_secret)
@@ -38,85 +47,82 @@ const printIssued = (key: IssuedKey, json: boolean) => {
   )
 }
 
-const isScope = Schema.is(AccessScope)
+const create = (plugins: Plugins) =>
+  Command.make(
+    "create",
+    {
+      ...stateInput,
+      name,
+      role: Flag.Literals("role", Role.literals).pipe(
+        Flag.withDescription("Default: viewer, or member with --scopes"),
+        Flag.optional,
+      ),
+      scopes: listFlag("scopes", `Any of ${scopeNames(plugins).join(", ")}`),
+      clusters: listFlag("clusters", "Confine the key to these RocketMQ clusters"),
+      json: jsonFlag,
+    },
+    Effect.fnUntraced(function* (input) {
+      const request = {
+        name: input.name,
+        role: Option.getOrUndefined(input.role),
+        scopes: input.scopes,
+        clusters: input.clusters,
+      }
+      const key = yield* withKeys(plugins, input, (keys) => keys.create(request), { mayBeFirst: true })
+      return yield* printIssued(key, input.json)
+    }),
+  ).pipe(
+    Command.withDescription("Make a key and print its secret"),
+    Command.withExamples([
+      { command: "mqdesk keys create dashboard", description: "A read-only key" },
+      { command: "mqdesk keys create worker --scopes publish,mailbox", description: "A key for an agent" },
+    ]),
+  )
 
-const create = Command.make(
-  "create",
-  {
-    ...stateInput,
-    name,
-    role: Flag.Literals("role", Role.literals).pipe(
-      Flag.withDescription("Default: viewer, or member with --scopes"),
-      Flag.optional,
+const list = (plugins: Plugins) =>
+  Command.make(
+    "list",
+    { ...stateInput, json: jsonFlag },
+    Effect.fnUntraced(function* (input) {
+      const stored = yield* withKeys(plugins, input, (keys) => keys.list)
+      const rows = stored.map(({ secret_sha256: _, ...key }) => ({
+        ...key,
+        scopes: key.scopes ?? scopeNames(plugins),
+      }))
+      yield* printRows(rows, input.json, "There are no keys.")
+    }),
+  ).pipe(
+    Command.withDescription("List the keys, without their secrets"),
+    Command.withExamples([{ command: "mqdesk keys list --json", description: "For a script" }]),
+  )
+
+const rotate = (plugins: Plugins) =>
+  Command.make("rotate", { ...stateInput, name, json: jsonFlag }, (input) =>
+    Effect.flatMap(
+      withKeys(plugins, input, (keys) => keys.rotate(input.name)),
+      (key) => printIssued(key, input.json),
     ),
-    scopes: listFlag("scopes", `Any of ${AccessScope.literals.join(", ")}`),
-    clusters: listFlag("clusters", "Confine the key to these RocketMQ clusters"),
-    json: jsonFlag,
-  },
-  Effect.fnUntraced(function* (input) {
-    const unknown = input.scopes?.find((scope) => !isScope(scope))
-    if (unknown !== undefined) {
-      return yield* new KeyError({
-        message: `there is no scope ${quote(unknown)}; choose from ${AccessScope.literals.join(", ")}`,
-      })
-    }
-    const request = {
-      name: input.name,
-      role: Option.getOrUndefined(input.role),
-      scopes: input.scopes?.filter(isScope),
-      clusters: input.clusters,
-    }
-    const key = yield* withKeys(input, (keys) => keys.create(request), { mayBeFirst: true })
-    return yield* printIssued(key, input.json)
-  }),
-).pipe(
-  Command.withDescription("Make a key and print its secret"),
-  Command.withExamples([
-    { command: "mqdesk keys create dashboard", description: "A read-only key" },
-    { command: "mqdesk keys create worker --scopes publish,mailbox", description: "A key for an agent" },
-  ]),
-)
+  ).pipe(
+    Command.withDescription("Replace a key's secret, keeping its name and rights"),
+    Command.withExamples([
+      { command: "mqdesk keys rotate worker", description: "After its secret has leaked" },
+    ]),
+  )
 
-const list = Command.make(
-  "list",
-  { ...stateInput, json: jsonFlag },
-  Effect.fnUntraced(function* (input) {
-    const stored = yield* withKeys(input, (keys) => keys.list)
-    const rows = stored.map(({ secret_sha256: _, ...key }) => ({
-      ...key,
-      scopes: key.scopes ?? AccessScope.literals,
-    }))
-    yield* printRows(rows, input.json, "There are no keys.")
-  }),
-).pipe(
-  Command.withDescription("List the keys, without their secrets"),
-  Command.withExamples([{ command: "mqdesk keys list --json", description: "For a script" }]),
-)
+const revoke = (plugins: Plugins) =>
+  Command.make("revoke", { ...stateInput, name }, (input) =>
+    Effect.andThen(
+      withKeys(plugins, input, (keys) => keys.revoke(input.name)),
+      Console.log(`Revoked ${input.name}.`),
+    ),
+  ).pipe(
+    Command.withDescription("Remove a key; it stops working within a second"),
+    Command.withExamples([{ command: "mqdesk keys revoke worker", description: "Lock an agent out" }]),
+  )
 
-const rotate = Command.make("rotate", { ...stateInput, name, json: jsonFlag }, (input) =>
-  Effect.flatMap(
-    withKeys(input, (keys) => keys.rotate(input.name)),
-    (key) => printIssued(key, input.json),
-  ),
-).pipe(
-  Command.withDescription("Replace a key's secret, keeping its name and rights"),
-  Command.withExamples([
-    { command: "mqdesk keys rotate worker", description: "After its secret has leaked" },
-  ]),
-)
-
-const revoke = Command.make("revoke", { ...stateInput, name }, (input) =>
-  Effect.andThen(
-    withKeys(input, (keys) => keys.revoke(input.name)),
-    Console.log(`Revoked ${input.name}.`),
-  ),
-).pipe(
-  Command.withDescription("Remove a key; it stops working within a second"),
-  Command.withExamples([{ command: "mqdesk keys revoke worker", description: "Lock an agent out" }]),
-)
-
-export const keys = Command.make("keys").pipe(
-  Command.withDescription("Manage API keys, whether or not the service is running"),
-  Command.withExamples([{ command: "mqdesk keys create dashboard", description: "A read-only key" }]),
-  Command.withSubcommands([create, list, rotate, revoke]),
-)
+export const keys = (plugins: Plugins) =>
+  Command.make("keys").pipe(
+    Command.withDescription("Manage API keys, whether or not the service is running"),
+    Command.withExamples([{ command: "mqdesk keys create dashboard", description: "A read-only key" }]),
+    Command.withSubcommands([create(plugins), list(plugins), rotate(plugins), revoke(plugins)]),
+  )

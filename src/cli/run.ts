@@ -1,33 +1,39 @@
 import * as Command from "effect/cli/Command"
-import type * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
-import type { Extension } from "../app.ts"
+import * as Effect from "effect/Effect"
 import { backup, restore } from "./backup.ts"
 import { bridge } from "./bridge.ts"
 import { root, runCommand } from "./commandLine.ts"
 import { doctor } from "./doctor/command.ts"
 import { keys } from "./keys.ts"
-import { mailboxes } from "../plugins/mailbox/commands.ts"
 import { migrate } from "./migrate/command.ts"
+import { checkNames, type Extension, type Plugins, withBuiltIn } from "./plugins.ts"
 import { runProcess } from "./runProcess.ts"
 import { serve } from "./serve.ts"
 import { stdio } from "./stdio.ts"
+import { commandLineFor } from "./withState.ts"
+import type { Subcommand } from "../toolkit/Plugin.ts"
 
-/** The `mqdesk` command line, with any toolsets of one's own. */
-export const run = <E = never>(extension: Extension<E> = Layer.empty): Effect.Effect<void> =>
-  runCommand(
-    Command.withSubcommands(root, [
-      serve(extension),
-      stdio(extension),
-      bridge,
-      keys,
-      mailboxes,
-      doctor,
-      backup,
-      restore,
-      migrate,
-    ]),
-  )
+const commandOf = Effect.fnUntraced(function* (plugins: Plugins) {
+  const commands: ReadonlyArray<Subcommand> = [
+    serve(plugins),
+    stdio(plugins),
+    bridge,
+    keys(plugins),
+    ...plugins.flatMap((plugin) => plugin.commands?.(commandLineFor(plugins, [plugin])) ?? []),
+    doctor(plugins),
+    backup(plugins),
+    restore(plugins),
+    migrate(plugins),
+  ]
+  const commandNames = commands.map(({ name }) => name)
+  yield* checkNames(plugins, commandNames)
+  return Command.withSubcommands(root, commands)
+})
+
+/** The `mqdesk` command line, with any plugins of one's own. */
+export const run = (...extensions: ReadonlyArray<Extension<unknown>>): Effect.Effect<void> =>
+  runCommand(commandOf(withBuiltIn(extensions)))
 
 /** Runs that command line as the whole process, with its signals and exit code. */
-export const runMain = <E = never>(extension: Extension<E>): void => runProcess(run(extension))
+export const runMain = (...extensions: ReadonlyArray<Extension<unknown>>): void =>
+  runProcess(run(...extensions))

@@ -1,6 +1,7 @@
 import * as Command from "effect/cli/Command"
 import { bridge } from "./bridge.ts"
 import { root, runCommand } from "./commandLine.ts"
+import * as Effect from "effect/Effect"
 
 /** The command line with the bridge alone, which loads none of the server's modules. */
-export const run = () => runCommand(Command.withSubcommands(root, [bridge]))
+export const run = () => runCommand(Effect.succeed(Command.withSubcommands(root, [bridge])))

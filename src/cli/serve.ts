@@ -3,10 +3,11 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { FirstKey } from "../access/FirstKey.ts"
-import * as App from "../app.ts"
 import { Listener } from "../http/Listener.ts"
-import { MqttEndpoint } from "../plugins/mqtt/MqttEndpoint.ts"
-import { brokerFlags, configFlag, loadSettings, serviceFlags, stateFlags } from "./settingsFlags.ts"
+import { loadSettings, serveInput } from "./settingsFlags.ts"
+import { Banner } from "../toolkit/Banner.ts"
+import { serveLayer } from "./layers.ts"
+import type { Plugins } from "./plugins.ts"
 
 const clientSettings = (url: string, secret: Redacted.Redacted) => {
   const mqdesk = { type: "http", url, headers: { Authorization: `Bearer ${Redacted.value(secret)}` } }
@@ -15,7 +16,6 @@ const clientSettings = (url: string, secret: Redacted.Redacted) => {
 
 const announce = Effect.gen(function* () {
   const url = `${(yield* Listener).url}/mcp`
-  const mqtt = yield* MqttEndpoint
   const firstKey = yield* FirstKey
   const secret = yield* firstKey.claim
   if (secret !== undefined) {
@@ -23,18 +23,17 @@ const announce = Effect.gen(function* () {
     // Anything but a terminal may be a log.
     if (process.stdout.isTTY) yield* Console.log(clientSettings(url, secret))
   }
-  if (mqtt.url !== undefined)
-    yield* Console.log(`MQTT: ${mqtt.embedded ? "embedded broker on" : "outside broker at"} ${mqtt.url}`)
+  for (const line of (yield* Banner).lines) yield* Console.log(line)
   yield* Console.log(`mqdesk is ready at ${url}`)
 })
 
-export const serve = <E>(extension: App.Extension<E>) =>
+export const serve = (plugins: Plugins) =>
   Command.make(
     "serve",
-    { config: configFlag, settings: { ...serviceFlags, ...stateFlags, ...brokerFlags } },
+    serveInput(plugins),
     Effect.fnUntraced(function* (input) {
-      const settings = yield* loadSettings(input)
-      return yield* Effect.provide(Effect.andThen(announce, Effect.never), App.layer(settings, extension))
+      const settings = yield* loadSettings(plugins, input)
+      return yield* Effect.provide(Effect.andThen(announce, Effect.never), serveLayer(settings, plugins))
     }),
   ).pipe(
     Command.withDescription("Serve MCP over HTTP"),

@@ -2,70 +2,87 @@
 import * as Flag from "effect/cli/Flag"
 import * as Option from "effect/Option"
 import * as Config from "../config/load.ts"
+import type { Given, SettingsInput } from "../toolkit/CommandLine.ts"
+import type * as Plugin from "../toolkit/Plugin.ts"
 
-type Given = Option.Option<Config.Source>
+type Plugins = ReadonlyArray<Plugin.Plugin>
 
-const text = (flag: string, name: string, metavar: string, description: string): Flag.Flag<Given> =>
-  Flag.String(flag).pipe(
-    Flag.withMetavar(metavar),
-    Flag.withDescription(description),
-    Flag.map((value) => Config.setting(`--${flag}`, name, value)),
-    Flag.optional,
+const toFlag = ({ name, setting, metavar, description, toEntry }: Plugin.Flag): Flag.Flag<Given> => {
+  const flag = Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(description))
+  const toSource = (value: unknown) => Config.setting(`--${name}`, setting, value)
+  if (toEntry === undefined) return Flag.optional(Flag.map(flag, toSource))
+  return Flag.map(Flag.atLeast(flag, 0), (values) =>
+    values.length === 0 ? Option.none() : Option.some(toSource(Object.fromEntries(values.map(toEntry)))),
   )
+}
 
-const toggle = (flag: string, name: string, description: string): Flag.Flag<Given> =>
-  Flag.Boolean(flag).pipe(
-    Flag.withDescription(description),
-    Flag.map((value) => Config.setting(`--${flag}`, name, value)),
-    Flag.optional,
-  )
-
-export const configFlag = Flag.String("config").pipe(
+const configFlag = Flag.String("config").pipe(
   Flag.withMetavar("FILE"),
   Flag.withDescription("Settings file (default: mqdesk.toml, if present)"),
   Flag.optional,
 )
 
-export const stateFlags = {
-  store: text("store", "store.url", "nats://…", "Keep state in NATS JetStream, in place of the data folder"),
-  dataDir: text("data-dir", "data_dir", "DIR", "Where state is kept (default: the user's data directory)"),
+const readOnlyFlag = Flag.Boolean("read-only").pipe(
+  Flag.withDescription("List and run only read tools"),
+  Flag.map((value) => Config.setting("--read-only", "mcp.read_only", value)),
+  Flag.optional,
+)
+
+const listenerFlags = [
+  {
+    name: "host",
+    setting: "http.host",
+    metavar: "ADDRESS",
+    description: "Address to listen on (default: 127.0.0.1)",
+  },
+  { name: "port", setting: "http.port", metavar: "PORT", description: "Port to listen on (default: 8080)" },
+]
+
+const storeFlag = {
+  name: "store",
+  setting: "store.url",
+  metavar: "nats://…",
+  description: "Keep state in NATS JetStream, in place of the data folder",
 }
 
-const clusterSetting = (value: string) => {
-  const [, name = "default", nameservers] = /^(?:([^=]+)=)?(.*)$/s.exec(value) ?? []
-  return [name, { nameservers }]
+const dataDirFlag = {
+  name: "data-dir",
+  setting: "data_dir",
+  metavar: "DIR",
+  description: "Where state is kept (default: the user's data directory)",
 }
 
-export const brokerFlags = {
-  rocketmq: Flag.String("rocketmq").pipe(
-    Flag.withMetavar("NAME=HOST:PORT"),
-    Flag.withDescription("A RocketMQ cluster, by its NameServer; repeatable"),
-    Flag.atLeast(0),
-    Flag.map((values): Given =>
-      Option.some(
-        Config.setting("--rocketmq", "rocketmq.clusters", Object.fromEntries(values.map(clusterSetting))),
-      ),
-    ),
-  ),
-  nats: text("nats", "nats.url", "URL", "A NATS system to operate"),
-  mqttApi: text("mqtt-api", "mqtt_api.url", "URL", "That broker's EMQX-style management API"),
-  mqtt: text("mqtt", "mqtt.url", "URL", "An outside MQTT broker, in place of the embedded one"),
-}
+const pluginFlags = (plugins: Plugins) => plugins.flatMap((plugin) => plugin.flags)
+const serveFlags = (plugins: Plugins) => [...listenerFlags, storeFlag, dataDirFlag, ...pluginFlags(plugins)]
 
-export const serviceFlags = {
-  host: text("host", "http.host", "ADDRESS", "Address to listen on (default: 127.0.0.1)"),
-  port: text("port", "http.port", "PORT", "Port to listen on (default: 8080)"),
-  mqttPort: text("mqtt-port", "mqtt.port", "PORT", "The embedded MQTT broker's port (default: 1883)"),
-  serveMq9: text("serve-mq9", "mq9.url", "nats://…", "Answer native mq9 requests on this NATS system"),
-  readOnly: toggle("read-only", "mcp.read_only", "List and run only read tools"),
-}
+const inputOf = (flags: ReadonlyArray<Flag.Flag<Given>>) => ({ config: configFlag, settings: flags })
 
-export const loadSettings = (input: {
-  readonly config: Option.Option<string>
-  readonly settings: Readonly<Record<string, Given>>
-}) =>
-  Config.load({
+export const dataDirInput = inputOf([toFlag(dataDirFlag)])
+export const stateInput = inputOf([storeFlag, dataDirFlag].map(toFlag))
+export const serveInput = (plugins: Plugins) => inputOf([...serveFlags(plugins).map(toFlag), readOnlyFlag])
+export const stdioInput = (plugins: Plugins) =>
+  inputOf(pluginFlags(plugins).flatMap((flag) => (flag.serveOnly ? [] : toFlag(flag))))
+
+/** The flags of `serve` and `stdio` that are declared elsewhere, the parser's own included. */
+const otherFlags = [
+  "config",
+  "read-only",
+  "allow-writes",
+  "toolsets",
+  "help",
+  "version",
+  "completions",
+  "log-level",
+]
+
+export const flagNames = (plugins: Plugins): ReadonlyArray<string> => [
+  ...otherFlags,
+  ...serveFlags(plugins).map(({ name }) => name),
+]
+
+export const loadSettings = (plugins: Plugins, input: SettingsInput) =>
+  Config.load(plugins, {
     file: Option.getOrUndefined(input.config),
     environment: process.env,
-    flags: Object.values(input.settings).flatMap(Option.toArray),
+    flags: input.settings.flatMap(Option.toArray),
   })

@@ -2,17 +2,17 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as App from "../app.ts"
 import * as stdioTransport from "../mcp/stdioTransport.ts"
 import { Stdio } from "../mcp/Stdio.ts"
-import { brokerFlags, configFlag, loadSettings } from "./settingsFlags.ts"
+import { loadSettings, stdioInput } from "./settingsFlags.ts"
+import { stdioLayer } from "./layers.ts"
+import type { Plugins } from "./plugins.ts"
 
-export const stdio = <E>(extension: App.Extension<E>) =>
+export const stdio = (plugins: Plugins) =>
   Command.make(
     "stdio",
     {
-      config: configFlag,
-      settings: brokerFlags,
+      ...stdioInput(plugins),
       allowWrites: Flag.Boolean("allow-writes").pipe(
         Flag.withDescription("Also serve tools that publish or change things"),
         Flag.withDefault(false),
@@ -24,10 +24,10 @@ export const stdio = <E>(extension: App.Extension<E>) =>
       ),
     },
     Effect.fnUntraced(function* (input) {
-      const settings = yield* loadSettings(input)
+      const settings = yield* loadSettings(plugins, input)
       const mcp = { ...settings.mcp, read_only: settings.mcp.read_only || !input.allowWrites }
       const layer = Layer.merge(
-        App.stdioLayer({ ...settings, mcp }, extension),
+        stdioLayer({ ...settings, mcp }, plugins),
         Stdio.layer(process.stdin, process.stdout),
       )
       yield* Effect.provide(stdioTransport.serve(input.toolsets), layer)

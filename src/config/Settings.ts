@@ -1,22 +1,18 @@
-// One Schema for the file, the environment and the flags. The configuration reference derives from it.
+// The core's settings. With the plugins' tables they form one Schema for the file, the environment and the flags.
 import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
 import * as Field from "../lib/schema/Field.ts"
-import { MailboxSettings } from "../plugins/mailbox/settings.ts"
-import { Mq9Settings } from "../plugins/mailbox/native/settings.ts"
-import { MqttSettings } from "../plugins/mqtt/settings.ts"
-import { MqttApiSettings } from "../plugins/mqtt/emqx/settings.ts"
-import { OAuthSettings } from "./oauth.ts"
-import { NatsSettings, StoreSettings } from "../lib/nats/settings.ts"
-import { RocketMqSettings } from "../plugins/rocketmq/settings.ts"
+import { oauthSettings, type OAuthSettings } from "./oauth.ts"
+import { natsConnection } from "../lib/nats/settings.ts"
 import { Secret, section } from "../lib/schema/section.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
 
 export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"] as const
 
 const mebibyte = 1024 * 1024
 const Names = Schema.Array(Schema.NonEmptyString)
 
-export const SettingsSchema = Schema.Struct({
+const coreFields = {
   data_dir: Field.optional(
     Schema.NonEmptyString,
     "Where state is kept. Defaults to `mqdesk` in the user's data directory.",
@@ -129,18 +125,36 @@ export const SettingsSchema = Schema.Struct({
       "Headers for that collector, by name.",
     ),
   }),
-  oauth: OAuthSettings,
-  store: StoreSettings,
-  mailbox: MailboxSettings,
-  mq9: Mq9Settings,
-  mqtt: MqttSettings,
-  mqtt_api: MqttApiSettings,
-  nats: NatsSettings,
-  rocketmq: RocketMqSettings,
+}
+
+const store = section({
+  ...natsConnection("Keeps all state in this NATS system's JetStream, in place of the data folder."),
+  namespace: Field.withDefault(
+    Schema.String.check(Schema.isPattern(/^[a-z0-9-]{1,32}$/)),
+    "main",
+    "Keeps several deployments in one NATS account apart.",
+  ),
+  replicas: Field.optional(
+    Field.intBetween(1, 5),
+    "Copies of each stream. By default 3 on a cluster, and otherwise 1.",
+  ),
 })
 
-type Decoded = typeof SettingsSchema.Type
+/** The names that a plugin's table can't have. */
+export const coreSettingNames = [...Object.keys(coreFields), "oauth", "store"]
 
+type Decoded = Schema.Struct.Type<typeof coreFields> & {
+  readonly oauth: OAuthSettings
+  readonly store: typeof store.Type
+}
+
+export const settingsSchema = (plugins: ReadonlyArray<Plugin>) => {
+  const tables = plugins.flatMap((plugin) => plugin.settings).map(({ name, schema }) => [name, schema])
+  const fields = { ...coreFields, oauth: oauthSettings(plugins), store, ...Object.fromEntries(tables) }
+  return Schema.Struct(fields) as Schema.Top as Schema.Codec<Decoded, unknown>
+}
+
+/** The core's settings. A plugin reads its own through its `SettingsTable`. */
 export class Settings extends Context.Service<Settings, Decoded & { readonly data_dir: string }>()(
   "mqdesk/config/Settings",
 ) {}

@@ -10,7 +10,10 @@ import * as Result from "effect/Result"
 import { describeProblems, lenientDecoder, type Problem } from "../lib/schema/codecs.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import { withRightTable } from "./misplaced.ts"
-import { type Settings, SettingsSchema } from "./Settings.ts"
+import { type Settings, settingsSchema } from "./Settings.ts"
+import { memoize } from "effect/Function"
+import * as JsonShape from "../lib/schema/JsonShape.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
 
 /** Settings from one place, named so that an error can point there. */
 export interface Source {
@@ -103,24 +106,37 @@ const merge = (base: unknown, over: unknown): unknown => {
 const depthReached = (value: unknown, [step, ...rest]: Problem["path"]): number =>
   step !== undefined && Predicate.hasProperty(value, step) ? 1 + depthReached(value[step], rest) : 0
 
-/** The last source that set the most of this path. */
+/** The last source that set the most of this path, if any set a part of it. */
 const blame = (sources: ReadonlyArray<Source>, { path }: Problem) =>
-  sources.toSorted((a, b) => depthReached(a.values, path) - depthReached(b.values, path)).at(-1)?.origin
+  sources
+    .filter(({ values }) => path.length === 0 || depthReached(values, path) > 0)
+    .toSorted((a, b) => depthReached(a.values, path) - depthReached(b.values, path))
+    .at(-1)?.origin
 
-const decode = lenientDecoder(SettingsSchema)
+const describeBySource = (sources: ReadonlyArray<Source>, problems: ReadonlyArray<Problem>) =>
+  [...Map.groupBy(problems, (problem) => blame(sources, problem))]
+    .map(([origin, its]) => `${origin === undefined ? "" : `in ${origin}, `}${describeProblems(its)}`)
+    .join("; ")
 
-export const resolve = Effect.fnUntraced(function* (sources: ReadonlyArray<Source>) {
+const codecOf = memoize((plugins: ReadonlyArray<Plugin>) => {
+  const schema = settingsSchema(plugins)
+  const shape = JsonShape.fromSchema(schema, "error")
+  return { shape, decode: lenientDecoder(schema, shape) }
+})
+
+export const resolve = Effect.fnUntraced(function* (
+  plugins: ReadonlyArray<Plugin>,
+  sources: ReadonlyArray<Source>,
+) {
+  const { shape, decode } = codecOf(plugins)
   const values = yield* Effect.try({
     try: () => sources.map((source) => withFilesRead(source.values, source.origin)),
     catch: (error) => error as StartupError,
   })
   const decoded = decode(values.reduce(merge, {}))
   if (Result.isFailure(decoded)) {
-    const groups = Map.groupBy(decoded.failure, (problem) => blame(sources, problem))
-    const parts = [...groups].map(
-      ([origin, problems]) => `in ${origin}, ${describeProblems(problems.map(withRightTable))}`,
-    )
-    return yield* new StartupError({ message: `bad setting ${parts.join("; ")}` })
+    const problems = decoded.failure.map((problem) => withRightTable(shape, problem))
+    return yield* new StartupError({ message: `bad setting ${describeBySource(sources, problems)}` })
   }
   const data_dir =
     decoded.success.data_dir ??
@@ -131,11 +147,14 @@ export const resolve = Effect.fnUntraced(function* (sources: ReadonlyArray<Sourc
   return { ...decoded.success, data_dir } satisfies Settings["Service"]
 })
 
-export const load = Effect.fnUntraced(function* (options: {
-  readonly file: string | undefined
-  readonly environment: NodeJS.ProcessEnv
-  readonly flags: ReadonlyArray<Source>
-}) {
+export const load = Effect.fnUntraced(function* (
+  plugins: ReadonlyArray<Plugin>,
+  options: {
+    readonly file: string | undefined
+    readonly environment: NodeJS.ProcessEnv
+    readonly flags: ReadonlyArray<Source>
+  },
+) {
   const files = yield* fileSources(options.file)
-  return yield* resolve([...files, ...environmentSources(options.environment), ...options.flags])
+  return yield* resolve(plugins, [...files, ...environmentSources(options.environment), ...options.flags])
 })

@@ -1,8 +1,10 @@
 import * as Schema from "effect/Schema"
-import { AccessScope, Role } from "../lib/schema/rights.ts"
 import * as Field from "../lib/schema/Field.ts"
 import { isLoopback } from "../lib/loopback.ts"
 import { section } from "../lib/schema/section.ts"
+import { Role } from "../toolkit/Caller.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
+import { declaredScopes, defaultScopes } from "./scopes.ts"
 
 // No message quotes the URL, since it may hold a password.
 export const SecureUrl = Schema.String.check(
@@ -35,7 +37,7 @@ const Algorithm = Schema.Literals([
 
 const Name = Schema.NonEmptyString
 
-export const OAuthSettings = section({
+const fieldsFor = (scopes: ReadonlyArray<string>, initialScopes: ReadonlyArray<string>) => ({
   issuer: Field.optional(
     Identifier,
     "The authorization server, exactly as in its tokens' `iss`. Turns OAuth on.",
@@ -58,8 +60,8 @@ export const OAuthSettings = section({
     "What the issuer puts before each scope's name, such as `mqdesk:`.",
   ),
   initial_scopes: Field.withDefault(
-    Schema.Array(AccessScope).check(Schema.isMinLength(1)),
-    ["monitoring", "rocketmq:read", "rocketmq:diagnose"],
+    Schema.Array(Schema.Literals(scopes)).check(Schema.isMinLength(1)),
+    initialScopes,
     "The scopes that clients are told to ask for first.",
   ),
   role_claim: Field.withDefault(Name, "mqdesk_role", "The claim that holds a token's roles or groups."),
@@ -78,12 +80,20 @@ export const OAuthSettings = section({
     [],
     "The clusters of a token without that claim. `*` is all.",
   ),
-}).check(
-  Schema.makeFilter(
-    ({ issuer, resource }) =>
-      (issuer === undefined) === (resource === undefined) ||
-      "set both oauth.issuer and oauth.resource, or neither",
-  ),
-)
+})
 
-export type OAuthSettings = typeof OAuthSettings.Type
+export const oauthSettings = (plugins: ReadonlyArray<Plugin>) =>
+  section(
+    fieldsFor(
+      declaredScopes(plugins).map(({ name }) => name),
+      defaultScopes(plugins),
+    ),
+  ).check(
+    Schema.makeFilter(
+      ({ issuer, resource }) =>
+        (issuer === undefined) === (resource === undefined) ||
+        "set both oauth.issuer and oauth.resource, or neither",
+    ),
+  )
+
+export type OAuthSettings = Schema.Struct.Type<ReturnType<typeof fieldsFor>>

@@ -11,8 +11,9 @@ import { Shutdown } from "../toolkit/Shutdown.ts"
 import { Settings } from "../config/Settings.ts"
 import { listenError } from "../lib/StartupError.ts"
 import { readiness } from "./readiness.ts"
-import { noSuchRoute, refusal } from "./refusal.ts"
+import { refusal } from "./refusal.ts"
 import { makeServer } from "./server.ts"
+import { addPublicRoute } from "../toolkit/Http.ts"
 
 const listen = (server: Server, host: string, port: number) =>
   Effect.callback<AddressInfo, unknown>((resume) => {
@@ -47,9 +48,9 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
       const { http } = yield* Settings
       const shutdown = yield* Shutdown
       const router = yield* HttpRouter.HttpRouter
-      yield* router.add("GET", "/healthz", HttpServerResponse.jsonUnsafe({ status: "ok" }))
-      yield* router.add("GET", "/readyz", yield* readiness)
-      yield* router.add("*", "*", refusal(404, "NOT_FOUND", noSuchRoute))
+      yield* addPublicRoute("GET", "/healthz", HttpServerResponse.jsonUnsafe({ status: "ok" }))
+      yield* addPublicRoute("GET", "/readyz", yield* readiness)
+      yield* addPublicRoute("*", "*", refusal(404, "NOT_FOUND", "There is no such route. MCP is at /mcp."))
 
       const requests = yield* Scope.fork(yield* Effect.scope, "parallel")
       const handler = yield* NodeHttpServer.makeHandler(router.asHttpEffect(), { scope: requests }).pipe(

@@ -24,6 +24,3 @@ const unavailable = refusal(
 
 export const storeUnavailable = (error: StoreError) =>
   Effect.as(Effect.logError(`the state store failed: ${error.message}`), unavailable)
-
-/** Also how `doctor` recognizes a running service. */
-export const noSuchRoute = "There is no such route. MCP is at /mcp."

@@ -1,16 +1,17 @@
 // The resource server on the wire: its metadata (RFC 9728) and its challenges (RFC 6750).
 import * as Effect from "effect/Effect"
-import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
-import { type AccessScope, may, operator } from "../toolkit/Caller.ts"
+import { may } from "../toolkit/Caller.ts"
 import { tokenNamePrefix } from "../access/oauth/claims.ts"
 import { refetchAfterMs } from "../access/oauth/signingKeys.ts"
 import { makeVerifier } from "../access/oauth/verifier.ts"
-import { Catalog } from "../runtime/Catalog.ts"
+import { Views } from "../runtime/Views.ts"
 import { Settings } from "../config/Settings.ts"
 import { OAuth } from "./OAuth.ts"
 import { refusal } from "./refusal.ts"
+import { Scopes } from "../access/Scopes.ts"
+import { addPublicRoute } from "../toolkit/Http.ts"
 
 const wellKnown = "/.well-known/oauth-protected-resource"
 
@@ -26,13 +27,13 @@ const keysUnavailable = refusal(
 
 const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
   const { oauth } = yield* Settings
-  const router = yield* HttpRouter.HttpRouter
-  const catalog = yield* Catalog
+  const { operator } = yield* Scopes
+  const views = yield* Views
   const verify = yield* makeVerifier(oauth, issuer, oauth.audience ?? resource)
 
   const { origin, pathname } = new URL(resource)
   const metadataPath = `${wellKnown}${pathname === "/" ? "" : pathname}` as const
-  const named = (scopes: Iterable<AccessScope>) => Array.from(scopes, (scope) => oauth.scope_prefix + scope)
+  const named = (scopes: Iterable<string>) => Array.from(scopes, (scope) => oauth.scope_prefix + scope)
 
   const metadata = HttpServerResponse.jsonUnsafe(
     {
@@ -45,11 +46,11 @@ const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
     { headers: anyOrigin },
   )
   for (const path of new Set([wellKnown, `${wellKnown}/mcp`, metadataPath] as const)) {
-    yield* router.add("GET", path, metadata)
-    yield* router.add("OPTIONS", path, HttpServerResponse.empty({ headers: anyOrigin }))
+    yield* addPublicRoute("GET", path, metadata)
+    yield* addPublicRoute("OPTIONS", path, HttpServerResponse.empty({ headers: anyOrigin }))
   }
 
-  const challenge = (details: Record<string, string>, scopes: Iterable<AccessScope> = oauth.initial_scopes) =>
+  const challenge = (details: Record<string, string>, scopes: Iterable<string> = oauth.initial_scopes) =>
     `Bearer ${Object.entries({
       ...details,
       scope: named(scopes).join(" "),
@@ -87,7 +88,7 @@ const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
     wrongCredentials: invalid("This is neither a valid API key nor a JWT."),
     stepUp: (caller, name) => {
       if (!caller.name.startsWith(tokenNamePrefix)) return undefined
-      const tool = catalog.view({ caller: operator, options: {} }).tools.get(name)?.item
+      const tool = views.of({ caller: operator, options: {} }).tools.get(name)?.item
       if (tool === undefined || tool.scope === "any" || caller.scopes.has(tool.scope)) return undefined
       // The scopes already held are named too, for clients that ask for only what the challenge says.
       const scopes = new Set([...caller.scopes, tool.scope])
@@ -98,10 +99,4 @@ const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
   })
 })
 
-export const layer = Layer.unwrap(
-  Settings.useSync(({ oauth: { issuer, resource } }) =>
-    issuer === undefined || resource === undefined
-      ? Layer.empty
-      : Layer.effect(OAuth, make(issuer, resource)),
-  ),
-)
+export const layer = (issuer: string, resource: string) => Layer.effect(OAuth, make(issuer, resource))

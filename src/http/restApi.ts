@@ -11,16 +11,18 @@ import { memoize } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type { Caller } from "../toolkit/Caller.ts"
-import { Pipeline } from "../runtime/Pipeline.ts"
+import { Pipeline } from "../toolkit/Pipeline.ts"
 import type { ErrorCode, ToolError } from "../toolkit/ToolError.ts"
 import { Settings } from "../config/Settings.ts"
 import { readBody } from "./body.ts"
-import { Gate } from "./Gate.ts"
-import { refusal, storeUnavailable } from "./refusal.ts"
-import { apiOf, Management } from "../toolkit/rest/RestApi.ts"
+import { refusal } from "./refusal.ts"
+import { apiOf, RestApi } from "../toolkit/rest/RestApi.ts"
 import { type Answer, apiPrefix } from "../toolkit/rest/Operation.ts"
-import { scopeOf, toolName } from "../plugins/mqtt/rest/policy.ts"
 import type { Route } from "../toolkit/rest/Route.ts"
+import { toolName } from "../toolkit/rest/toolName.ts"
+import { addPublicRoute, withCaller } from "../toolkit/Http.ts"
+import type { Output } from "../toolkit/Tool.ts"
+import * as Context from "effect/Context"
 
 const statuses: Partial<Record<ErrorCode, readonly [number, string]>> = {
   invalid_arguments: [400, "BAD_REQUEST"],
@@ -73,26 +75,35 @@ const pagePolicy = "default-src 'self' 'unsafe-inline'; img-src 'self' data:; fr
 /** Swagger UI, with its script inline. */
 const page = Effect.fnUntraced(function* (routes: ReadonlyArray<Route<unknown>>) {
   const router = yield* HttpRouter.make
-  yield* Effect.provideService(
-    Layer.build(Layer.fresh(HttpApiSwagger.layer(apiOf(routes), { path: "/api-docs" }))),
-    HttpRouter.HttpRouter,
-    router,
+  // In a context of its own, or the page would be put behind the gate.
+  yield* Effect.setContext(
+    Effect.scoped(Layer.build(Layer.fresh(HttpApiSwagger.layer(apiOf(routes), { path: "/api-docs" })))),
+    Context.make(HttpRouter.HttpRouter, router),
   )
   const response = yield* Effect.orDie(router.asHttpEffect())
   return HttpServerResponse.setHeader(response, "content-security-policy", pagePolicy)
 })
+
+const outsideRights = ({ method, policy }: Route<unknown>) =>
+  refusal(
+    403,
+    "FORBIDDEN",
+    `This route needs the scope ${policy.scope}${method === "GET" ? "" : " and a role other than viewer"}.`,
+  )
+
+/** A route's tool always gives one. */
+const answerOf = (output: Output) => output.answer as Answer
 
 const allToolsets = { toolsets: "all" }
 
 export const layer = HttpRouter.use(
   Effect.fnUntraced(function* (router) {
     const { limits } = yield* Settings
-    const management = yield* Management
+    const restApi = yield* RestApi
     const pipeline = yield* Pipeline
-    const gate = yield* Gate
 
     const handle = Effect.fnUntraced(function* (request: HttpServerRequest, caller: Caller) {
-      const found = routerOf(management.routes()).find(request.method, request.url)
+      const found = routerOf(restApi.routes()).find(request.method, request.url)
       if (found === undefined) return noRoute
       const { route, tool } = found.handler
       const body = yield* readBody(request, limits.request_bytes)
@@ -109,38 +120,24 @@ export const layer = HttpRouter.use(
         options: allToolsets,
         address: Option.getOrUndefined(request.remoteAddress),
       }
-      let response = noRoute
-      yield* pipeline
-        .callTool({ client, id: "", from: "rest_api", progress: () => Effect.void }, tool, args, (output) => {
-          response = toResponse(output.answer as Answer)
-          return (output.answer as Answer).text
-        })
-        .pipe(
-          Effect.catch((error) =>
-            Effect.sync(() => {
-              const needs = `This route needs the scope ${scopeOf(route)}${route.method === "GET" ? "" : " and a role other than viewer"}.`
-              response = error._tag === "UnknownTool" ? refusal(403, "FORBIDDEN", needs) : toRefusal(error)
-            }),
-          ),
-        )
-      return response
+      const call = { client, id: "", from: "rest_api" as const, progress: () => Effect.void }
+      return yield* Effect.match(pipeline.callTool(call, tool, args, answerOf), {
+        onSuccess: toResponse,
+        onFailure: (error) => (error._tag === "UnknownTool" ? outsideRights(route) : toRefusal(error)),
+      })
     })
 
-    yield* router.add(
-      "*",
-      `${apiPrefix}/*`,
-      Effect.catchTag(gate.admit(handle), "StoreError", storeUnavailable),
-    )
+    yield* router.add("*", `${apiPrefix}/*`, withCaller(handle))
     // These two hold no data, and a browser can't send a key with a page request.
-    yield* router.add(
+    yield* addPublicRoute(
       "GET",
       "/api-docs/swagger.json",
-      Effect.sync(() => documentOf(management.routes())),
+      Effect.sync(() => documentOf(restApi.routes())),
     )
-    yield* router.add(
+    yield* addPublicRoute(
       "GET",
       "/api-docs",
-      Effect.suspend(() => page(management.routes())),
+      Effect.suspend(() => page(restApi.routes())),
     )
   }),
 )

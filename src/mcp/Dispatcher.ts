@@ -6,7 +6,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import type { Client, Request } from "../toolkit/Call.ts"
-import { Catalog } from "../runtime/Catalog.ts"
+import { Views } from "../runtime/Views.ts"
 import { ToolError } from "../toolkit/ToolError.ts"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
@@ -82,7 +82,7 @@ export class Dispatcher extends Context.Service<
     Effect.gen(function* () {
       const { mcp, limits } = yield* Settings
       const revisions = served(mcp.protocols)
-      const catalog = yield* Catalog
+      const views = yield* Views
       const inFlight = yield* InFlight
       const tools = yield* toolMethods.make
       const resources = yield* resourceMethods.make
@@ -105,7 +105,7 @@ export class Dispatcher extends Context.Service<
 
       const runHooks = (client: Client, name: "onRequest" | "onSessionEnd") => {
         let all: Effect.Effect<void> | undefined
-        for (const { toolset, services } of catalog.view(client).selected) {
+        for (const { toolset, services } of views.of(client).selected) {
           const hook = toolset[name]?.(client)
           if (hook !== undefined)
             all = Effect.andThen(all ?? Effect.void, Effect.provideContext(hook, services))

@@ -4,7 +4,7 @@ import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import { supervised } from "../runtime/supervise.ts"
+import { runInterruptibly } from "../runtime/runInterruptibly.ts"
 import { Replicas } from "../store/Replicas.ts"
 import { Id } from "./jsonrpc.ts"
 
@@ -60,7 +60,7 @@ export class InFlight extends Context.Service<
       return {
         track: (sessionId, id, work, orElse) => {
           let running: Running | undefined
-          const enlist = (fiber: Running["fiber"]) => {
+          const register = (fiber: Running["fiber"]) => {
             const entry = (running = { id, fiber })
             const requests = sessions.get(sessionId) ?? new Set()
             sessions.set(sessionId, requests.add(entry))
@@ -69,7 +69,7 @@ export class InFlight extends Context.Service<
               if (requests.size === 0) sessions.delete(sessionId)
             }
           }
-          return supervised(work, enlist, () => orElse(running?.ending ?? "session_ended"))
+          return runInterruptibly(work, register, () => orElse(running?.ending ?? "session_ended"))
         },
 
         stop: (sessionId, id) =>

@@ -3,11 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Request } from "../toolkit/Call.ts"
+import type { Call, Handled, Request } from "../toolkit/Call.ts"
 import type { ToolError } from "../toolkit/ToolError.ts"
 import { decoder, describeProblems } from "../lib/schema/codecs.ts"
 import { codes, invalidParams, type Params, RpcError } from "./jsonrpc.ts"
 import type { Revision } from "./revisions.ts"
+import type { Registration } from "../runtime/View.ts"
+import { Pipeline } from "../toolkit/Pipeline.ts"
 
 /** Gives the result as JSON text. */
 export type Method = (
@@ -43,3 +45,18 @@ export const toRpcError = (error: ToolError, code = error.wire.code): RpcError =
     message: error.message,
     data: { ...error.wire, code },
   })
+
+/** Gives the function that sends a resource read, prompt or completion through the pipeline, for its JSON text. */
+export const makeReader = Effect.map(
+  Pipeline,
+  (pipeline) =>
+    (request: Request, { services, toolset }: Registration, read: (call: Call) => Handled<string, unknown>) =>
+      Effect.map(
+        pipeline.read(request, {
+          services,
+          maxResultBytes: toolset.maxResultBytes,
+          prepare: (call) => Effect.succeed({ run: () => Effect.map(read(call), (text) => ({ text })) }),
+        }),
+        (reply) => reply.text,
+      ),
+)

@@ -11,14 +11,18 @@ import { RateLimit } from "../access/RateLimit.ts"
 import type { Client } from "../toolkit/Call.ts"
 import { Settings } from "../config/Settings.ts"
 import { readBody } from "../http/body.ts"
-import { Gate } from "../http/Gate.ts"
-import { refusal, storeUnavailable, tooMany } from "../http/refusal.ts"
+import { refusal, tooMany } from "../http/refusal.ts"
 import { Dispatcher, failed, progressToken } from "./Dispatcher.ts"
 import * as httpReply from "./httpReply.ts"
 import { revisionOf } from "./httpRevision.ts"
 import { type Id, invalidRequest, parse, type RpcError } from "./jsonrpc.ts"
 import { declaredVersion } from "./revisions.ts"
 import { Sessions } from "./Sessions.ts"
+import { addPublicRoute, withCaller } from "../toolkit/Http.ts"
+import { BoundedMap } from "../lib/BoundedMap.ts"
+import { alwaysPresent } from "../runtime/View.ts"
+import { Catalog } from "../toolkit/Catalog.ts"
+import * as Toolset from "../toolkit/Toolset.ts"
 
 type Request = HttpServerRequest.HttpServerRequest
 
@@ -40,27 +44,33 @@ const notAcceptable = refuse(
 const noSession = invalidRequest("The session has ended or is unknown; send initialize again", 404)
 
 // A client sends the same URL with every request.
-const parsedUrls = new Map<string, Client["options"]>()
+const parsedUrls = new BoundedMap<string, Client["options"]>(1000)
 
-const optionsOf = (url: string) => {
-  const known = parsedUrls.get(url)
-  if (known !== undefined) return known
-  if (parsedUrls.size >= 1000) parsedUrls.clear()
-  const options = Object.fromEntries(new URLSearchParams(url.replace(/^[^?]*/, "")))
-  parsedUrls.set(url, options)
-  return options
-}
+const optionsOf = (url: string) =>
+  parsedUrls.getOrSet(url, () => Object.fromEntries(new URLSearchParams(url.replace(/^[^?]*/, ""))))
 
 const clientOf = (request: Request, caller: Caller, sessionId: string | undefined): Client => {
   const options = optionsOf(request.url)
   return { caller, sessionId, options, address: Option.getOrUndefined(request.remoteAddress) }
 }
 
+const sessionMetrics = (sessions: Sessions["Service"]) =>
+  Toolset.make({
+    name: alwaysPresent,
+    description: "MCP sessions",
+    metrics: Effect.sync(() => [
+      {
+        name: "sessions_active",
+        description: "Sessions that made a request in the last five minutes.",
+        value: sessions.activeCount(),
+      },
+    ]),
+  })
+
 export const layer = HttpRouter.use(
   Effect.fnUntraced(function* (router) {
     const { mcp, limits } = yield* Settings
     const rateLimit = yield* RateLimit
-    const gate = yield* Gate
     const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
     const sessions = yield* Sessions
     const dispatcher = yield* Dispatcher
@@ -144,15 +154,13 @@ export const layer = HttpRouter.use(
       return HttpServerResponse.empty({ status: 204 })
     }, Effect.uninterruptible)
 
-    const admitted = gate.admit((request, caller) => {
+    const handle = (request: Request, caller: Caller) => {
       if (request.method === "POST") return post(request, caller)
       return request.method === "DELETE" ? endSession(request, caller) : Effect.succeed(wrongMethod)
-    })
+    }
 
-    yield* router.add(
-      "*",
-      "/mcp",
-      mcp.enabled ? Effect.catchTag(admitted, "StoreError", storeUnavailable) : disabled,
-    )
+    yield* (yield* Catalog).register(sessionMetrics(sessions))
+    if (mcp.enabled) yield* router.add("*", "/mcp", withCaller(handle))
+    else yield* addPublicRoute("*", "/mcp", disabled)
   }),
 )

@@ -2,11 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Client } from "../toolkit/Call.ts"
-import { Catalog } from "../runtime/Catalog.ts"
-import { Pipeline } from "../runtime/Pipeline.ts"
+import { Views } from "../runtime/Views.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams } from "./jsonrpc.ts"
-import { fieldsOf, listTtlMs, type Method, toRpcError, withParams } from "./Method.ts"
+import { fieldsOf, listTtlMs, makeReader, type Method, toRpcError, withParams } from "./Method.ts"
 
 const GetParams = Schema.Struct({ name: Schema.String, arguments: Schema.optionalKey(Schema.Unknown) })
 
@@ -38,19 +37,19 @@ const narrow = (candidates: ReadonlyArray<string>, typed: string) => {
 }
 
 export const make = Effect.gen(function* () {
-  const catalog = yield* Catalog
-  const pipeline = yield* Pipeline
+  const views = yield* Views
+  const runRead = yield* makeReader
 
   const findPrompt = (client: Client, name: string) =>
-    catalog.view(client).prompts.find(({ item }) => item.descriptor.name === name)
+    views.of(client).prompts.find(({ item }) => item.descriptor.name === name)
 
   const findTemplate = (client: Client, uri: string) =>
-    catalog
-      .view(client)
+    views
+      .of(client)
       .resources.find(({ item }) => "uriTemplate" in item.descriptor && item.descriptor.uriTemplate === uri)
 
   const list: Method = (_, { client }, revision) => {
-    const prompts = catalog.view(client).prompts.map(({ item }) => item.descriptor)
+    const prompts = views.of(client).prompts.map(({ item }) => item.descriptor)
     return Effect.succeed(revision.result(fieldsOf({ prompts }), listTtlMs))
   }
 
@@ -59,11 +58,11 @@ export const make = Effect.gen(function* () {
     if (source === undefined)
       return Effect.fail(invalidParams(`Unknown prompt ${quote(name)}; see prompts/list`))
     const { description } = source.item.descriptor
-    const rendered = pipeline.run(request, {
-      source,
-      run: (call) => source.item.render(args, call),
-      serialize: (messages) => revision.result(fieldsOf({ description, messages })),
-    })
+    const rendered = runRead(request, source, (call) =>
+      Effect.map(source.item.render(args, call), (messages) =>
+        revision.result(fieldsOf({ description, messages })),
+      ),
+    )
     return Effect.mapError(rendered, (error) => toRpcError(error))
   })
 
@@ -71,13 +70,12 @@ export const make = Effect.gen(function* () {
     const source =
       ref.type === "ref/prompt" ? findPrompt(request.client, ref.name) : findTemplate(request.client, ref.uri)
     if (source === undefined) return Effect.fail(invalidParams("ref names no prompt or resource template"))
-    const completed = pipeline.run(request, {
-      source,
-      run: (call) =>
+    const completed = runRead(request, source, (call) =>
+      Effect.map(
         source.item.complete?.({ ...argument, others: context?.arguments ?? {} }, call) ?? Effect.succeed([]),
-      serialize: (candidates) =>
-        revision.result(fieldsOf({ completion: narrow(candidates, argument.value) })),
-    })
+        (candidates) => revision.result(fieldsOf({ completion: narrow(candidates, argument.value) })),
+      ),
+    )
     return Effect.mapError(completed, (error) => toRpcError(error))
   })
 

@@ -1,11 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Catalog } from "../runtime/Catalog.ts"
-import { Pipeline } from "../runtime/Pipeline.ts"
+import { Views } from "../runtime/Views.ts"
 import type { ErrorCode } from "../toolkit/ToolError.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams, RpcError } from "./jsonrpc.ts"
-import { fieldsOf, listTtlMs, toRpcError, withParams } from "./Method.ts"
+import { fieldsOf, listTtlMs, makeReader, toRpcError, withParams } from "./Method.ts"
 
 const pageSize = 50
 
@@ -23,13 +22,13 @@ const failureCodes: Partial<Record<ErrorCode, string>> = {
 const cursorAt = (offset: number) => Buffer.from(`v1:${offset}`).toString("base64url")
 
 export const make = Effect.gen(function* () {
-  const catalog = yield* Catalog
-  const pipeline = yield* Pipeline
+  const views = yield* Views
+  const runRead = yield* makeReader
 
   const listing = (field: string, address: "uri" | "uriTemplate") =>
     withParams(ListParams, ({ cursor }, { client }, revision) => {
-      const descriptors = catalog
-        .view(client)
+      const descriptors = views
+        .of(client)
         .resources.filter(
           ({ item }) => address in item.descriptor && (item.listedFor?.(client.caller) ?? true),
         )
@@ -50,11 +49,12 @@ export const make = Effect.gen(function* () {
         message: `Resource not found: ${reason}`,
         data: { uri },
       })
-    for (const source of catalog.view(request.client).resources) {
+    for (const source of views.of(request.client).resources) {
       const run = source.item.match(uri)
       if (run === undefined) continue
       const serialize = (contents: unknown) => revision.result(fieldsOf({ contents: [contents] }), 0)
-      return Effect.mapError(pipeline.run(request, { source, run, serialize }), (error) =>
+      const text = runRead(request, source, (call) => Effect.map(run(call), serialize))
+      return Effect.mapError(text, (error) =>
         error.code === "not_found" || error.code === "invalid_arguments"
           ? notFound([error.message, ...(error.suggestions ?? [])].join(". "))
           : toRpcError(error, failureCodes[error.code]),

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Result from "effect/Result"
-import { operator } from "../toolkit/Caller.ts"
+import { Scopes } from "../access/Scopes.ts"
 import type { Client } from "../toolkit/Call.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
 import { Settings } from "../config/Settings.ts"
@@ -19,6 +19,7 @@ const grace = "5 seconds"
 /** Serves until stdin closes and its calls are answered, or until stdout's reader has gone. */
 export const serve = Effect.fnUntraced(function* (toolsets: string) {
   const { limits } = yield* Settings
+  const { operator } = yield* Scopes
   const stdio = yield* Stdio
   const dispatcher = yield* Dispatcher
   const calls = yield* FiberSet.make<void, never>()

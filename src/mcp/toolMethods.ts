@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Request } from "../toolkit/Call.ts"
-import { Catalog } from "../runtime/Catalog.ts"
-import { Pipeline } from "../runtime/Pipeline.ts"
+import { Views } from "../runtime/Views.ts"
+import { Pipeline } from "../toolkit/Pipeline.ts"
 import type { Output } from "../toolkit/Tool.ts"
 import type { ToolError } from "../toolkit/ToolError.ts"
 import type { View } from "../runtime/View.ts"
@@ -22,18 +22,18 @@ const successText = (revision: Revision, { content, structuredJson }: Output) =>
 }
 
 export const make = Effect.gen(function* () {
-  const catalog = yield* Catalog
+  const views = yield* Views
   const pipeline = yield* Pipeline
   const lists = new WeakMap<View, string>()
 
   const failureText = (request: Request, revision: Revision, tool: string, error: ToolError) => {
-    const schema_version = catalog.view(request.client).tools.get(tool)?.toolset.schemaVersion ?? "mqdesk.v1"
+    const schema_version = views.of(request.client).tools.get(tool)?.toolset.schemaVersion ?? "mqdesk.v1"
     const text = JSON.stringify({ schema_version, request_id: request.id, tool, ...error.wire })
     return revision.result(fieldsOf({ content: [{ type: "text", text }], isError: true }))
   }
 
   const list: Method = (_, request, revision) => {
-    const view = catalog.view(request.client)
+    const view = views.of(request.client)
     const fields = lists.get(view) ?? fieldsOf({ tools: view.listedTools.map((tool) => tool.descriptor) })
     lists.set(view, fields)
     return Effect.succeed(revision.result(fields, listTtlMs))
@@ -41,16 +41,19 @@ export const make = Effect.gen(function* () {
 
   const call = withParams(CallParams, (params, request, revision) => {
     const { name } = params
-    const needed = catalog.view(request.client).tools.get(name)?.item.clientCapabilities
+    const needed = views.of(request.client).tools.get(name)?.item.clientCapabilities
     const incapable = needed && checkCapabilities(params, needed)
     if (incapable !== undefined) return Effect.fail(incapable)
-    return Effect.catch(
-      pipeline.callTool(request, name, params.arguments, (output) => successText(revision, output)),
-      (error) =>
+    const reply = pipeline.callTool(request, name, params.arguments, (output) => ({
+      text: successText(revision, output),
+    }))
+    return Effect.matchEffect(reply, {
+      onSuccess: ({ text }) => Effect.succeed(text),
+      onFailure: (error) =>
         error._tag === "UnknownTool"
           ? Effect.fail(invalidParams(error.message))
           : Effect.succeed(failureText(request, revision, name, error)),
-    )
+    })
   })
 
   return { list, call, failureText }

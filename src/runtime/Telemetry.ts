@@ -37,7 +37,7 @@ export class Telemetry extends Context.Service<
     /** Holds the registry of the call metrics. */
     readonly registry: Context.Context<never>
   }
->()("mqdesk/catalog/Telemetry") {
+>()("mqdesk/runtime/Telemetry") {
   static readonly layer = Layer.effect(
     Telemetry,
     Effect.gen(function* () {

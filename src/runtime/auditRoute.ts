@@ -5,7 +5,7 @@ import { ToolError } from "../toolkit/ToolError.ts"
 import * as Field from "../lib/schema/Field.ts"
 import { AuditRecord, AuditStore } from "../store/AuditStore.ts"
 import { Paged, pageQuery } from "../toolkit/rest/pages.ts"
-import { route } from "../toolkit/rest/Route.ts"
+import * as Route from "../toolkit/rest/Route.ts"
 
 const Outcome = Schema.Literals(["success", "failure"])
 
@@ -33,9 +33,11 @@ const toRow = (record: AuditRecord): typeof Row.Type => ({
   duration_ms: record.durationMs,
 })
 
-export const auditRoute = route({
+export const auditRoute = Route.make({
   method: "GET",
   path: "/audit",
+  scope: "manage",
+  toolset: { name: "audit", description: "The audit log", core: false },
   description: "Read mqdesk's audit log, the last stored first.",
   query: {
     ...pageQuery,

@@ -5,10 +5,11 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { version } from "../lib/version.ts"
-import { Catalog } from "./Catalog.ts"
+import { Catalog } from "../toolkit/Catalog.ts"
 import * as Tool from "../toolkit/Tool.ts"
 import * as Toolset from "../toolkit/Toolset.ts"
 import { alwaysPresent } from "./View.ts"
+import { Views } from "./Views.ts"
 
 const listToolsets = Tool.make({
   name: "list_toolsets",
@@ -30,7 +31,7 @@ const listToolsets = Tool.make({
       }),
     ),
   }),
-  handler: (_, call) => Catalog.useSync((catalog) => ({ toolsets: catalog.view(call).groups })),
+  handler: (_, call) => Views.useSync((views) => ({ toolsets: views.of(call).groups })),
 })
 
 const brokerStatus = (startedAt: number, node_name: string) =>

@@ -4,12 +4,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { Settings } from "../config/Settings.ts"
 import { Sqlite } from "./Sqlite.ts"
 import type { StoreError } from "./StoreError.ts"
+import * as Jobs from "../toolkit/Jobs.ts"
 
 export const AuditRecord = Schema.Struct({
   time: Schema.Int,
@@ -50,13 +50,12 @@ export class AuditStore extends Context.Service<
       const totalOf = (access: string) => Number(newest.get(access)?.total ?? 0)
       const expire = database.prepare("DELETE FROM audit WHERE time <= ?")
 
-      yield* Clock.currentTimeMillis.pipe(
-        Effect.flatMap((now) =>
+      yield* Jobs.repeat(
+        "expire audit records",
+        "1 hour",
+        Effect.flatMap(Clock.currentTimeMillis, (now) =>
           write(() => expire.run(now - Duration.toMillis(Duration.days(audit.max_days)))),
         ),
-        Effect.ignore({ log: "Warn" }),
-        Effect.repeat(Schedule.spaced("1 hour")),
-        Effect.forkScoped,
       )
 
       return {

@@ -2,35 +2,51 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Settings } from "../config/Settings.ts"
-import type { MailStore } from "../plugins/mailbox/store/MailStore.ts"
-import { layerSqlite } from "../plugins/mailbox/store/sqlite.ts"
 import type { StartupError } from "../lib/StartupError.ts"
+import { lazy, type Plugin } from "../toolkit/Plugin.ts"
 import { AuditStore } from "./AuditStore.ts"
 import { Buckets } from "./Buckets.ts"
 import { Replicas } from "./Replicas.ts"
-import { lockDataFolder, Sqlite } from "./Sqlite.ts"
+import { lockDataFolder, Sqlite, unusable } from "./Sqlite.ts"
 import type { StoreError } from "./StoreError.ts"
+import { migratePlugin } from "./migrations.ts"
 
-type State = Layer.Layer<Buckets | AuditStore | MailStore | Replicas, StartupError | StoreError, Settings>
+type Plugins = ReadonlyArray<Plugin>
+type Store = Layer.Layer<Buckets | AuditStore | Replicas, StartupError | StoreError, Settings>
 
-export const inSqlite = Layer.provideMerge(
-  Layer.mergeAll(Buckets.layerSqlite, AuditStore.layerSqlite, layerSqlite, Replicas.layerAlone),
-  Sqlite.layer,
-)
+const migrated = (plugin: string, steps: ReadonlyArray<string>) =>
+  Effect.gen(function* () {
+    const { database } = yield* Sqlite
+    const { data_dir } = yield* Settings
+    yield* Effect.mapError(
+      Effect.try(() => migratePlugin(database, plugin, steps)),
+      unusable(data_dir),
+    )
+  })
 
-export const inJetStream: State = Layer.unwrap(
-  Effect.promise(async () =>
-    Layer.provideMerge(
-      (await import("../plugins/mailbox/store/jetstream/layer.ts")).layerJetStream,
-      (await import("./jetstream/layer.ts")).layer,
-    ),
-  ),
-)
+const tablesOf = ({ name, state }: Plugin) =>
+  state ? Layer.provide(state.sqlite, Layer.effectDiscard(migrated(name, state.migrations))) : []
 
-const choosing = (local: State): State =>
-  Layer.unwrap(Effect.map(Settings, ({ store }) => (store.url === undefined ? local : inJetStream)))
+export const inSqlite = (plugins: Plugins) =>
+  Layer.mergeAll(
+    Buckets.layerSqlite,
+    AuditStore.layerSqlite,
+    Replicas.layerAlone,
+    ...plugins.flatMap(tablesOf),
+  ).pipe(Layer.provideMerge(Sqlite.layer))
+
+export const inJetStream = (plugins: Plugins) =>
+  Layer.mergeAll(Layer.empty, ...plugins.flatMap(({ state }) => state?.jetstream ?? [])).pipe(
+    Layer.provideMerge(lazy(async () => (await import("./jetstream/layer.ts")).layer)),
+  )
+
+const choosing = (plugins: Plugins, local: Store): Store =>
+  Layer.unwrap(
+    Effect.map(Settings, ({ store }): Store => (store.url === undefined ? local : inJetStream(plugins))),
+  )
 
 /** For a command that may run beside the service. */
-export const forCommand = choosing(inSqlite)
+export const forCommand = (plugins: Plugins) => choosing(plugins, inSqlite(plugins))
 
-export const forService = choosing(Layer.provide(inSqlite, lockDataFolder))
+export const forService = (plugins: Plugins) =>
+  choosing(plugins, Layer.provide(inSqlite(plugins), lockDataFolder))

@@ -1,4 +1,4 @@
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Caller } from "./Caller.ts"
 import type { ToolError } from "./ToolError.ts"
@@ -24,7 +24,7 @@ export interface Request {
   /** The JSON-RPC id, as text. */
   readonly id: string
   /** The interface, for the audit log; MCP if left out. */
-  readonly from?: "rest_api"
+  readonly from?: "rest_api" | "mq9"
   readonly traceparent?: string | undefined
   /** Does nothing unless the client asked for progress. */
   readonly progress: (update: Progress) => Effect.Effect<void>
@@ -42,3 +42,14 @@ export interface Call extends Client {
 
 /** A handler runs in a Scope of its own, which closes before the reply on every path. */
 export type Handled<A, R> = Effect.Effect<A, ToolError, R | Scope.Scope>
+
+/** A call whose arguments are valid, and of which nothing has run yet. */
+export interface Prepared<A, R> {
+  readonly run: () => Handled<A, R>
+}
+
+/** Decodes and checks a call's arguments. It changes nothing. */
+export type Prepare<A, R> = Handled<Prepared<A, R>, R>
+
+export const mapPrepared = <A, B, R>(prepare: Prepare<A, R>, f: (result: A) => B): Prepare<B, R> =>
+  Effect.map(prepare, ({ run }) => ({ run: () => Effect.map(run(), f) }))

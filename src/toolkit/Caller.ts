@@ -1,6 +1,7 @@
-import { AccessScope, Role } from "../lib/schema/rights.ts"
+import * as Schema from "effect/Schema"
 
-export { AccessScope, Role }
+export const Role = Schema.Literals(["viewer", "member", "administrator"])
+export type Role = typeof Role.Type
 
 export type Access = "read" | "write"
 
@@ -8,17 +9,11 @@ export type Access = "read" | "write"
 export interface Caller {
   readonly name: string
   readonly role: Role
-  readonly scopes: ReadonlySet<AccessScope>
+  readonly scopes: ReadonlySet<string>
   /** The clusters that the caller is confined to, if any. */
   readonly clusters?: ReadonlySet<string> | undefined
 }
 
-export const operator: Caller = {
-  name: "operator",
-  role: "administrator",
-  scopes: new Set(AccessScope.literals),
-}
-
 /** Whether the caller's own rights suffice. Read-only mode is the service's, and is checked apart. */
-export const may = (caller: Caller, scope: AccessScope, access: Access): boolean =>
+export const may = (caller: Caller, scope: string, access: Access): boolean =>
   caller.scopes.has(scope) && (access === "read" || caller.role !== "viewer")

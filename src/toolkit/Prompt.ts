@@ -2,7 +2,6 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { AccessScope } from "./Caller.ts"
 import { describeProblems, lenientDecoder } from "../lib/schema/codecs.ts"
 import * as JsonShape from "../lib/schema/JsonShape.ts"
 import type { Call, Handled } from "./Call.ts"
@@ -16,7 +15,7 @@ export interface Message {
 }
 
 export interface Prompt<R = never> {
-  readonly scope: AccessScope
+  readonly scope: string
   readonly descriptor: {
     readonly name: string
     readonly description: string
@@ -29,7 +28,7 @@ export interface Prompt<R = never> {
 export const make = <Input, R = never>(options: {
   readonly name: string
   readonly description: string
-  readonly scope: AccessScope
+  readonly scope: string
   readonly input: Schema.Codec<Input, unknown>
   readonly render: (input: Input, call: Call) => Handled<ReadonlyArray<Message>, R>
   readonly complete?: Completer<R>

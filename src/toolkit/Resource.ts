@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { AccessScope, Caller } from "./Caller.ts"
+import type { Caller } from "./Caller.ts"
 import { jsonEncoder } from "../lib/schema/codecs.ts"
 import type { Call, Handled } from "./Call.ts"
 import { ResourceContents } from "./Content.ts"
@@ -19,7 +19,7 @@ interface Options {
   readonly name: string
   readonly description: string
   readonly mimeType: string
-  readonly scope: AccessScope
+  readonly scope: string
   /** Hides the entry from some callers that have the scope. The reader still checks for itself. */
   readonly listedFor?: (caller: Caller) => boolean
 }

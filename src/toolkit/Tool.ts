@@ -4,21 +4,22 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Access, AccessScope } from "./Caller.ts"
+import type { Access } from "./Caller.ts"
 import { describeProblems, jsonEncoder, lenientDecoder, type Parse } from "../lib/schema/codecs.ts"
 import { coercer } from "../lib/schema/coerce.ts"
 import * as JsonShape from "../lib/schema/JsonShape.ts"
 import { portable } from "../lib/schema/portable.ts"
-import type { Call, Handled } from "./Call.ts"
+import type { Call, Handled, Prepare } from "./Call.ts"
 import { Content, text } from "./Content.ts"
 import { invalidArguments, type ToolError } from "./ToolError.ts"
+import type { Answer } from "./rest/Operation.ts"
 
 interface Options<Input> {
   readonly name: string
   readonly title?: string
   readonly description: string
-  /** The scope that a key needs; `any` admits every key. */
-  readonly scope: AccessScope | "any"
+  /** The scope that a key needs, which the core or a plugin declares. `any` admits every key. */
+  readonly scope: string
   readonly access: Access
   readonly input: Schema.Codec<Input, unknown>
   readonly hints?: {
@@ -40,13 +41,13 @@ export interface Output {
   readonly content: ReadonlyArray<Content>
   /** `structuredContent`, already serialized. */
   readonly structuredJson?: string
-  /** The result as another interface than MCP would send it. */
-  readonly answer?: unknown
+  /** The result as `/api/v5` sends it, if the tool is a route's. */
+  readonly answer?: Answer
 }
 
 export interface Tool<R = never> {
   readonly name: string
-  readonly scope: AccessScope | "any"
+  readonly scope: string
   readonly access: Access
   readonly isRepeatable: (args: unknown) => boolean
   readonly timeout: Duration.Duration | undefined
@@ -59,8 +60,8 @@ export interface Tool<R = never> {
     readonly inputSchema: JsonShape.JsonShape
     readonly outputSchema?: JsonShape.JsonShape
   }
-  /** Decodes the arguments, runs the handler and validates its result. */
-  readonly run: (args: unknown, call: Call) => Handled<Output, R>
+  /** Decodes the arguments. What it gives runs the handler and validates its result. */
+  readonly prepare: (args: unknown, call: Call) => Prepare<Output, R>
 }
 
 /** A result that breaks its own schema is a defect in the handler, not the caller's error. */
@@ -75,7 +76,7 @@ export const fromJsonSchema = <R = never>(
   options: Omit<Options<unknown>, "input"> & {
     readonly inputSchema: JsonShape.JsonShape
     readonly outputSchema?: JsonShape.JsonShape | undefined
-    readonly run: (args: unknown, call: Call) => Handled<Output, R>
+    readonly prepare: (args: unknown, call: Call) => Prepare<Output, R>
   },
 ): Tool<Exclude<R, Scope.Scope>> => {
   const { name, title, description, access, hints = {}, outputSchema } = options
@@ -103,7 +104,7 @@ export const fromJsonSchema = <R = never>(
     unavailable: options.unavailable,
     clientCapabilities: options.clientCapabilities,
     descriptor,
-    run: options.run as Tool<Exclude<R, Scope.Scope>>["run"],
+    prepare: options.prepare as Tool<Exclude<R, Scope.Scope>>["prepare"],
   }
 }
 
@@ -126,10 +127,10 @@ const build = <Input, A, R>(
     ...options,
     inputSchema,
     outputSchema,
-    run: (args, call) => {
+    prepare: (args, call) => {
       const input = decode(args ?? {})
       if (Result.isFailure(input)) return Effect.fail(invalidArguments(describeProblems(input.failure)))
-      return Effect.map(options.handler(input.success, call), toOutput)
+      return Effect.succeed({ run: () => Effect.map(options.handler(input.success, call), toOutput) })
     },
   })
 }

@@ -14,6 +14,8 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest"
 import { makeVerifier } from "../../src/access/oauth/verifier.ts"
 import { inboxOf } from "../../src/plugins/mailbox/protocol.ts"
 import { errorOf, settingsFor, startApp } from "../support/app.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
+import { Scopes } from "../../src/access/Scopes.ts"
 
 const listen = async (handle) => {
   const server = createServer(handle).listen(0, "127.0.0.1")
@@ -194,7 +196,7 @@ const withVerifier = (more, body) =>
   Effect.gen(function* () {
     yield* TestClock.setTime(Date.now())
     const { oauth } = settingsFor({ oauth: { issuer: issuer.url, resource, ...more } })
-    const verify = yield* makeVerifier(oauth, issuer.url, resource)
+    const verify = yield* Effect.provide(makeVerifier(oauth, issuer.url, resource), Scopes.layer(builtIn))
     yield* body((...args) =>
       Effect.flatMap(
         Effect.promise(() => sign(...args)),

@@ -20,14 +20,17 @@ it("passes beside a running service, and changes nothing after it", async () => 
   onTestFinished(async () => void (await service.stop()))
   const { port, origin } = new URL(/ready at (\S+)/.exec(service.output.stdout)[1])
   const mqttPort = /broker on \S+:(\d+)/.exec(service.output.stdout)[1]
-  const beside = await runCli(
-    ["doctor", "--data-dir", data, "--port", port, "--mqtt-port", mqttPort, "--mqtt-api", origin],
-    {
-      env: { MQDESK_MQTT_API__SECRET__FILE: join(data, "admin.key") },
-    },
-  )
-  expect(beside.stdout).toMatch(/^ok +mqtt port: .*mqdesk is running[^]*^ok +mqtt_api/m)
+  const doctor = ["doctor", "--data-dir", data, "--port", port, "--mqtt-port", mqttPort]
+  const beside = await runCli(doctor)
+  expect(beside.stdout).toMatch(/^ok +http port: .*mqdesk is running[^]*^ok +mqtt port: .*mqdesk is running/m)
   expect(beside.code).toBe(0)
+  // With an outside broker's API no embedded broker starts, so it doesn't matter who has the MQTT port.
+  const withApi = await runCli([...doctor.with(4, "0"), "--mqtt-api", origin], {
+    env: { MQDESK_MQTT_API__SECRET__FILE: join(data, "admin.key") },
+  })
+  expect(withApi.stdout).toMatch(/^ok +mqtt_api/m)
+  expect(withApi.stdout).not.toContain("mqtt port")
+  expect(withApi.code).toBe(0)
   await service.stop()
   const before = readdirSync(data)
   expect((await runCli(["doctor", "--data-dir", data, ...anyPorts])).stdout).toContain("is sound")

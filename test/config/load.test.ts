@@ -4,13 +4,14 @@ import { Effect } from "effect"
 import { expect, it, onTestFinished } from "vitest"
 import * as Config from "../../src/config/load.ts"
 import { tempFolder } from "../support/app.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 
 const load = (files, environment = {}, flags = []) => {
   const folder = tempFolder()
   onTestFinished(() => rmSync(folder, { recursive: true }))
   mkdirSync(join(folder, "conf.d"))
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text)
-  return Effect.runPromise(Config.load({ file: join(folder, "mqdesk.toml"), environment, flags }))
+  return Effect.runPromise(Config.load(builtIn, { file: join(folder, "mqdesk.toml"), environment, flags }))
 }
 
 it("lets each source override the one before", async () => {

@@ -13,6 +13,7 @@ import { inJetStream, inSqlite } from "../../src/store/layer.ts"
 import { settingsFor, tempFolder } from "../support/app.ts"
 import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { buildApart, eventually } from "../support/effects.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 
 const settingsLayer = (values) => Layer.succeed(Settings, settingsFor({ data_dir: "unused", ...values }))
 
@@ -20,13 +21,13 @@ const sqlite = Effect.gen(function* () {
   const data_dir = yield* Effect.acquireRelease(Effect.sync(tempFolder), (folder) =>
     Effect.sync(() => rmSync(folder, { recursive: true, force: true })),
   )
-  return Layer.provide(inSqlite, settingsLayer({ data_dir }))
+  return Layer.provide(inSqlite(builtIn), settingsLayer({ data_dir }))
 })
 
 const jetStream = Effect.gen(function* () {
   const { url } = yield* Effect.promise(() => sharedBroker("jetStream"))
   const namespace = `test${randomBytes(6).toString("hex")}`
-  return Layer.provide(inJetStream, settingsLayer({ store: { url, namespace } }))
+  return Layer.provide(inJetStream(builtIn), settingsLayer({ store: { url, namespace } }))
 })
 
 /**

@@ -138,7 +138,7 @@ describe("a call's resources", () => {
       code: "backend_timeout",
       retryable: true,
     })
-    expect(events).toEqual(["open a", "close a"])
+    expect(events).toEqual(["open a", "close a", "undo a"])
   })
 
   it("are freed at shutdown, which first lets waiting calls answer", async () => {

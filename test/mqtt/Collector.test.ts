@@ -12,6 +12,7 @@ import { resolve, setting } from "../../src/config/load.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { Collector } from "../../src/plugins/mqtt/Collector.ts"
 import { type Deliver, MqttBroker } from "../../src/plugins/mqtt/MqttBroker.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 
 const request = {
   topic_filter: "t",
@@ -35,7 +36,7 @@ const setUp = Effect.fnUntraced(function* (confirm: Effect.Effect<void, ToolErro
         () => Effect.sync(() => subscribers.delete(deliver)),
       ).pipe(Effect.as({ lost: Deferred.await(lost), confirm })),
   })
-  const settings = Layer.effect(Settings, resolve([setting("the test", "data_dir", "unused")]))
+  const settings = Layer.effect(Settings, resolve(builtIn, [setting("the test", "data_dir", "unused")]))
   const collector = yield* Effect.provide(Collector, Layer.provide(Collector.layer, [broker, settings]))
   const collect = collector.collect(request, {
     stopping: stopping.await,

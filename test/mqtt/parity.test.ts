@@ -1,9 +1,9 @@
 // Every route of the embedded broker, over HTTP and as a tool.
 import { connectAsync, type MqttClient } from "mqtt"
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
-import { Management } from "../../src/toolkit/rest/RestApi.ts"
+import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
 import type { Method } from "../../src/toolkit/rest/Operation.ts"
-import { toolName } from "../../src/plugins/mqtt/rest/policy.ts"
+import { toolName } from "../../src/toolkit/rest/toolName.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { rest, rules } from "./guardSupport.ts"
 import { type Sample, samples } from "./paritySamples.ts"
@@ -62,7 +62,7 @@ describe("the routes", () => {
 
   it("each have a sample, a tool and an entry in the OpenAPI document", async () => {
     const expected = Object.keys(samples).toSorted()
-    const served = (await app.run(Management)).routes()
+    const served = (await app.run(RestApi)).routes()
     expect(served.map(({ method, path }) => `${method} ${path}`).toSorted()).toEqual(expected)
     expect(await app.toolNames({ query: "?toolsets=all" })).toEqual(
       expect.arrayContaining(served.map(toolName)),

@@ -1,7 +1,6 @@
 import { Effect, Layer, ManagedRuntime } from "effect"
 import fc from "fast-check"
 import { beforeAll, expect, it, onTestFinished } from "vitest"
-import { operator } from "../../src/toolkit/Caller.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { AdminSessions } from "../../src/plugins/rocketmq/AdminSession.ts"
 import { overview } from "../../src/plugins/rocketmq/queries/brokers.ts"
@@ -42,7 +41,7 @@ describeWithBroker("rocketmq", "sessions on a real cluster", () => {
     // The facade's own first look at the brokers.
     await expect.poll(() => opened).toBe(1)
 
-    const read = () => runtime.runPromise(overview.read(operator, "main"))
+    const read = () => runtime.runPromise(overview.read({ name: "test" }, "main"))
     await Promise.all(Array.from({ length: 100 }, read))
     expect((await read()).cacheStatus).toBe("hit")
     expect([opened, facade.cacheMetrics]).toMatchObject([2, { misses: 1, coalesced_waiters: 99, hits: 1 }])

@@ -12,6 +12,7 @@ import { settingsFor } from "../support/app.ts"
 import { describeWithBroker, startNats } from "../support/brokers.ts"
 import { runCli, startService } from "../support/process.ts"
 import { eventually, listStreams, ok, startReplicas } from "./replicaSupport.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 
 const ping = { jsonrpc: "2.0", id: 1, method: "ping" }
 const inSession = (session, more) => ({ headers: { "mcp-session-id": session }, ...more })
@@ -130,7 +131,7 @@ describeWithBroker("nats", "two replicas on one store", () => {
     const settings = Layer.succeed(Settings, settingsFor({ data_dir: "unused", store: { url: nats.url } }))
     const newest = AuditStore.use((store) => Stream.runCollect(Stream.take(store.newestFirst, 200))).pipe(
       Effect.map((groups) => groups.flat().map(({ operation }) => operation)),
-      Effect.provide(Layer.provide(inJetStream, settings)),
+      Effect.provide(Layer.provide(inJetStream(builtIn), settings)),
     )
     await ok(one, "create_mailbox", { name: "audited" })
     await ok(other, "register_agent", { name: "audited", payload: "Is watched" })

@@ -7,16 +7,24 @@ import { Client } from "@modelcontextprotocol/sdk/client/index.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
 import { Effect, FiberDiagnostics, Layer, ManagedRuntime, Redacted, Stream, Supervisor } from "effect"
 import { Keys } from "../../src/access/Keys.ts"
-import * as App from "../../src/app.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
 import { MqttEndpoint } from "../../src/plugins/mqtt/MqttEndpoint.ts"
 import { AuditStore } from "../../src/store/AuditStore.ts"
+import { builtIn, withBuiltIn } from "../../src/cli/plugins.ts"
+import { serveLayer } from "../../src/cli/layers.ts"
 
 export const tempFolder = () => mkdtempSync(join(tmpdir(), "mqdesk-test-"))
 
-export const settingsFor = (...layers) =>
-  Effect.runSync(Config.resolve(layers.map((values) => ({ origin: "the test", values }))))
+const resolveSettings = (plugins, layers) =>
+  Effect.runSync(
+    Config.resolve(
+      plugins,
+      layers.map((values) => ({ origin: "the test", values })),
+    ),
+  )
+
+export const settingsFor = (...layers) => resolveSettings(builtIn, layers)
 
 /** For tests that skip days ahead: the embedded broker checks its logins more than once a second. */
 export const noEmbeddedBroker = { mqtt: { url: "mqtt://127.0.0.1:1" } }
@@ -97,7 +105,7 @@ export const endpoint = (url, defaultSecret) => {
 
 let started = 0
 
-/** `services` go beneath the app, such as a test clock. A given `data_dir` outlives `stop`. */
+/** `layer` is one more plugin. `services` go beneath the app, such as a test clock. A given `data_dir` outlives `stop`. */
 export const startApp = async ({ settings = {}, layer, services = Layer.empty } = {}) => {
   const folder = settings.data_dir ?? tempFolder()
   const base = {
@@ -107,10 +115,11 @@ export const startApp = async ({ settings = {}, layer, services = Layer.empty } 
     limits: { calls_per_second: 1_000_000 },
     log: { level: "error" },
   }
+  const plugins = layer === undefined ? builtIn : withBuiltIn([layer])
   const fibers = FiberDiagnostics.makeUnsafe()
   const beneath = Layer.merge(services, Supervisor.layer(fibers))
   const runtime = ManagedRuntime.make(
-    Layer.provideMerge(App.layer(settingsFor(base, settings), layer), beneath),
+    Layer.provideMerge(serveLayer(resolveSettings(plugins, [base, settings]), plugins), beneath),
   )
   const run = (effect) => runtime.runPromise(effect)
   const dispose = async () => {

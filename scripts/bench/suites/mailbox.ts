@@ -13,6 +13,8 @@ import { connectMcp } from "../mcp.ts"
 import { startMqdesk, startPeer } from "../servers.ts"
 import { callOnce, mediansOf, timeMs } from "../single.ts"
 import type { Comparison, Suite } from "../Suite.ts"
+import { builtIn } from "../../../src/cli/plugins.ts"
+import { layerSqlite } from "../../../src/plugins/mailbox/store/sqlite.ts"
 
 const payload = "x".repeat(256)
 const parkedCount = 10_000
@@ -32,10 +34,13 @@ function fill(data_dir: string, mail_address: string, count: number): Promise<vo
       requester,
     ),
   )
-  const settings = Layer.effect(Settings, Config.resolve([{ origin: "the benchmark", values: { data_dir } }]))
+  const settings = Layer.effect(
+    Settings,
+    Config.resolve(builtIn, [{ origin: "the benchmark", values: { data_dir } }]),
+  )
   const layer = Mailboxes.layer.pipe(
     Layer.provide(Actors.layer),
-    Layer.provide(state.forCommand),
+    Layer.provide(Layer.provide(layerSqlite, state.inSqlite(builtIn))),
     Layer.provide(settings),
   )
   return Effect.runPromise(

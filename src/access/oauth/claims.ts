@@ -1,7 +1,7 @@
 // From a verified token's claims to a Caller. What a claim doesn't plainly grant is withheld.
 import * as Predicate from "effect/Predicate"
 import type { OAuthSettings } from "../../config/oauth.ts"
-import { AccessScope, type Caller, Role } from "../../toolkit/Caller.ts"
+import { type Caller, Role } from "../../toolkit/Caller.ts"
 
 /** No key's name has a colon, so a token can't take over what a key owns. */
 export const tokenNamePrefix = "oauth:"
@@ -18,6 +18,7 @@ const wordsOf = (claim: unknown) => (Predicate.isString(claim) ? claim.split(" "
 
 export const callerOf = (
   settings: OAuthSettings,
+  declaredScopes: ReadonlySet<string>,
   subject: string,
   claims: Record<string, unknown>,
 ): Caller => {
@@ -31,7 +32,9 @@ export const callerOf = (
   return {
     name: tokenNamePrefix + subject,
     role: Role.literals.findLast((role) => roles.includes(role)) ?? settings.default_role,
-    scopes: new Set(AccessScope.literals.filter((scope) => granted.includes(settings.scope_prefix + scope))),
+    scopes: new Set(
+      declaredScopes.values().filter((scope) => granted.includes(settings.scope_prefix + scope)),
+    ),
     clusters: clusters.includes("*") ? undefined : new Set(clusters),
   }
 }

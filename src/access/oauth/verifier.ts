@@ -10,6 +10,8 @@ import type { OAuthSettings } from "../../config/oauth.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import { callerOf } from "./claims.ts"
 import { makeSigningKeys } from "./signingKeys.ts"
+import { BoundedMap } from "../../lib/BoundedMap.ts"
+import { Scopes } from "../Scopes.ts"
 
 /** The message goes into a header, so it never quotes the token. */
 class InvalidToken extends Data.TaggedError("InvalidToken")<{
@@ -18,7 +20,7 @@ class InvalidToken extends Data.TaggedError("InvalidToken")<{
   readonly keyMayBeNew?: boolean
 }> {}
 
-const mostTokens = 10_000
+const maxTokens = 10_000
 
 // With its prefix, the name must fit the 256 characters of an agent's.
 const isIdentified = Schema.is(
@@ -39,9 +41,10 @@ export const makeVerifier = Effect.fnUntraced(function* (
   issuer: string,
   audience: string,
 ) {
+  const { declared } = yield* Scopes
   const clock = yield* Clock.Clock
   const signingKeys = yield* makeSigningKeys(issuer, settings.jwks_url)
-  const verified = new Map<string, { readonly caller: Caller; readonly until: number }>()
+  const verified = new BoundedMap<string, { readonly caller: Caller; readonly until: number }>(maxTokens)
 
   const checkWith = (token: string, keys: JWTVerifyGetKey) =>
     Effect.tryPromise({
@@ -75,14 +78,10 @@ export const makeVerifier = Effect.fnUntraced(function* (
       })
     // Requests that arrived together share the first one's Caller, by which the catalog caches its views.
     const entry = verified.get(id) ?? {
-      caller: callerOf(settings, payload.sub, payload),
+      caller: callerOf(settings, declared, payload.sub, payload),
       until: (payload.exp + settings.clock_skew_seconds) * 1000,
     }
     verified.set(id, entry)
-    for (const oldest of verified.keys()) {
-      if (verified.size <= mostTokens) break
-      verified.delete(oldest)
-    }
     return entry.caller
   })
 

@@ -5,7 +5,7 @@ import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
 import { databaseName, formatOf, verifyPages } from "../../store/databaseFile.ts"
 import { StoreError } from "../../store/StoreError.ts"
-import { check } from "../../toolkit/Check.ts"
+import * as Check from "../../toolkit/Check.ts"
 
 /** Reading a larger database would take too long. */
 const mostBytesVerified = 64 * 1024 * 1024
@@ -30,7 +30,7 @@ const inspect = (folder: string) => {
 }
 
 export const checkDataFolder = (folder: string) =>
-  check(
+  Check.make(
     "data folder",
     `Check ${folder} and its owner, pass another --data-dir, or replace a damaged database with mqdesk restore.`,
     Effect.try({ try: () => inspect(resolve(folder)), catch: StoreError.from }),

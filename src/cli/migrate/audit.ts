@@ -5,12 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type AuditRecord, AuditStore, decodeGroup } from "../../store/AuditStore.ts"
 import { Sqlite } from "../../store/Sqlite.ts"
-import type { Sides, Tally } from "./sides.ts"
+import type { Migration, Tally } from "../../toolkit/State.ts"
 
 const fingerprint = (group: ReadonlyArray<AuditRecord>) => hash("sha1", JSON.stringify(group), "base64url")
 
 /** Appends the groups that the store lacks, oldest first. */
-export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }: Sides) {
+export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }: Migration<AuditStore>) {
   const { database, read } = Context.get(folder, Sqlite)
   const audit = Context.get(store, AuditStore)
   const tally = { what: "audit records", copied: 0, skipped: 0 } satisfies Tally

@@ -5,10 +5,10 @@ import { endedSessions } from "../../mcp/Sessions.ts"
 import { Buckets } from "../../store/Buckets.ts"
 import { neverWritten } from "../../store/jetstream/buckets.ts"
 import { Sqlite } from "../../store/Sqlite.ts"
-import type { Sides, Tally } from "./sides.ts"
+import type { Migration, Tally } from "../../toolkit/State.ts"
 
 /** Copies each entry whose key the store has never had, so one that was changed or removed there stays so. */
-export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Sides) {
+export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Migration<Buckets>) {
   const { database, read } = Context.get(folder, Sqlite)
   // The marks go first: a replica that starts without them makes an administrator key.
   const rows = yield* read(() =>

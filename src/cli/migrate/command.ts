@@ -3,25 +3,29 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Settings } from "../../config/Settings.ts"
-import { jsonFlag, printRows } from "../print.ts"
-import { loadSettings } from "../settingsFlags.ts"
-import { stateInput } from "../withState.ts"
+import { jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
+import { loadSettings, stateInput } from "../settingsFlags.ts"
+import type { Plugins } from "../plugins.ts"
 
-export const migrate = Command.make(
-  "migrate",
-  { ...stateInput, json: jsonFlag },
-  Effect.fnUntraced(function* (input) {
-    const { copyFolder } = yield* Effect.promise(() => import("./copyFolder.ts"))
-    const { tallies, notes } = yield* Effect.provide(copyFolder, Layer.effect(Settings, loadSettings(input)))
-    yield* printRows(tallies, input.json, "There is nothing to copy.")
-    for (const note of notes) yield* Console.error(note)
-  }),
-).pipe(
-  Command.withDescription("Copy a data folder into NATS JetStream; safe to run again"),
-  Command.withExamples([
-    {
-      command: "mqdesk migrate --data-dir ./data --store nats://localhost:4222",
-      description: "With the service stopped",
-    },
-  ]),
-)
+export const migrate = (plugins: Plugins) =>
+  Command.make(
+    "migrate",
+    { ...stateInput, json: jsonFlag },
+    Effect.fnUntraced(function* (input) {
+      const { copyFolder } = yield* Effect.promise(() => import("./copyFolder.ts"))
+      const { tallies, notes } = yield* Effect.provide(
+        copyFolder(plugins),
+        Layer.effect(Settings, loadSettings(plugins, input)),
+      )
+      yield* printRows(tallies, input.json, "There is nothing to copy.")
+      for (const note of notes) yield* Console.error(note)
+    }),
+  ).pipe(
+    Command.withDescription("Copy a data folder into NATS JetStream; safe to run again"),
+    Command.withExamples([
+      {
+        command: "mqdesk migrate --data-dir ./data --store nats://localhost:4222",
+        description: "With the service stopped",
+      },
+    ]),
+  )

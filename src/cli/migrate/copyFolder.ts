@@ -11,9 +11,9 @@ import { Buckets } from "../../store/Buckets.ts"
 import { lockDataFolder } from "../../store/Sqlite.ts"
 import { copyAudit } from "./audit.ts"
 import { copyBuckets } from "./buckets.ts"
-import { copyMailboxes } from "../../plugins/mailbox/store/copy.ts"
+import type { Plugins } from "../plugins.ts"
 
-export const copyFolder = Effect.gen(function* () {
+export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
   const { data_dir, store: settings } = yield* Settings
   if (settings.url === undefined)
     return yield* new StartupError({ message: "say where to copy to, with --store nats://HOST:PORT" })
@@ -21,18 +21,18 @@ export const copyFolder = Effect.gen(function* () {
   if (!existsSync(join(data_dir, "mqdesk.db")))
     return yield* new StartupError({ message: `${data_dir} holds no mqdesk data; check --data-dir` })
 
-  const folder = yield* Layer.build(Layer.provide(inSqlite, lockDataFolder))
-  const store = yield* Layer.build(inJetStream)
+  const folder = yield* Layer.build(Layer.provide(inSqlite(plugins), lockDataFolder))
+  const store = yield* Layer.build(inJetStream(plugins))
   const ledger = yield* Context.get(store, Buckets).open("migration", Schema.Literals(["publishing", "done"]))
-  const sides = { folder, store, ledger }
+  const migration = { folder, store, ledger }
 
-  const buckets = yield* copyBuckets(sides)
-  const mailboxes = yield* copyMailboxes(sides)
+  const buckets = yield* copyBuckets(migration)
+  const owned = yield* Effect.forEach(
+    plugins.flatMap(({ state }) => state ?? []),
+    ({ copy }) => copy(migration),
+  )
   return {
-    tallies: [...buckets, ...mailboxes.tallies, yield* copyAudit(sides)],
-    notes: mailboxes.taken.map(
-      (name) =>
-        `Not copied: the store has another mailbox named ${name}. To replace it, delete it there and migrate again.`,
-    ),
+    tallies: [...buckets, ...owned.flatMap(({ tallies }) => tallies), yield* copyAudit(migration)],
+    notes: owned.flatMap(({ notes }) => notes),
   }
-}).pipe(Effect.scoped)
+}, Effect.scoped)

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
-import { Secret, section } from "../schema/section.ts"
+import { Secret } from "../schema/section.ts"
 
 // No message quotes the URL, since it may hold a password.
 const isServerList = (text: string) =>
@@ -29,26 +29,3 @@ export const natsConnection = (purpose: string) => ({
 })
 
 export type NatsConnectionSettings = Schema.Struct.Type<ReturnType<typeof natsConnection>>
-
-export const StoreSettings = section({
-  ...natsConnection("Keeps all state in this NATS system's JetStream, in place of the data folder."),
-  namespace: Field.withDefault(
-    Schema.String.check(Schema.isPattern(/^[a-z0-9-]{1,32}$/)),
-    "main",
-    "Keeps several deployments in one NATS account apart.",
-  ),
-  replicas: Field.optional(
-    Field.intBetween(1, 5),
-    "Copies of each stream. By default 3 on a cluster, and otherwise 1.",
-  ),
-})
-
-export const NatsSettings = section({
-  ...natsConnection("A NATS system for the `nats` toolset to operate."),
-  timeout_seconds: Field.withDefault(Field.intBetween(1, 25), 5, "How long that system may take to answer."),
-  max_collects: Field.withDefault(
-    Field.positiveInt,
-    8,
-    "How many `nats_subscribe_collect` calls may run at once.",
-  ),
-})

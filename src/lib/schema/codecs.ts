@@ -12,12 +12,14 @@ export type { Problem }
 
 export type Parse<A> = (input: unknown) => Result.Result<A, ReadonlyArray<Problem>>
 
-const formatIssue = SchemaIssue.makeFormatterStandardSchemaV1()
+const formatIssue = SchemaIssue.makeFormatterStandardSchemaV1({
+  leafHook: (issue) => (issue._tag === "MissingKey" ? "required" : SchemaIssue.defaultLeafHook(issue)),
+})
 
 const problemsOf = (issue: SchemaIssue.Issue): Array<Problem> =>
   formatIssue(issue).issues.map(({ path = [], message }) => ({
     path: path.map((step) => (typeof step === "object" ? step.key : step)),
-    message: message === "Missing key" ? "required" : message.replace(/^Expected/, "expected"),
+    message: message.replace(/^Expected/, "expected"),
   }))
 
 export const decoder = <A>(schema: Schema.Codec<A, unknown>): Parse<A> => {

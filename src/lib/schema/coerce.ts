@@ -8,6 +8,8 @@ import { maxNesting, nestsDeeperThan } from "./nesting.ts"
 export interface Problem {
   readonly path: ReadonlyArray<PropertyKey>
   readonly message: string
+  /** Set if the shape has no such field. `guess` is a known one with a similar name. */
+  readonly unknownField?: { readonly guess: string | undefined }
 }
 
 export type Coercer = (value: unknown, path: Array<PropertyKey>, problems: Array<Problem>) => unknown
@@ -26,9 +28,10 @@ const parsedOr = (text: string): unknown => {
 }
 
 const unknownField = (name: string, known: ReadonlyArray<string>) => {
-  const [near] = nearest(name, known, 1)
-  if (near !== undefined) return `unknown field; did you mean "${near}"?`
-  return known.length === 0 ? "unknown field; none is accepted" : `unknown field; known: ${known.join(", ")}`
+  const [guess] = nearest(name, known, 1)
+  const accepted = known.length === 0 ? "none is accepted" : `known: ${known.join(", ")}`
+  const message = `unknown field; ${guess === undefined ? accepted : `did you mean "${guess}"?`}`
+  return { message, unknownField: { guess } }
 }
 
 const objectCoercer = (shape: JsonShape, only: boolean): Coercer => {
@@ -52,7 +55,7 @@ const objectCoercer = (shape: JsonShape, only: boolean): Coercer => {
       if (declared !== undefined && value[name] === null && !required.has(name)) continue
       const field = declared ?? rest
       path.push(name)
-      if (field === undefined) problems.push({ path: [...path], message: unknownField(name, known) })
+      if (field === undefined) problems.push({ path: [...path], ...unknownField(name, known) })
       else if (name === "__proto__") problems.push({ path: [...path], message: "this name is not allowed" })
       else result[name] = field(value[name], path, problems)
       path.pop()

@@ -9,8 +9,7 @@ import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
-import { Settings } from "../../config/Settings.ts"
-import { StoreError } from "../../store/StoreError.ts"
+import { StoreError } from "../../toolkit/core.ts"
 import { makeDepths } from "./depths.ts"
 import { type MailboxError, refusal, unavailable } from "./MailboxError.ts"
 import { nextChange } from "./rules/mailbox.ts"
@@ -18,6 +17,7 @@ import type { State } from "./rules/state.ts"
 import { decodeState } from "./store/documents.ts"
 import { MailStore } from "./store/MailStore.ts"
 import { Transaction } from "./Transaction.ts"
+import { mailboxSettings } from "./settings.ts"
 
 export type Step<A> = (transaction: Transaction) => Effect.Effect<A, MailboxError | StoreError>
 
@@ -84,7 +84,7 @@ export class Actors extends Context.Service<
   static readonly layer = Layer.effect(
     Actors,
     Effect.gen(function* () {
-      const { mailbox: limits } = yield* Settings
+      const limits = yield* mailboxSettings.read
       const store = yield* MailStore
       const clock = yield* Clock.Clock
       const fork = yield* FiberSet.makeRuntime()

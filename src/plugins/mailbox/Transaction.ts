@@ -1,13 +1,13 @@
 import * as Effect from "effect/Effect"
-import type { Settings } from "../../config/Settings.ts"
-import type { StoreError } from "../../store/StoreError.ts"
+import type { StoreError } from "../../toolkit/core.ts"
 import type { Moment } from "./rules/group.ts"
 import * as Rules from "./rules/mailbox.ts"
 import { type Lane, type Mail, sizeOf, type State } from "./rules/state.ts"
 import { changedDocuments } from "./store/documents.ts"
 import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
+import type { MailboxSettings } from "./settings.ts"
 
-export type Limits = Settings["Service"]["mailbox"]
+export type Limits = MailboxSettings
 
 /** A sender is a key together with its agent label. */
 export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: string): string =>

@@ -7,16 +7,14 @@ import * as Option from "effect/Option"
 import { Actors } from "./Actors.ts"
 import * as Operator from "./operator.ts"
 import { StartupError } from "../../lib/StartupError.ts"
-import { jsonFlag, printRows } from "../../cli/print.ts"
-import { stateInput, withState } from "../../cli/withState.ts"
+import { type CommandLine, jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
+import type { MailStore } from "./store/MailStore.ts"
 
 const mailbox = Argument.String("mailbox").pipe(Argument.withDescription("The mailbox's address"))
 const withActors = Effect.provide(Actors.layer)
 
-const list = Command.make(
-  "list",
-  { ...stateInput, mailbox: Argument.optional(mailbox), json: jsonFlag },
-  (input) =>
+const list = ({ stateInput, withState }: CommandLine<MailStore>) =>
+  Command.make("list", { ...stateInput, mailbox: Argument.optional(mailbox), json: jsonFlag }, (input) =>
     withState(
       input,
       withActors(
@@ -29,54 +27,56 @@ const list = Command.make(
             ),
       ),
     ),
-).pipe(
-  Command.withDescription("List the mailboxes with their depth, or one mailbox's groups"),
-  Command.withExamples([
-    { command: "mqdesk mailboxes list team.tasks", description: "See who reads a mailbox" },
-  ]),
-)
+  ).pipe(
+    Command.withDescription("List the mailboxes with their depth, or one mailbox's groups"),
+    Command.withExamples([
+      { command: "mqdesk mailboxes list team.tasks", description: "See who reads a mailbox" },
+    ]),
+  )
 
-const remove = Command.make(
-  "delete",
-  {
-    ...stateInput,
-    mailbox,
-    message: Flag.Int("message").pipe(
-      Flag.withDescription("Delete the message with this msg_id"),
-      Flag.optional,
-    ),
-    group: Flag.String("group").pipe(
-      Flag.withDescription("Delete this group's position and leases"),
-      Flag.optional,
-    ),
-    all: Flag.Boolean("all").pipe(
-      Flag.withDescription("Delete the mailbox with all its mail"),
-      Flag.withDefault(false),
-    ),
-  },
-  Effect.fnUntraced(function* (input) {
-    const [target, another]: Array<Operator.Target> = [
-      ...Option.toArray(input.message).map((message) => ({ message })),
-      ...Option.toArray(input.group).map((group) => ({ group })),
-      ...(input.all ? ["mailbox" as const] : []),
-    ]
-    if (target === undefined || another !== undefined) {
-      return yield* new StartupError({
-        message: "say what to delete with one of --message, --group and --all",
-      })
-    }
-    yield* withState(input, withActors(Operator.remove(input.mailbox, target)))
-    return yield* Console.log("Deleted.")
-  }),
-).pipe(
-  Command.withDescription("Delete a message, a group or a mailbox"),
-  Command.withExamples([
-    { command: "mqdesk mailboxes delete team.tasks --group old", description: "Remove an abandoned group" },
-  ]),
-)
+const remove = ({ stateInput, withState }: CommandLine<MailStore>) =>
+  Command.make(
+    "delete",
+    {
+      ...stateInput,
+      mailbox,
+      message: Flag.Int("message").pipe(
+        Flag.withDescription("Delete the message with this msg_id"),
+        Flag.optional,
+      ),
+      group: Flag.String("group").pipe(
+        Flag.withDescription("Delete this group's position and leases"),
+        Flag.optional,
+      ),
+      all: Flag.Boolean("all").pipe(
+        Flag.withDescription("Delete the mailbox with all its mail"),
+        Flag.withDefault(false),
+      ),
+    },
+    Effect.fnUntraced(function* (input) {
+      const [target, another]: Array<Operator.Target> = [
+        ...Option.toArray(input.message).map((message) => ({ message })),
+        ...Option.toArray(input.group).map((group) => ({ group })),
+        ...(input.all ? ["mailbox" as const] : []),
+      ]
+      if (target === undefined || another !== undefined) {
+        return yield* new StartupError({
+          message: "say what to delete with one of --message, --group and --all",
+        })
+      }
+      yield* withState(input, withActors(Operator.remove(input.mailbox, target)))
+      return yield* Console.log("Deleted.")
+    }),
+  ).pipe(
+    Command.withDescription("Delete a message, a group or a mailbox"),
+    Command.withExamples([
+      { command: "mqdesk mailboxes delete team.tasks --group old", description: "Remove an abandoned group" },
+    ]),
+  )
 
-export const mailboxes = Command.make("mailboxes").pipe(
-  Command.withDescription("Inspect and clean up agent mailboxes, whether or not the service is running"),
-  Command.withExamples([{ command: "mqdesk mailboxes list", description: "See every mailbox's depth" }]),
-  Command.withSubcommands([list, remove]),
-)
+export const mailboxesCommand = (commandLine: CommandLine<MailStore>) =>
+  Command.make("mailboxes").pipe(
+    Command.withDescription("Inspect and clean up agent mailboxes, whether or not the service is running"),
+    Command.withExamples([{ command: "mqdesk mailboxes list", description: "See every mailbox's depth" }]),
+    Command.withSubcommands([list(commandLine), remove(commandLine)]),
+  )

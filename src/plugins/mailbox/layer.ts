@@ -1,8 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Catalog } from "../../runtime/Catalog.ts"
+import { Catalog } from "../../toolkit/Catalog.ts"
 import * as Toolset from "../../toolkit/Toolset.ts"
-import { loadedIf } from "../../config/loadedIf.ts"
 import { Actors } from "./Actors.ts"
 import { Mailboxes, sweeper } from "./Mailboxes.ts"
 import { Automatic } from "./registry/Automatic.ts"
@@ -10,6 +9,8 @@ import { Directory } from "./registry/Directory.ts"
 import { Registry } from "./registry/Registry.ts"
 import { registryTools } from "./registry/tools.ts"
 import { mailboxTools } from "./tools.ts"
+import { lazy } from "../../toolkit/Plugin.ts"
+import { mq9Settings } from "./native/settings.ts"
 
 const toolset = Toolset.make({
   name: "mailbox",
@@ -34,9 +35,10 @@ const toolset = Toolset.make({
   onSessionEnd: (client) => Automatic.use((automatic) => automatic.onSessionEnd(client)),
 })
 
-const native = loadedIf(
-  (settings) => settings.mq9.url !== undefined,
-  () => import("./native/layer.ts"),
+const native = Layer.unwrap(
+  Effect.map(mq9Settings.read, ({ url }) =>
+    url === undefined ? Layer.empty : lazy(async () => (await import("./native/layer.ts")).layer),
+  ),
 )
 
 /** Serves the `mailbox` toolset on whichever MailStore is provided. */

@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
-import { section } from "../../lib/schema/section.ts"
+import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
-export const MailboxSettings = section({
+export const mailboxSettings = SettingsTable.make("mailbox", {
   max_messages: Field.withDefault(Field.positiveInt, 1_000_000, "The most messages in one mailbox."),
   max_bytes: Field.withDefault(Field.positiveInt, 1024 ** 3, "The most bytes of mail in one mailbox."),
   max_deliveries: Field.withDefault(
@@ -22,3 +22,5 @@ export const MailboxSettings = section({
     "Turns on semantic discovery with this model, such as `Xenova/all-MiniLM-L6-v2`. Needs `@huggingface/transformers`.",
   ),
 })
+
+export type MailboxSettings = SettingsTable.Values<typeof mailboxSettings>

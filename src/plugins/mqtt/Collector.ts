@@ -5,8 +5,9 @@ import * as Schema from "effect/Schema"
 import type { Call } from "../../toolkit/Call.ts"
 import { type CollectLimits, collectOutput, makeCollector } from "../../toolkit/Collect.ts"
 import { payloadOutput, showPayload } from "../../toolkit/Payload.ts"
-import { Settings } from "../../config/Settings.ts"
+import { Settings } from "../../toolkit/core.ts"
 import { type Message, MqttBroker, type QoS } from "./MqttBroker.ts"
+import { mqttSettings } from "./settings.ts"
 
 export const Collected = collectOutput(
   Schema.Struct({ topic: Schema.String, qos: Schema.Int, retain: Schema.Boolean, ...payloadOutput }),
@@ -20,7 +21,8 @@ export const toRow = ({ topic, qos, retain, payload }: Message) => ({
 })
 
 const make = Effect.gen(function* () {
-  const { mqtt, limits } = yield* Settings
+  const { limits } = yield* Settings
+  const mqtt = yield* mqttSettings.read
   const broker = yield* MqttBroker
   const { collect, running } = makeCollector({
     mostAtOnce: mqtt.max_collects,

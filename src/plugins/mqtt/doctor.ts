@@ -1,15 +1,18 @@
 import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
-import type { MqttSettings } from "./settings.ts"
-import type { MqttApiSettings } from "./emqx/settings.ts"
+import { type MqttSettings, mqttSettings } from "./settings.ts"
+import { type MqttApiSettings, mqttApiSettings } from "./emqx/settings.ts"
 import { makeClient } from "./emqx/Client.ts"
 import { dialer } from "./client/dialer.ts"
 import { makeTarget } from "./client/target.ts"
 import { StartupError } from "../../lib/StartupError.ts"
-import { check } from "../../toolkit/Check.ts"
+import * as Check from "../../toolkit/Check.ts"
+import { checkPort } from "../../toolkit/checkPort.ts"
+import { Settings } from "../../toolkit/core.ts"
+import { usesEmbeddedBroker } from "./embedded/usesEmbeddedBroker.ts"
 
-export const checkMqtt = (url: Redacted.Redacted, settings: MqttSettings) =>
-  check(
+const checkBroker = (url: Redacted.Redacted, settings: MqttSettings) =>
+  Check.make(
     "mqtt",
     "Check that the broker is running, and the url, username, password and TLS files in [mqtt].",
     Effect.gen(function* () {
@@ -19,8 +22,8 @@ export const checkMqtt = (url: Redacted.Redacted, settings: MqttSettings) =>
     }),
   )
 
-export const checkMqttApi = (url: Redacted.Redacted, settings: MqttApiSettings) =>
-  check(
+const checkApi = (url: Redacted.Redacted, settings: MqttApiSettings) =>
+  Check.make(
     "mqtt_api",
     "Check that the API is running, and the url, key, secret and ca_file in [mqtt_api].",
     Effect.gen(function* () {
@@ -34,3 +37,24 @@ export const checkMqttApi = (url: Redacted.Redacted, settings: MqttApiSettings) 
       return yield* new StartupError({ message: `${client.url} ${outcome} (${status} for ${target})` })
     }),
   )
+
+const checkEmbeddedPort = ({ http }: Settings["Service"], { host, port }: MqttSettings) =>
+  port !== 0 && port === http.port && host === http.host
+    ? Effect.succeed([
+        Check.failed("mqtt port", `${host}:${port} is the HTTP port too`, "Choose another with --mqtt-port."),
+      ])
+    : checkPort(
+        "mqtt port",
+        { host, port },
+        "Choose another with --mqtt-port, or use the broker there with --mqtt.",
+      )
+
+export const checkMqtt = Effect.flatMap(Settings, (settings) => {
+  const mqtt = mqttSettings.from(settings)
+  const api = mqttApiSettings.from(settings)
+  return Check.all([
+    usesEmbeddedBroker(settings) ? checkEmbeddedPort(settings, mqtt) : Check.none,
+    mqtt.url ? checkBroker(mqtt.url, mqtt) : Check.none,
+    api.url ? checkApi(api.url, api) : Check.none,
+  ])
+})

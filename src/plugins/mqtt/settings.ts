@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
-import { Secret, section } from "../../lib/schema/section.ts"
+import { Secret } from "../../lib/schema/section.ts"
+import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
 const schemes = new Set(["mqtt:", "mqtts:", "tcp:", "ssl:", "ws:", "wss:"])
 
@@ -31,7 +32,7 @@ const urlProblem = (text: string): string | undefined => {
 
 const BrokerUrl = Schema.RedactedFromValue(Schema.String.check(Schema.makeFilter(urlProblem)))
 
-export const MqttSettings = section({
+export const mqttSettings = SettingsTable.make("mqtt", {
   host: Field.withDefault(
     Schema.NonEmptyString,
     "127.0.0.1",
@@ -94,4 +95,4 @@ export const MqttSettings = section({
   ),
 })
 
-export type MqttSettings = typeof MqttSettings.Type
+export type MqttSettings = SettingsTable.Values<typeof mqttSettings>

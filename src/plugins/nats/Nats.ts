@@ -4,8 +4,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as RcRef from "effect/RcRef"
-import { Collect, invalidArguments, QueryCache, Settings, ToolError } from "../../toolkit/index.ts"
+import * as Collect from "../../toolkit/Collect.ts"
+import * as QueryCache from "../../toolkit/QueryCache.ts"
+import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
+import { Settings } from "../../toolkit/core.ts"
 import { type Connected, natsDialer } from "../../lib/nats/connection.ts"
+import { natsSettings } from "./settings.ts"
 
 export interface Link extends Connected {
   readonly manager: JetStreamManager
@@ -56,7 +60,8 @@ export const toToolError = (thrown: unknown): ToolError => {
 }
 
 const make = Effect.gen(function* () {
-  const { nats, limits } = yield* Settings
+  const { limits } = yield* Settings
+  const nats = yield* natsSettings.read
   const dial = yield* natsDialer("nats", nats)
   const timeoutMs = nats.timeout_seconds * 1000
   // Nothing connects until a call needs it, so NATS may be down at the start.

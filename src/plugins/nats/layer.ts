@@ -1,5 +1,6 @@
 import * as Layer from "effect/Layer"
-import { Catalog, Toolset } from "../../toolkit/index.ts"
+import * as Toolset from "../../toolkit/Toolset.ts"
+import { Catalog } from "../../toolkit/Catalog.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
 import { messagingTools } from "./messagingTools.ts"
 import { Nats } from "./Nats.ts"

@@ -1,6 +1,6 @@
 import type { MsgHdrs } from "@nats-io/transport-node"
 import * as Schema from "effect/Schema"
-import { Payload } from "../../toolkit/index.ts"
+import * as Payload from "../../toolkit/Payload.ts"
 
 export const messageFields = {
   headers: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)),

@@ -1,7 +1,8 @@
 import type { ConsumerInfo, StreamInfo } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { Paging, Tool } from "../../toolkit/index.ts"
+import * as Paging from "../../toolkit/Paging.ts"
+import * as Tool from "../../toolkit/Tool.ts"
 import { consumersOf, streamField, streamInfo, streamNames, timeOrNull } from "./lookup.ts"
 import { Nats } from "./Nats.ts"
 

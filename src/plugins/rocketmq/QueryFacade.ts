@@ -5,12 +5,12 @@ import * as Schedule from "effect/Schedule"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as QueryCache from "../../toolkit/QueryCache.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
-import { Settings } from "../../config/Settings.ts"
 import { quote } from "../../lib/schema/nearest.ts"
 import type { AdminError } from "./AdminError.ts"
 import { AdminSessions } from "./AdminSession.ts"
 import * as Roster from "./Roster.ts"
 import * as Workflow from "./Workflow.ts"
+import { rocketMqSettings } from "./settings.ts"
 
 export const schemaVersion = "rocketmq-mcp.v2"
 
@@ -45,7 +45,7 @@ export class QueryFacade extends Context.Service<
   static readonly layer = Layer.effect(
     QueryFacade,
     Effect.gen(function* () {
-      const { rocketmq } = yield* Settings
+      const rocketmq = yield* rocketMqSettings.read
       const sessions = yield* AdminSessions
       const cache = yield* QueryCache.make(rocketmq.cache_entries)
       const rosters = new Map<string, Roster.Roster>()

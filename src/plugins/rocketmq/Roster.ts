@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type { ClusterSettings } from "./settings.ts"
-import { Buckets } from "../../store/Buckets.ts"
+import { Buckets } from "../../toolkit/core.ts"
 
 const rememberedMs = Duration.toMillis(Duration.days(7))
 const savedEveryMs = Duration.toMillis(Duration.hours(1))

@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type { ClusterSettings } from "./settings.ts"
-import { Settings } from "../../config/Settings.ts"
+import { type ClusterSettings, rocketMqSettings } from "./settings.ts"
+import { Settings } from "../../toolkit/core.ts"
 import { type AdminSession, AdminSessions, type Endpoint } from "./AdminSession.ts"
 import { layer } from "./remoting/layer.ts"
-import { failed, passed, probing } from "../../toolkit/Check.ts"
+import { all, failed, fromFindings, passed } from "../../toolkit/Check.ts"
 
 const checkBroker = (subject: string, session: AdminSession, broker: Endpoint) => {
   const name = `${subject} ${broker.brokerName}/${broker.brokerId}`
@@ -16,11 +16,14 @@ const checkBroker = (subject: string, session: AdminSession, broker: Endpoint) =
   })
 }
 
-export const checkCluster = (settings: Settings["Service"], name: string, cluster: ClusterSettings) => {
+const checkCluster = (settings: Settings["Service"], name: string, cluster: ClusterSettings) => {
   const subject = `rocketmq ${name}`
   const table = `rocketmq.clusters.${name}`
   // Alone, so that another cluster's bad file doesn't fail this one.
-  const alone = { ...settings, rocketmq: { ...settings.rocketmq, clusters: { [name]: cluster } } }
+  const alone = {
+    ...settings,
+    rocketmq: { ...rocketMqSettings.from(settings), clusters: { [name]: cluster } },
+  }
   const probe = Effect.gen(function* () {
     const session = yield* (yield* AdminSessions).open(name)
     const sets = yield* session.brokers
@@ -39,9 +42,17 @@ export const checkCluster = (settings: Settings["Service"], name: string, cluste
       )),
     ]
   })
-  return probing(
+  return fromFindings(
     subject,
     `Check that a NameServer runs at ${cluster.nameservers}, and [${table}].`,
     Effect.provide(Effect.scoped(probe), Layer.provide(layer, Layer.succeed(Settings, alone))),
   )
 }
+
+export const checkClusters = Effect.flatMap(Settings, (settings) =>
+  all(
+    Object.entries(rocketMqSettings.from(settings).clusters).map(([name, cluster]) =>
+      checkCluster(settings, name, cluster),
+    ),
+  ),
+)

@@ -1,8 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Catalog } from "../../runtime/Catalog.ts"
+import { Catalog } from "../../toolkit/Catalog.ts"
 import * as Toolset from "../../toolkit/Toolset.ts"
-import { Settings } from "../../config/Settings.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
 import { messageTools } from "./messages/tools.ts"
 import { planTools } from "./plans/tools.ts"
@@ -11,8 +10,9 @@ import { QueryFacade, schemaVersion } from "./QueryFacade.ts"
 import { readTools } from "./readTools.ts"
 import * as remoting from "./remoting/layer.ts"
 import { resources } from "./resources.ts"
+import { type RocketMqSettings, rocketMqSettings } from "./settings.ts"
 
-const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service"]["rocketmq"]) =>
+const toolset = ({ clusters, change_planning, lag_threshold }: RocketMqSettings) =>
   Toolset.make({
     name: "rocketmq",
     description: "Inspect and diagnose RocketMQ clusters, changing nothing.",
@@ -33,5 +33,5 @@ const toolset = ({ clusters, change_planning, lag_threshold }: Settings["Service
 
 /** Serves the `rocketmq` toolset on the configured clusters. */
 export const layer = Layer.unwrap(
-  Effect.map(Settings, ({ rocketmq }) => Catalog.add(toolset(rocketmq))),
+  Effect.map(rocketMqSettings.read, (settings) => Catalog.add(toolset(settings))),
 ).pipe(Layer.provideMerge(QueryFacade.layer), Layer.provideMerge(remoting.layer))

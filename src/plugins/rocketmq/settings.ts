@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
-import { Secret, section } from "../../lib/schema/section.ts"
+import { Secret } from "../../lib/schema/section.ts"
+import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
 const address = String.raw`\s*(\[[\da-fA-F:.]+\]|[\w.-]+):\d{1,5}\s*`
 
@@ -49,7 +50,7 @@ const Cluster = Schema.Struct({
 )
 export type ClusterSettings = typeof Cluster.Type
 
-export const RocketMqSettings = section({
+export const rocketMqSettings = SettingsTable.make("rocketmq", {
   clusters: Field.withDefault(
     Schema.Record(Schema.String, Cluster).check(
       Schema.makeFilter(
@@ -91,3 +92,5 @@ export const RocketMqSettings = section({
     "Replaces each query's own lifetime of 1 to 5 seconds; 0 turns the cache off.",
   ),
 })
+
+export type RocketMqSettings = SettingsTable.Values<typeof rocketMqSettings>

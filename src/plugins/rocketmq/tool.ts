@@ -1,7 +1,7 @@
 // What every RocketMQ tool shares: the cluster argument, the facade and the success envelope.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { AccessScope, Caller } from "../../toolkit/Caller.ts"
+import type { Caller } from "../../toolkit/Caller.ts"
 import { type Content, text } from "../../toolkit/Content.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
@@ -86,7 +86,7 @@ export const rocketMqTool = <
   readonly name: `rocketmq_${string}`
   readonly title: string
   readonly description: string
-  readonly scope: AccessScope
+  readonly scope: string
   readonly input: Schema.Codec<Input, unknown>
   /** The fields of `data`, apart from `cluster` and `generated_at`. */
   readonly data: Fields
@@ -122,6 +122,7 @@ export const rocketMqTool = <
   })
   return {
     ...tool,
-    run: (args, call) => Effect.catch(tool.run(args, call), (error) => listingClusters(error, call.caller)),
+    prepare: (args, call) =>
+      Effect.catch(tool.prepare(args, call), (error) => listingClusters(error, call.caller)),
   }
 }

@@ -2,11 +2,12 @@ import { Kvm } from "@nats-io/kv"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { type Bucket, type BucketOptions, Buckets, type Entry } from "../Buckets.ts"
 import { StoreError } from "../StoreError.ts"
-import { apiCodeOf, JetStream } from "./JetStream.ts"
+import { JetStream } from "./JetStream.ts"
+import { apiCodeOf } from "../../lib/nats/jetStreamApi.ts"
+import { untilElected } from "./connect.ts"
 
 /** A reader further behind than this reads the whole bucket. */
 const mostChanges = 500
@@ -37,12 +38,8 @@ export const layer = Layer.effect(
       const encode = Schema.encodeSync(codec)
       const ttl = options?.lifetime === undefined ? 0 : Duration.toMillis(options.lifetime)
       // Without direct reads the leader answers, so a follower that is behind can't show a revoked key.
-      const kv = yield* Effect.retry(
+      const kv = yield* untilElected(
         attempt(() => kvm.create(nameOf(name), { history: 1, replicas, ttl, allow_direct: false })),
-        {
-          schedule: Schedule.spaced("500 millis"),
-          times: 10,
-        },
       )
       const stream = `KV_${nameOf(name)}`
       const subjectOf = (key: string) => `$KV.${nameOf(name)}.${encodeKey(key)}`

@@ -5,6 +5,7 @@ import { Replicas } from "../Replicas.ts"
 import * as audit from "./audit.ts"
 import * as buckets from "./buckets.ts"
 import { JetStream } from "./JetStream.ts"
+import * as connect from "./connect.ts"
 
 const replicas = Layer.effect(
   Replicas,
@@ -27,4 +28,4 @@ const replicas = Layer.effect(
   }),
 )
 
-export const layer = Layer.provideMerge(Layer.mergeAll(buckets.layer, audit.layer, replicas), JetStream.layer)
+export const layer = Layer.provideMerge(Layer.mergeAll(buckets.layer, audit.layer, replicas), connect.layer)

@@ -5,12 +5,12 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { Catalog } from "../../runtime/Catalog.ts"
+import { Catalog } from "../Catalog.ts"
 import { version } from "../../lib/version.ts"
 import { type Binding, toolsetsOf } from "./tools.ts"
 import { apiPrefix, operationsOf } from "./Operation.ts"
-import { groupOf } from "../../plugins/mqtt/rest/policy.ts"
 import type { Route } from "./Route.ts"
+import type { StartupError } from "../../lib/StartupError.ts"
 
 const withKeys = (document: Record<string, object>) => ({
   ...document,
@@ -22,7 +22,7 @@ const withKeys = (document: Record<string, object>) => ({
 })
 
 export const apiOf = (routes: ReadonlyArray<Route<unknown>>) =>
-  [...Map.groupBy(routes, (route) => groupOf(route).name)]
+  [...Map.groupBy(routes, (route) => route.policy.toolset.name)]
     .reduce(
       (api, [name, members]) =>
         api.add(
@@ -39,20 +39,20 @@ export const apiOf = (routes: ReadonlyArray<Route<unknown>>) =>
       }),
     )
 
-/** The management routes and tools that the broker in use can serve, which may change while it runs. */
-export class Management extends Context.Service<
-  Management,
+/** The routes under `/api/v5`, each of which is a tool too. They may change while the service runs. */
+export class RestApi extends Context.Service<
+  RestApi,
   {
     /** Serves routes of our own, over HTTP and as tools, until the Scope closes. */
-    readonly serve: <R>(routes: ReadonlyArray<Route<R>>) => Effect.Effect<void, never, R | Scope.Scope>
+    readonly serve: <R>(routes: ReadonlyArray<Route<R>>) => Effect.Effect<void, StartupError, R | Scope.Scope>
     /** Serves tools alone, such as those of a broker's own API. */
-    readonly serveTools: (bindings: ReadonlyArray<Binding>) => Effect.Effect<void, never, Scope.Scope>
+    readonly serveTools: (bindings: ReadonlyArray<Binding>) => Effect.Effect<void, StartupError, Scope.Scope>
     /** A new array after each change. */
     readonly routes: () => ReadonlyArray<Route<unknown>>
   }
->()("mqdesk/mqtt/Management") {
+>()("mqdesk/toolkit/RestApi") {
   static readonly layer = Layer.effect(
-    Management,
+    RestApi,
     Effect.gen(function* () {
       const catalog = yield* Catalog
       let served: ReadonlyArray<Route<unknown>> = []
@@ -61,6 +61,7 @@ export class Management extends Context.Service<
         Effect.forEach(toolsetsOf(bindings), catalog.register, { discard: true })
 
       const serve = Effect.fnUntraced(function* <R>(routes: ReadonlyArray<Route<R>>) {
+        if (routes.length === 0) return
         // The catalog runs each tool with the services that are in context here.
         const bindings = operationsOf(OpenApi.fromApi(apiOf(routes))).flatMap((operation) =>
           routes
@@ -78,6 +79,7 @@ export class Management extends Context.Service<
     }),
   )
 
-  static readonly serving = <R>(routes: ReadonlyArray<Route<R>>) =>
-    Layer.effectDiscard(Management.use((management) => management.serve(routes)))
+  /** A Layer that serves the routes, and needs whatever their handlers need. */
+  static readonly add = <R>(routes: ReadonlyArray<Route<R>>) =>
+    Layer.effectDiscard(RestApi.use((restApi) => restApi.serve(routes)))
 }

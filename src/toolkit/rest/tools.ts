@@ -3,7 +3,7 @@ import { isUtf8 } from "node:buffer"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import type { Call, Handled } from "../Call.ts"
+import { type Call, mapPrepared, type Prepare } from "../Call.ts"
 import { text } from "../Content.ts"
 import { isEncodedBase64 } from "../Payload.ts"
 import * as Tool from "../Tool.ts"
@@ -11,22 +11,17 @@ import { invalidArguments } from "../ToolError.ts"
 import * as Toolset from "../Toolset.ts"
 import type { JsonShape } from "../../lib/schema/JsonShape.ts"
 import { type Answer, apiPrefix, type Operation } from "./Operation.ts"
-import {
-  exclusionOf,
-  groupOf,
-  isDestructive,
-  publishes,
-  scopeOf,
-  toolName,
-} from "../../plugins/mqtt/rest/policy.ts"
 import { carriesMarker, markerProblem } from "../Redact.ts"
+import type { Policy } from "./Route.ts"
+import { toolName } from "./toolName.ts"
 
 /** A tool's arguments, not yet checked. `body_base64` has become `body`: bytes, or text where it can be. */
 export type Arguments = Readonly<Record<string, unknown>>
 
 export interface Binding {
   readonly operation: Operation
-  readonly run: (args: Arguments, call: Call) => Handled<Answer, never>
+  readonly policy: Policy
+  readonly prepare: (args: Arguments, call: Call) => Prepare<Answer, never>
   readonly outputSchema?: JsonShape | undefined
 }
 
@@ -78,43 +73,40 @@ const toOutput = (answer: Answer, structured: boolean): Tool.Output => {
   return { content: [text(shown)], ...(structured && { structuredJson: shown }), answer }
 }
 
-const toTool = ({ operation, run, outputSchema }: Binding, name: string) => {
+const toTool = ({ operation, policy, prepare, outputSchema }: Binding, name: string) => {
   const route = `${operation.method} ${apiPrefix}${operation.path}`
-  const mayHoldMarker = publishes(operation)
   return Tool.fromJsonSchema({
     name,
     description: operation.summary ? `${operation.summary} (${route})` : route,
-    scope: scopeOf(operation),
+    scope: policy.scope,
     access: operation.method === "GET" ? "read" : "write",
     hints: {
-      destructive: isDestructive(operation),
+      destructive: policy.isDestructive ?? operation.method === "DELETE",
       idempotent: operation.method !== "POST" && operation.method !== "PATCH",
     },
     inputSchema: inputShape(operation),
     outputSchema,
-    run: (given, call) => {
+    prepare: (given, call) => {
       const args = withOneBody(given)
       if (args instanceof Error) return Effect.fail(args)
-      if (!mayHoldMarker && carriesMarker(args.body)) return Effect.fail(markerRefusal)
-      return Effect.map(run(args, call), (answer) => toOutput(answer, outputSchema !== undefined))
+      if (!policy.sendsMessage && carriesMarker(args.body)) return Effect.fail(markerRefusal)
+      return mapPrepared(prepare(args, call), (answer) => toOutput(answer, outputSchema !== undefined))
     },
   })
 }
 
 export const toolsetsOf = (bindings: ReadonlyArray<Binding>): Array<Toolset.Toolset> => {
-  const included = bindings.filter(({ operation }) => exclusionOf(operation) === undefined)
   // Two paths that differ only in punctuation would share a name; the first keeps it.
-  const named = new Map(included.toReversed().map((binding) => [toolName(binding.operation), binding]))
-  const status = named.get("get_api_v5_status")
-  if (status !== undefined) named.set("get_status", status)
+  const named = new Map(bindings.toReversed().map((binding) => [toolName(binding.operation), binding]))
+  for (const binding of bindings)
+    if (binding.policy.alias !== undefined) named.set(binding.policy.alias, binding)
   const sorted = [...named].toSorted(([a], [b]) => (a < b ? -1 : 1))
-  return [...Map.groupBy(sorted, ([, binding]) => groupOf(binding.operation).name).values()].flatMap(
-    (members) =>
-      members.slice(0, 1).map(([, first]) =>
-        Toolset.make({
-          ...groupOf(first.operation),
-          tools: members.map(([name, binding]) => toTool(binding, name)),
-        }),
-      ),
+  return [...Map.groupBy(sorted, ([, binding]) => binding.policy.toolset.name).values()].flatMap((members) =>
+    members.slice(0, 1).map(([, first]) =>
+      Toolset.make({
+        ...first.policy.toolset,
+        tools: members.map(([name, binding]) => toTool(binding, name)),
+      }),
+    ),
   )
 }

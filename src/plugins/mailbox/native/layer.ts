@@ -8,13 +8,14 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import { AuditLog } from "../../../access/AuditLog.ts"
 import { Shutdown } from "../../../toolkit/Shutdown.ts"
-import { Settings } from "../../../config/Settings.ts"
+import { Settings } from "../../../toolkit/core.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
 import { StartupError } from "../../../lib/StartupError.ts"
 import { natsDialer } from "../../../lib/nats/connection.ts"
 import { type MailboxError, refusal } from "../MailboxError.ts"
 import { errorCodeOf } from "../requester.ts"
 import { type Exchange, makeRoutes, nativeKey, type Route } from "./routes.ts"
+import { mq9Settings } from "./settings.ts"
 
 const prefix = "$mq9.AI."
 const longestWaitSeconds = 50
@@ -39,7 +40,8 @@ const failure = ({ reason, message, next }: MailboxError) =>
 
 export const layer = Layer.effectDiscard(
   Effect.gen(function* () {
-    const { mq9, mcp, limits, http } = yield* Settings
+    const { mcp, limits, http } = yield* Settings
+    const mq9 = yield* mq9Settings.read
     const audit = yield* AuditLog
     const routes = Object.values(yield* makeRoutes).map((route) => ({ ...route, inFlight: 0 }))
     const { connection, isUp } = yield* Effect.flatten(natsDialer("mq9", mq9))

@@ -2,7 +2,6 @@
 import * as Effect from "effect/Effect"
 import type * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Struct from "effect/Struct"
-import { Settings } from "../../../config/Settings.ts"
 import { type MailboxError, refusal } from "../MailboxError.ts"
 import { Mailboxes } from "../Mailboxes.ts"
 import type { Input, Mq9, Requester } from "../protocol.ts"
@@ -10,6 +9,7 @@ import { Directory } from "../registry/Directory.ts"
 import { Registry } from "../registry/Registry.ts"
 import { budgetFor, fitting, tooLarge } from "./messages.ts"
 import * as Requests from "./requests.ts"
+import { mq9Settings } from "./settings.ts"
 
 /** No API key's name can start with a dollar sign. */
 export const nativeKey = "$mq9"
@@ -29,7 +29,7 @@ export interface Route {
 }
 
 export const makeRoutes = Effect.gen(function* () {
-  const { base64_payloads } = (yield* Settings).mq9
+  const { base64_payloads } = yield* mq9Settings.read
   const mailboxes = yield* Mailboxes
   const registry = yield* Registry
   const directory = yield* Directory

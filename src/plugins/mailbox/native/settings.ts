@@ -1,9 +1,9 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import { natsConnection } from "../../../lib/nats/settings.ts"
-import { section } from "../../../lib/schema/section.ts"
+import * as SettingsTable from "../../../toolkit/SettingsTable.ts"
 
-export const Mq9Settings = section({
+export const mq9Settings = SettingsTable.make("mq9", {
   ...natsConnection("Answers native mq9 requests, `$mq9.AI.*`, on this NATS system."),
   base64_payloads: Field.withDefault(
     Schema.Boolean,

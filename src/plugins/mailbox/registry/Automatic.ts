@@ -8,12 +8,13 @@ import { may } from "../../../toolkit/Caller.ts"
 import { RateLimit } from "../../../access/RateLimit.ts"
 import type { Client } from "../../../toolkit/Call.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { Settings } from "../../../config/Settings.ts"
+import { Settings } from "../../../toolkit/core.ts"
 import { Mailboxes } from "../Mailboxes.ts"
 import { inboxOf, type Requester } from "../protocol.ts"
 import { behavioursOf, requesterOf } from "../requester.ts"
 import { type Agent, identityOf, isHeldBy, released, seen, sessionOf } from "./Agent.ts"
 import { Directory } from "./Directory.ts"
+import { mailboxSettings } from "../settings.ts"
 
 /** A key's agents are apart unless the client named itself: then all sessions of that name are one agent. */
 const speaksFor = (requester: Requester, name: string, agent: Agent) =>
@@ -23,7 +24,8 @@ const speaksFor = (requester: Requester, name: string, agent: Agent) =>
       (agent.label !== agent.owner || isHeldBy(agent, sessionOf(requester)))))
 
 const make = Effect.gen(function* () {
-  const { mcp, mailbox } = yield* Settings
+  const { mcp } = yield* Settings
+  const mailbox = yield* mailboxSettings.read
   const directory = yield* Directory
   const mailboxes = yield* Mailboxes
   const rateLimit = yield* RateLimit

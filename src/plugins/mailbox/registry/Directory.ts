@@ -3,12 +3,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
-import { Settings } from "../../../config/Settings.ts"
-import { Buckets } from "../../../store/Buckets.ts"
+import { Buckets } from "../../../toolkit/core.ts"
 import { type MailboxError, refusal, unavailable } from "../MailboxError.ts"
 import { Agent, identityOf, isLive } from "./Agent.ts"
 import { type Profile, profileOf } from "./profile.ts"
 import { makeRanker } from "./ranker.ts"
+import { mailboxSettings } from "../settings.ts"
 
 export interface Listing {
   readonly name: string
@@ -19,7 +19,7 @@ export interface Listing {
 const mostAttempts = 100
 
 const make = Effect.gen(function* () {
-  const timeoutMs = (yield* Settings).mailbox.presence_timeout_seconds * 1000
+  const timeoutMs = (yield* mailboxSettings.read).presence_timeout_seconds * 1000
   const bucket = yield* (yield* Buckets).open("agents", Agent)
   const ranker = yield* makeRanker
   const listings = new Map<string, Listing>()

@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { Settings } from "../../../config/Settings.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
 import { Actors } from "../Actors.ts"
 import { refusal } from "../MailboxError.ts"
@@ -13,6 +12,7 @@ import { type Agent, seen, sessionOf } from "./Agent.ts"
 import { Directory } from "./Directory.ts"
 import { discover } from "./discover.ts"
 import { cardMailbox } from "./profile.ts"
+import { mailboxSettings } from "../settings.ts"
 
 const isAddress = Schema.is(Address)
 
@@ -29,7 +29,7 @@ export class Registry extends Context.Service<
   static readonly layer = Layer.effect(
     Registry,
     Effect.gen(function* () {
-      const { max_agents } = (yield* Settings).mailbox
+      const { max_agents } = yield* mailboxSettings.read
       const directory = yield* Directory
       const { ask } = yield* Actors
       /** New names on their way to the store, which count against the limit already. */

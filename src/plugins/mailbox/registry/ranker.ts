@@ -1,9 +1,10 @@
 // Orders agents for a query in prose, by whichever ranking the settings choose.
 import * as Effect from "effect/Effect"
-import { Settings } from "../../../config/Settings.ts"
+import { Settings } from "../../../toolkit/core.ts"
 import { makeBm25 } from "./bm25.ts"
 import { loadModel } from "./model.ts"
 import { makeSemantic } from "./semantic.ts"
+import { mailboxSettings } from "../settings.ts"
 
 /** Unrelated texts score below this. */
 const leastSimilarity = 0.2
@@ -11,7 +12,8 @@ const leastSimilarity = 0.2
 const wordsWeight = 0.1
 
 export const makeRanker = Effect.gen(function* () {
-  const { data_dir, mailbox } = yield* Settings
+  const { data_dir } = yield* Settings
+  const mailbox = yield* mailboxSettings.read
   const model = mailbox.embedding_model
   const bm25 = makeBm25()
   const semantic =

@@ -5,7 +5,7 @@ import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
-import { Buckets } from "../../../store/Buckets.ts"
+import { Buckets } from "../../../toolkit/core.ts"
 import { unavailable } from "../MailboxError.ts"
 import type { Embed } from "./model.ts"
 

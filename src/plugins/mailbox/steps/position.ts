@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { StoreError } from "../../../store/StoreError.ts"
+import type { StoreError } from "../../../toolkit/core.ts"
 import { reset } from "../rules/group.ts"
 import { type Group, lanes, type Mail, type State } from "../rules/state.ts"
 import type { Scan } from "../store/MailStore.ts"

@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { StoreError } from "../../../store/StoreError.ts"
+import type { StoreError } from "../../../toolkit/core.ts"
 import type { Lane, Mail } from "../rules/state.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>

@@ -3,15 +3,15 @@ import * as Effect from "effect/Effect"
 import { earliest } from "../rules/mailbox.ts"
 import { decodeState } from "./documents.ts"
 import { MailStore } from "./MailStore.ts"
-import type { Sides, Tally } from "../../../cli/migrate/sides.ts"
+import type { Migration, Tally } from "../../../toolkit/State.ts"
 import { emptyCommit, makeStaging } from "./staging.ts"
 
 /** A mailbox appears in the store in one commit, after all of its mail and marks are there. */
-export const copyMailboxes = Effect.fnUntraced(function* (sides: Sides) {
-  const { ledger } = sides
-  const from = Context.get(sides.folder, MailStore)
-  const to = Context.get(sides.store, MailStore)
-  const staging = makeStaging(sides)
+export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<MailStore>) {
+  const { ledger } = migration
+  const from = Context.get(migration.folder, MailStore)
+  const to = Context.get(migration.store, MailStore)
+  const staging = makeStaging(migration)
 
   const uidInStore = (name: string) =>
     Effect.flatMap(to.load(name), (snapshot) =>
@@ -53,6 +53,11 @@ export const copyMailboxes = Effect.fnUntraced(function* (sides: Sides) {
   }
   return {
     tallies: [tally("mailboxes", () => 1), tally("messages", (count) => count)],
-    taken: results.filter((each) => each.outcome === "taken").map((each) => each.name),
+    notes: results
+      .filter((each) => each.outcome === "taken")
+      .map(
+        ({ name }) =>
+          `Not copied: the store has another mailbox named ${name}. To replace it, delete it there and migrate again.`,
+      ),
   }
 })

@@ -1,7 +1,7 @@
 // A mailbox's state as named JSON documents, so that a commit rewrites only those that changed.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { StoreError } from "../../../store/StoreError.ts"
+import { StoreError } from "../../../toolkit/core.ts"
 import { Delayed, Group, Head, type State } from "../rules/state.ts"
 import type { Snapshot } from "./MailStore.ts"
 

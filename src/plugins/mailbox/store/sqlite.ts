@@ -2,7 +2,7 @@ import type { SQLOutputValue } from "node:sqlite"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Sqlite } from "../../../store/Sqlite.ts"
+import { Sqlite } from "../../../toolkit/core.ts"
 import type { Lane, Mail } from "../rules/state.ts"
 import { type Commit, MailStore } from "./MailStore.ts"
 

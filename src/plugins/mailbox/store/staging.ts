@@ -5,9 +5,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { lanes, type Mail, sizeOf } from "../rules/state.ts"
 import { type Commit, hiddenPrefix, MailStore } from "./MailStore.ts"
-import { Sqlite } from "../../../store/Sqlite.ts"
-import { StoreError } from "../../../store/StoreError.ts"
-import type { Sides } from "../../../cli/migrate/sides.ts"
+import { Sqlite, StoreError } from "../../../toolkit/core.ts"
+import type { Migration } from "../../../toolkit/State.ts"
 
 const mostInCommit = 400
 const mostBytes = 4 * 1024 * 1024
@@ -30,7 +29,7 @@ export const emptyCommit = {
   marks: new Map(),
 } satisfies Omit<Commit, "name">
 
-export const makeStaging = ({ folder, store }: Sides) => {
+export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
   const { database, read } = Context.get(folder, Sqlite)
   const from = Context.get(folder, MailStore)
   const to = Context.get(store, MailStore)

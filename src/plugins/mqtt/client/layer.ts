@@ -2,7 +2,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
-import { Settings } from "../../../config/Settings.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { manage } from "../mosquitto/manage.ts"
@@ -10,12 +9,13 @@ import { dialer } from "./dialer.ts"
 import { makePublisher } from "./publisher.ts"
 import { subscriber } from "./subscriber.ts"
 import { makeTarget } from "./target.ts"
+import { mqttSettings } from "../settings.ts"
 
 /** Uses an outside broker. Calls connect as they need to, so the broker may be down at the start. */
 export const layer = (secretUrl: Redacted.Redacted<string>, manageOverMqtt: boolean) =>
   Layer.effectContext(
     Effect.gen(function* () {
-      const { mqtt } = yield* Settings
+      const mqtt = yield* mqttSettings.read
       const target = yield* makeTarget(secretUrl, mqtt)
       const { url } = target
       const dial = dialer(target, mqtt.protocol)

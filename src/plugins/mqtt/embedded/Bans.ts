@@ -7,7 +7,7 @@ import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { RE2JS } from "re2js"
 import { invalidArguments } from "../../../toolkit/ToolError.ts"
-import { apiError } from "../../../toolkit/rest/Route.ts"
+import { apiError } from "../rest/route.ts"
 import { openTable } from "./Table.ts"
 
 export const BanKind = Schema.Literals([

@@ -5,10 +5,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { invalidArguments, type ToolError } from "../../../toolkit/ToolError.ts"
-import { Settings } from "../../../config/Settings.ts"
 import type { Message } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
 import { inOneCommit, openTable } from "./Table.ts"
+import { mqttSettings } from "../settings.ts"
 
 const Kept = Schema.Struct({
   id: Schema.String,
@@ -37,7 +37,7 @@ const position = (sorted: ReadonlyArray<string>, topic: string) => {
 }
 
 const make = Effect.gen(function* () {
-  const { max_retained_messages: mostMessages, max_retained_bytes: mostBytes } = (yield* Settings).mqtt
+  const { max_retained_messages: mostMessages, max_retained_bytes: mostBytes } = yield* mqttSettings.read
   const clock = yield* Clock.Clock
   /** Sorted, so that a page or a filter's prefix is found without a scan. */
   const topics: Array<string> = []

@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { quote } from "../../../lib/schema/nearest.ts"
-import { apiError } from "../../../toolkit/rest/Route.ts"
+import { apiError } from "../rest/route.ts"
 import { openTable } from "./Table.ts"
 
 /** Stored with each hash, so that a later release can raise it. */

@@ -4,14 +4,14 @@ import type { Aedes, AuthenticateError, Client } from "aedes"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
-import { Authenticator, type Credentials } from "../../../access/Authenticator.ts"
+import { Authenticator, type Credentials, Settings } from "../../../toolkit/core.ts"
 import { may } from "../../../toolkit/Caller.ts"
-import { Settings } from "../../../config/Settings.ts"
 import { Bans, type Peer } from "./Bans.ts"
 import type { Subject } from "./Rules.ts"
 import { SessionOwners } from "./SessionOwners.ts"
 import type { Store } from "./store.ts"
 import { Users } from "./Users.ts"
+import { mqttSettings } from "../settings.ts"
 
 /** With the time for which the Authenticator trusts its keys, this stays under a second. */
 const recheckInterval = "250 millis"
@@ -51,7 +51,8 @@ export class Access extends Context.Service<
 
 /** Installs the broker's login check, and disconnects clients whose key stops working. */
 export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: Store) {
-  const { mqtt, mcp } = yield* Settings
+  const { mcp } = yield* Settings
+  const mqtt = yield* mqttSettings.read
   const authenticator = yield* Authenticator
   const bans = yield* Bans
   const users = yield* Users

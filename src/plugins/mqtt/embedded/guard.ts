@@ -1,7 +1,7 @@
 import type { Aedes } from "aedes"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Management } from "../../../toolkit/rest/RestApi.ts"
+import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { Access, enforceAccess } from "./access.ts"
 import { authorize } from "./authorize.ts"
 import { Bans } from "./Bans.ts"
@@ -20,14 +20,14 @@ const guardRoutes = [...banRoutes, ...userRoutes, ...ruleRoutes, ...retainedRout
 
 /** Loads the stored bans, users, rules and retained messages, applies them to the broker and serves their routes. */
 export const guard = Effect.fnUntraced(function* (broker: Aedes) {
-  const management = yield* Management
+  const restApi = yield* RestApi
   const services = yield* Layer.build(state)
   return yield* Effect.gen(function* () {
     const store = yield* openStore(broker)
     const access = yield* enforceAccess(broker, store)
     yield* authorize(broker, access)
     yield* Effect.provideService(
-      management.serve<Access | Bans | Users | Rules | Retained>(guardRoutes),
+      restApi.serve<Access | Bans | Users | Rules | Retained>(guardRoutes),
       Access,
       access,
     )

@@ -4,8 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
-import { Settings } from "../../../config/Settings.ts"
-import { Management } from "../../../toolkit/rest/RestApi.ts"
+import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { Alarms, watchAlarms } from "./Alarms.ts"
@@ -17,13 +16,14 @@ import { watchQueues } from "./queues.ts"
 import { embeddedRoutes } from "./routes/index.ts"
 import { Sessions, trackSessions } from "./Sessions.ts"
 import { countTraffic, Traffic } from "./Traffic.ts"
+import { mqttSettings } from "../settings.ts"
 
 type Observed = Sessions | Traffic | MqttListener | Monitor | Alarms
 
 /** Runs aedes in this process. */
 export const layer = Layer.effectContext(
   Effect.gen(function* () {
-    const { mqtt } = yield* Settings
+    const mqtt = yield* mqttSettings.read
     const fork = yield* FiberSet.makeRuntime()
     const broker = yield* Effect.acquireRelease(
       Effect.promise(() =>
@@ -49,7 +49,7 @@ export const layer = Layer.effectContext(
       Layer.effect(Monitor, monitor(retained.count)),
       Layer.effect(Alarms, watchAlarms),
     )
-    yield* Layer.build(Layer.provide(Management.serving<Observed>(embeddedRoutes), observed)).pipe(
+    yield* Layer.build(Layer.provide(RestApi.add<Observed>(embeddedRoutes), observed)).pipe(
       Effect.provideService(Sessions, sessions),
       Effect.provideService(Traffic, traffic),
       Effect.provideService(MqttListener, listener),

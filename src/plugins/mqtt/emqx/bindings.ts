@@ -9,7 +9,7 @@ import { decoder, describeProblems } from "../../../lib/schema/codecs.ts"
 import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
 import { type Arguments, type Binding, inputShape } from "../../../toolkit/rest/tools.ts"
 import type { Answer, Operation } from "../../../toolkit/rest/Operation.ts"
-import { publishes } from "../rest/policy.ts"
+import { exclusionOf, policyOf, publishes } from "../rest/policy.ts"
 import { PublishBodies, publishRoutes } from "../rest/publishRoutes.ts"
 import { PublishAnswer, PublishBody } from "../publish.ts"
 import { succeeded, toAnswer, toError } from "./answer.ts"
@@ -58,7 +58,8 @@ const conversation = (operation: Operation) => {
 export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client, mostBytes: number) => {
   const allPaths = [...new Set(operations.map(({ path }) => path))]
 
-  return operations.map((declared): Binding => {
+  const included = operations.filter((operation) => exclusionOf(operation) === undefined)
+  return included.map((declared): Binding => {
     const { method, path, query } = declared
     const { body, interpret } = conversation(declared)
     const needsBody = publishes(declared) || declared.body?.required === true
@@ -84,7 +85,7 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client,
       additionalProperties: false,
     })
 
-    const run = (args: Arguments) => {
+    const prepare = (args: Arguments) => {
       const problems: Array<Problem> = []
       findUnknownFields(args, [], problems)
       const target = encodeTarget(args, problems)
@@ -92,9 +93,10 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client,
       if (needsBody && !hasBody) problems.push({ path: ["body"], message: "required" })
       const request = { method, target, body: hasBody ? body?.encode(args.body, problems) : undefined }
       if (problems.length > 0) return Effect.fail(invalidArguments(describeProblems(problems)))
-      return Effect.flatMap(client.send(request, mostBytes), (reply) => interpret(reply, client))
+      const run = () => Effect.flatMap(client.send(request, mostBytes), (reply) => interpret(reply, client))
+      return Effect.succeed({ run })
     }
     const own = publishRoutes.find((route) => route.method === method && route.path === path)
-    return { operation, run, outputSchema: own?.outputSchema }
+    return { operation, policy: policyOf(operation), prepare, outputSchema: own?.outputSchema }
   })
 }

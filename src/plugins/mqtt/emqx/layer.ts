@@ -1,27 +1,29 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
-import { Settings } from "../../../config/Settings.ts"
-import { Management } from "../../../toolkit/rest/RestApi.ts"
-import { toolName } from "../rest/policy.ts"
+import { Settings } from "../../../toolkit/core.ts"
+import { RestApi } from "../../../toolkit/rest/RestApi.ts"
+import { toolName } from "../../../toolkit/rest/toolName.ts"
 import { bindingsOf } from "./bindings.ts"
 import { makeClient } from "./Client.ts"
 import { discover } from "./discover.ts"
+import { mqttApiSettings } from "./settings.ts"
 
 const retryInterval = "2 seconds"
 
 /** Serves a broker's management API as tools: before the service is ready if it answers, or else once it does. */
 export const layer = Layer.effectDiscard(
   Effect.gen(function* () {
-    const { mqtt_api: settings, limits } = yield* Settings
+    const { limits } = yield* Settings
+    const settings = yield* mqttApiSettings.read
     if (settings.url === undefined) return
-    const management = yield* Management
+    const restApi = yield* RestApi
     const client = yield* makeClient(settings.url, settings)
 
     const serve = Effect.flatMap(discover(client), (operations) => {
-      const own = new Set(management.routes().map(toolName))
+      const own = new Set(restApi.routes().map(toolName))
       const bindings = bindingsOf(operations, client, limits.result_bytes)
-      return management.serveTools(bindings.filter(({ operation }) => !own.has(toolName(operation))))
+      return restApi.serveTools(bindings.filter(({ operation }) => !own.has(toolName(operation))))
     })
 
     const serveLater = serve.pipe(
@@ -30,7 +32,7 @@ export const layer = Layer.effectDiscard(
       Effect.andThen(Effect.logInfo(`${client.url} now answers, and its management tools are listed`)),
     )
 
-    yield* Effect.catch(serve, ({ message, suggestions = [] }) =>
+    yield* Effect.catchTag(serve, "ToolError", ({ message, suggestions = [] }) =>
       Effect.andThen(
         Effect.logWarning(
           [`No management tools until ${client.url} answers: ${message}.`, ...suggestions].join(" "),

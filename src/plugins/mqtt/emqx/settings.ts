@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
-import { Secret, section } from "../../../lib/schema/section.ts"
+import { Secret } from "../../../lib/schema/section.ts"
+import * as SettingsTable from "../../../toolkit/SettingsTable.ts"
 
 // No message quotes the URL, since someone may have put a secret in it.
 const urlProblem = (text: string): string | undefined => {
@@ -12,7 +13,7 @@ const urlProblem = (text: string): string | undefined => {
     : undefined
 }
 
-export const MqttApiSettings = section({
+export const mqttApiSettings = SettingsTable.make("mqtt_api", {
   url: Field.optional(
     Schema.RedactedFromValue(Schema.String.check(Schema.makeFilter(urlProblem))),
     "An outside broker's EMQX-style management API, such as `http://host:18083`.",
@@ -25,4 +26,4 @@ export const MqttApiSettings = section({
   ),
 })
 
-export type MqttApiSettings = typeof MqttApiSettings.Type
+export type MqttApiSettings = SettingsTable.Values<typeof mqttApiSettings>

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
-import { apiError } from "../../../toolkit/rest/Route.ts"
+import { apiError } from "../rest/route.ts"
 import { ask, change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
 

@@ -4,7 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
-import { Management } from "../../../toolkit/rest/RestApi.ts"
+import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import type { Route } from "../../../toolkit/rest/Route.ts"
 import type { MqttBroker } from "../MqttBroker.ts"
 import { administers } from "./dynamicSecurity.ts"
@@ -41,7 +41,7 @@ const probe = (link: Link) =>
   )
 
 export const manage = Effect.fnUntraced(function* (link: Link) {
-  const management = yield* Management
+  const restApi = yield* RestApi
   const scope = yield* Effect.scope
   let offer: Offer = { retained: false, sys: false, security: false }
 
@@ -59,7 +59,7 @@ export const manage = Effect.fnUntraced(function* (link: Link) {
       if (found[part] && current === undefined) {
         const own = yield* Scope.fork(scope)
         served.set(part, own)
-        yield* Scope.provide(management.serve(routes[part]), own)
+        yield* Scope.provide(restApi.serve(routes[part]), own)
       } else if (!found[part] && current !== undefined) {
         served.delete(part)
         yield* Scope.close(current, Exit.void)
@@ -78,7 +78,7 @@ export const manage = Effect.fnUntraced(function* (link: Link) {
     }
   })
 
-  yield* management.serve([statusRoute(link)])
+  yield* restApi.serve([statusRoute(link)])
   yield* Effect.forkScoped(watch)
   yield* Effect.timeoutOption(Deferred.await(probed), longestStartDelay)
 })

@@ -1,7 +1,7 @@
 // Status and figures from `$SYS/broker/`, under EMQX's names. What the broker doesn't publish is left out.
 import * as Effect from "effect/Effect"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { route } from "../../../toolkit/rest/Route.ts"
+import { route } from "../rest/route.ts"
 import { FiguresAnswer, figuresQuery, StatusAnswer, statusQuery } from "../rest/shapes.ts"
 import type { Connection } from "../client/Connection.ts"
 import { type Link, withConnection } from "./Link.ts"

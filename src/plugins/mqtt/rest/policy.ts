@@ -1,25 +1,8 @@
-// What follows from an operation's method and path alone: its tool's name, group, scope and hints.
-import { hash } from "node:crypto"
-import type { AccessScope } from "../../../toolkit/Caller.ts"
-import { apiPrefix, type Operation } from "../../../toolkit/rest/Operation.ts"
+// What follows from an operation's method and path alone: its tool's group, scope and hints.
+import type { Operation } from "../../../toolkit/rest/Operation.ts"
+import type { Policy } from "../../../toolkit/rest/Route.ts"
 
 type Key = Pick<Operation, "method" | "path">
-
-const longestName = 48
-
-/** A long name keeps its start and its more telling end, around a hash of the whole. */
-export const toolName = ({ method, path }: Key): string => {
-  const name =
-    `${method}${apiPrefix}${path}`
-      .replaceAll("{", "by_")
-      .toLowerCase()
-      .match(/[a-z0-9]+/g)
-      ?.join("_") ?? ""
-  if (name.length <= longestName) return name
-  return [name.slice(0, 18), hash("sha256", name).slice(0, 6), name.slice(-22)]
-    .join("_")
-    .replaceAll(/_+/g, "_")
-}
 
 export const exclusions: ReadonlyArray<{
   readonly paths: RegExp
@@ -113,17 +96,25 @@ const bodyReads = new Set([
 export const publishes = ({ method, path }: Key): boolean =>
   method === "POST" && /^\/publish(\/bulk)?$/.test(path)
 
-export const scopeOf = (key: Key): AccessScope => {
+const scopeOf = (key: Key): string => {
   const pattern = key.method === "GET" ? key.path.replaceAll(/\{[^}]+\}/g, "*") : ""
   if (publishes(key) || bodyReads.has(pattern)) return "publish"
   return monitoringReads.has(pattern) ? "monitoring" : "manage"
 }
 
 // A PUT replaces what was there, and `{operation}` may be any verb.
-export const isDestructive = ({ method, path }: Key): boolean =>
+const isDestructive = ({ method, path }: Key): boolean =>
   method === "DELETE" ||
   method === "PUT" ||
   (method !== "GET" &&
     /stop|kick|purge|reset|restart|deactivate|evacuat|banned|import|install|upgrade|unsubscribe|\/(move|write|request)$|rules\/all|\{(operation|action)\}/.test(
       path,
     ))
+
+export const policyOf = (key: Key): Policy => ({
+  scope: scopeOf(key),
+  toolset: groupOf(key),
+  isDestructive: isDestructive(key),
+  sendsMessage: publishes(key),
+  alias: key.method === "GET" && key.path === "/status" ? "get_status" : undefined,
+})

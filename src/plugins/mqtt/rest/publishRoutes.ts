@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import { publish, PublishAnswer, PublishBody } from "../publish.ts"
-import { route } from "../../../toolkit/rest/Route.ts"
+import { route } from "./route.ts"
 
 const noSubscribers = 16
 const failed = 131

@@ -1,4 +1,4 @@
-import type { Diagnosis } from "../../../toolkit/index.ts"
+import type * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 
 const verification = "Diagnose again: pending should fall, and this cause should be gone."
 

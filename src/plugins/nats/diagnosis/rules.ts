@@ -1,5 +1,5 @@
 // Pure functions of the evidence. A cause gets a higher confidence than its symptoms, so that it ranks first.
-import type { Diagnosis } from "../../../toolkit/index.ts"
+import type * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import type { causes } from "./causes.ts"
 import type { Facts } from "./evidence.ts"
 

@@ -3,16 +3,17 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import type { ClusterSettings } from "../settings.ts"
-import { Settings } from "../../../config/Settings.ts"
+import { Settings } from "../../../toolkit/core.ts"
 import { readTlsFiles } from "../../../lib/tls.ts"
 import type { StartupError } from "../../../lib/StartupError.ts"
 import { AdminSessions } from "../AdminSession.ts"
 import { makeClient, type Target } from "./Client.ts"
 import { makeSession } from "./session.ts"
+import { rocketMqSettings } from "../settings.ts"
 
 /** Gives the effect that opens a session on this cluster. */
 const prepare = Effect.fnUntraced(function* (name: string, cluster: ClusterSettings) {
-  const { max_sessions, request_timeout_seconds } = (yield* Settings).rocketmq
+  const { max_sessions, request_timeout_seconds } = yield* rocketMqSettings.read
   const { access_key: accessKey, secret_key: secretKey } = cluster
   const files = yield* readTlsFiles(`rocketmq.clusters.${name}`, cluster)
   const target: Target = {
@@ -32,7 +33,7 @@ const prepare = Effect.fnUntraced(function* (name: string, cluster: ClusterSetti
 export const layer: Layer.Layer<AdminSessions, StartupError, Settings> = Layer.effect(
   AdminSessions,
   Effect.gen(function* () {
-    const { clusters } = (yield* Settings).rocketmq
+    const { clusters } = yield* rocketMqSettings.read
     const openers = new Map(
       yield* Effect.forEach(Object.entries(clusters), ([name, cluster]) =>
         Effect.map(prepare(name, cluster), (open) => [name, open] as const),

@@ -6,8 +6,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Queue from "effect/Queue"
-import { type JetStream, requestTimeoutMs } from "../../../../store/jetstream/JetStream.ts"
-import { StoreError } from "../../../../store/StoreError.ts"
+import { requestTimeoutMs } from "../../../../lib/nats/jetStreamApi.ts"
+import { type JetStream, StoreError } from "../../../../toolkit/core.ts"
 import type { Outgoing } from "./records.ts"
 
 /** The server's default limit. */

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { decoder } from "../../../../lib/schema/codecs.ts"
 import * as Result from "effect/Result"
-import { apiCodeOf, type JetStream } from "../../../../store/jetstream/JetStream.ts"
-import { StoreError } from "../../../../store/StoreError.ts"
+import { apiCodeOf } from "../../../../lib/nats/jetStreamApi.ts"
+import { type JetStream, StoreError } from "../../../../toolkit/core.ts"
 
 export interface Outgoing {
   readonly subject: string

@@ -5,7 +5,7 @@ import { invalidArguments } from "../../../../toolkit/ToolError.ts"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { Name } from "../../rest/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
-import { apiError, route } from "../../../../toolkit/rest/Route.ts"
+import { apiError, route } from "../../rest/route.ts"
 import { Access } from "../access.ts"
 import { type Ban, BanKind, Bans } from "../Bans.ts"
 

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import { quote } from "../../../../lib/schema/nearest.ts"
 import { mostShownBytes, oneRetained } from "../../rest/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
-import { apiError, route } from "../../../../toolkit/rest/Route.ts"
+import { apiError, route } from "../../rest/route.ts"
 import { filterProblem } from "../../topics.ts"
 import { type Kept, payloadSize, Retained } from "../Retained.ts"
 

@@ -5,7 +5,7 @@ import * as Field from "../../../../lib/schema/Field.ts"
 import { quote } from "../../../../lib/schema/nearest.ts"
 import { Name, rulesPath } from "../../rest/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
-import { apiError, route } from "../../../../toolkit/rest/Route.ts"
+import { apiError, route } from "../../rest/route.ts"
 import { everyone, RuleList, Rules } from "../Rules.ts"
 import { inOneCommit } from "../Table.ts"
 

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { allUsers, Name, oneUser, Password } from "../../rest/guardShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
-import { route } from "../../../../toolkit/rest/Route.ts"
+import { route } from "../../rest/route.ts"
 import { Access } from "../access.ts"
 import { Users } from "../Users.ts"
 

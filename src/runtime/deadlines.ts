@@ -1,34 +1,8 @@
-import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-
-export type Running = Fiber.Fiber<unknown, unknown>
-
-/**
- * Runs work in a fiber of its own, which others may interrupt. `enlist` hears of it only if it has to
- * wait, and gives the way to take it off the list. The caller's own interruption waits for its cleanup.
- */
-export const supervised = <A, E, R, E2>(
-  work: Effect.Effect<A, E, R>,
-  enlist: (fiber: Running) => () => void,
-  ifInterrupted: () => Effect.Effect<A, E2>,
-): Effect.Effect<A, E | E2, R> =>
-  Effect.contextWith((services) =>
-    Effect.callback<A, E | E2, R>((resume) => {
-      const fiber = Effect.runForkWith(services)(work)
-      const finished = fiber.pollUnsafe()
-      if (finished !== undefined) return resume(finished)
-      const discharge = enlist(fiber)
-      fiber.addObserver((exit) => {
-        discharge()
-        resume(Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause) ? ifInterrupted() : exit)
-      })
-      return Fiber.interrupt(fiber)
-    }),
-  )
+import * as Jobs from "../toolkit/Jobs.ts"
+import { type Running, runInterruptibly } from "./runInterruptibly.ts"
 
 const tick = "50 millis"
 
@@ -51,7 +25,8 @@ export const makeDeadlines = Effect.gen(function* () {
     }
     if (queues.values().every((queue) => queue.size === 0)) anyWaiting.closeUnsafe()
   })
-  yield* Effect.forkScoped(
+  yield* Jobs.start(
+    "enforce deadlines",
     Effect.forever(Effect.andThen(anyWaiting.await, Effect.delay(interruptOverdue, tick))),
   )
 
@@ -60,7 +35,7 @@ export const makeDeadlines = Effect.gen(function* () {
     allowanceMs: number,
     ifLate: () => Effect.Effect<never, E2>,
   ) =>
-    supervised(
+    runInterruptibly(
       work,
       (fiber) => {
         const queue = queues.get(allowanceMs) ?? new Map<Running, number>()

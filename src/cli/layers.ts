@@ -1,0 +1,109 @@
+// Composes the core's layers and the plugins' into what `serve` and `stdio` run.
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as Layer from "effect/Layer"
+import * as References from "effect/References"
+import { AuditLog } from "../access/AuditLog.ts"
+import { Authenticator } from "../access/Authenticator.ts"
+import { FirstKey } from "../access/FirstKey.ts"
+import { Keys } from "../access/Keys.ts"
+import { RateLimit } from "../access/RateLimit.ts"
+import { Scopes } from "../access/Scopes.ts"
+import { Settings } from "../config/Settings.ts"
+import * as gate from "../http/gate.ts"
+import { Listener } from "../http/Listener.ts"
+import * as metrics from "../http/metrics.ts"
+import * as restApi from "../http/restApi.ts"
+import { Dispatcher } from "../mcp/Dispatcher.ts"
+import * as httpTransport from "../mcp/httpTransport.ts"
+import { InFlight } from "../mcp/InFlight.ts"
+import { Sessions } from "../mcp/Sessions.ts"
+import { auditRoute } from "../runtime/auditRoute.ts"
+import * as builtins from "../runtime/builtins.ts"
+import * as lagSources from "../runtime/lagSources.ts"
+import { logging } from "../runtime/logging.ts"
+import * as pipeline from "../runtime/pipeline/layer.ts"
+import { Telemetry } from "../runtime/Telemetry.ts"
+import * as views from "../runtime/Views.ts"
+import * as store from "../store/layer.ts"
+import { Replicas } from "../store/Replicas.ts"
+import { Banner } from "../toolkit/Banner.ts"
+import { lazy, type Plugin, type ServeServices } from "../toolkit/Plugin.ts"
+import { RestApi } from "../toolkit/rest/RestApi.ts"
+import { Shutdown } from "../toolkit/Shutdown.ts"
+import type { Plugins } from "./plugins.ts"
+
+const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.layer, RateLimit.layer).pipe(
+  Layer.provideMerge(Keys.layer),
+)
+
+const oauthIfAsked = ({ oauth: { issuer, resource } }: Settings["Service"]) =>
+  issuer === undefined || resource === undefined
+    ? Layer.empty
+    : lazy(async () => (await import("../http/resourceServer.ts")).layer(issuer, resource))
+
+const tracingIfAsked = ({ telemetry }: Settings["Service"]) => {
+  const url = telemetry.otlp_url
+  // Without a collector, the plugins' spans would be made for nobody.
+  return url === undefined
+    ? Layer.succeed(References.TracerEnabled, false)
+    : lazy(async () => (await import("../runtime/tracing.ts")).tracing(url, telemetry))
+}
+
+const configured = (settings: Settings["Service"], plugins: Plugins) =>
+  Layer.mergeAll(
+    Layer.succeed(Settings, settings),
+    Scopes.layer(plugins),
+    logging(settings.log),
+    tracingIfAsked(settings),
+  )
+
+const runtime = Layer.mergeAll(Dispatcher.layer, builtins.layer, RestApi.layer, lagSources.layer).pipe(
+  Layer.provideMerge(Layer.merge(pipeline.layer, InFlight.layer)),
+  Layer.provideMerge(Layer.mergeAll(views.layer, Telemetry.layer, Shutdown.layer)),
+)
+
+/** Builds each plugin's Layer side by side, and then serves its routes. */
+const started = <R>(
+  plugins: Plugins,
+  layerOf: (plugin: Plugin) => Layer.Layer<never, unknown, R> | undefined,
+) =>
+  Layer.mergeAll(
+    Layer.empty,
+    ...plugins.flatMap((plugin) => {
+      // The routes of a plugin that runs only under `serve` need its Layer.
+      const layer = layerOf(plugin) ?? (plugin.serveLayer ? undefined : Layer.empty)
+      return layer ? Layer.provideMerge(RestApi.add(plugin.routes), layer) : []
+    }),
+  )
+
+/** The HTTP service. Layers close in the reverse of this order, so calls end before brokers and state do. */
+export const serveLayer = (settings: Settings["Service"], plugins: Plugins) => {
+  const enabled = plugins.filter((plugin) => plugin.isEnabled(settings))
+  return Listener.layer.pipe(
+    Layer.provideMerge(Layer.mergeAll(httpTransport.layer, restApi.layer, metrics.layer)),
+    Layer.provideMerge(
+      started(
+        enabled,
+        (plugin): Layer.Layer<never, unknown, ServeServices> | undefined => plugin.serveLayer ?? plugin.layer,
+      ),
+    ),
+    Layer.provideMerge(Layer.mergeAll(Sessions.layer, Banner.layer, RestApi.add([auditRoute]))),
+    // Every route that is added above this line is behind the gate.
+    Layer.provideMerge(gate.layer),
+    Layer.provideMerge(oauthIfAsked(settings)),
+    Layer.provideMerge(Layer.merge(runtime, HttpRouter.layer)),
+    Layer.provideMerge(access),
+    Layer.provideMerge(store.forService(enabled)),
+    Layer.provideMerge(configured(settings, plugins)),
+  )
+}
+
+/** What `mqdesk stdio` serves: the outside brokers alone, with no port and no state, so that many can run. */
+export const stdioLayer = (settings: Settings["Service"], plugins: Plugins) => {
+  const enabled = plugins.filter((plugin) => plugin.isEnabled(settings))
+  return started(enabled, (plugin) => plugin.layer).pipe(
+    Layer.provideMerge(runtime),
+    Layer.provideMerge(Layer.mergeAll(AuditLog.layerStderr, Replicas.layerAlone, RateLimit.layer)),
+    Layer.provideMerge(configured(settings, plugins)),
+  )
+}

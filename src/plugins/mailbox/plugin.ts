@@ -1,0 +1,32 @@
+import * as Effect from "effect/Effect"
+import * as Check from "../../toolkit/Check.ts"
+import * as Plugin from "../../toolkit/Plugin.ts"
+import { mailboxesCommand } from "./commands.ts"
+import { mq9Settings } from "./native/settings.ts"
+import { mailboxSettings } from "./settings.ts"
+import { migrations } from "./store/migrations.ts"
+
+export const mailbox = Plugin.make({
+  name: "mailbox",
+  settings: [mailboxSettings, mq9Settings],
+  flags: [
+    {
+      name: "serve-mq9",
+      setting: "mq9.url",
+      metavar: "nats://…",
+      description: "Answer native mq9 requests on this NATS system",
+      serveOnly: true,
+    },
+  ],
+  scopes: [{ name: "mailbox", description: "Agent mailboxes and the registry." }],
+  checks: [Check.lazy(async () => (await import("./native/doctor.ts")).checkMq9)],
+  state: {
+    migrations,
+    sqlite: Plugin.lazy(async () => (await import("./store/sqlite.ts")).layerSqlite),
+    jetstream: Plugin.lazy(async () => (await import("./store/jetstream/layer.ts")).layerJetStream),
+    copy: (migration) =>
+      Effect.flatten(Effect.promise(async () => (await import("./store/copy.ts")).copyMailboxes(migration))),
+  },
+  commands: (commandLine) => [mailboxesCommand(commandLine)],
+  serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer as never),
+})

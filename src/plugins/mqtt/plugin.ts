@@ -1,0 +1,34 @@
+import * as Check from "../../toolkit/Check.ts"
+import * as Plugin from "../../toolkit/Plugin.ts"
+import { mqttApiSettings } from "./emqx/settings.ts"
+import { mqttSettings } from "./settings.ts"
+
+export const mqtt = Plugin.make({
+  name: "mqtt",
+  settings: [mqttSettings, mqttApiSettings],
+  flags: [
+    {
+      name: "mqtt",
+      setting: "mqtt.url",
+      metavar: "URL",
+      description: "An outside MQTT broker, in place of the embedded one",
+    },
+    {
+      name: "mqtt-api",
+      setting: "mqtt_api.url",
+      metavar: "URL",
+      description: "That broker's EMQX-style management API",
+    },
+    {
+      name: "mqtt-port",
+      setting: "mqtt.port",
+      metavar: "PORT",
+      description: "The embedded MQTT broker's port (default: 1883)",
+      serveOnly: true,
+    },
+  ],
+  referenceSettings: { mqtt: { port: 0 } },
+  checks: [Check.lazy(async () => (await import("./doctor.ts")).checkMqtt)],
+  layer: Plugin.lazy(async () => (await import("./layer.ts")).outsideOnly),
+  serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer),
+})

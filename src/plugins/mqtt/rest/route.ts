@@ -1,0 +1,24 @@
+import * as Route from "../../../toolkit/rest/Route.ts"
+import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
+import { policyOf } from "./policy.ts"
+
+/** A route of the EMQX-style API, whose scope and toolset follow from its method and path. */
+export const route = <
+  Params extends Route.Fields = {},
+  Query extends Route.Fields = {},
+  Body = undefined,
+  A = void,
+  R = never,
+>(
+  options: Route.Options<Params, Query, Body, A, R>,
+) => Route.make({ ...options, ...policyOf(options) })
+
+/** An error with EMQX's code, such as `apiError("not_found", "CLIENTID_NOT_FOUND", …)`. */
+export const apiError = (
+  code: ErrorCode,
+  apiCode: string,
+  message: string,
+  next: string,
+  status?: number,
+): ToolError =>
+  new ToolError({ code, apiCode, message, suggestions: [next], ...(status !== undefined && { status }) })

@@ -1,0 +1,32 @@
+import * as Check from "../../toolkit/Check.ts"
+import * as Plugin from "../../toolkit/Plugin.ts"
+import { rocketMqSettings } from "./settings.ts"
+
+export const rocketmq = Plugin.make({
+  name: "rocketmq",
+  settings: [rocketMqSettings],
+  flags: [
+    {
+      name: "rocketmq",
+      setting: "rocketmq.clusters",
+      metavar: "NAME=HOST:PORT",
+      description: "A RocketMQ cluster, by its NameServer; repeatable",
+      toEntry: (value) => {
+        const [, name = "default", nameservers] = /^(?:([^=]+)=)?(.*)$/s.exec(value) ?? []
+        return [name, { nameservers }]
+      },
+    },
+  ],
+  scopes: [
+    { name: "rocketmq:read", description: "RocketMQ's read tools and resources.", isDefault: true },
+    { name: "rocketmq:diagnose", description: "RocketMQ's diagnosis.", isDefault: true },
+    { name: "rocketmq:plan", description: "RocketMQ's change plans." },
+    { name: "rocketmq:messages", description: "RocketMQ's message bodies." },
+  ],
+  isEnabled: (settings) => Object.keys(rocketMqSettings.from(settings).clusters).length > 0,
+  referenceSettings: {
+    rocketmq: { clusters: { main: { nameservers: "127.0.0.1:1" } }, change_planning: true },
+  },
+  checks: [Check.lazy(async () => (await import("./doctor.ts")).checkClusters)],
+  layer: Plugin.lazy(async () => (await import("./layer.ts")).layer),
+})

@@ -1,0 +1,40 @@
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import { Scopes } from "../access/Scopes.ts"
+import { StartupError } from "../lib/StartupError.ts"
+import { LagSources, type Source } from "../toolkit/Lag.ts"
+
+/** Each listing and measurement gets the services, and a Scope of its own. */
+const bind = <R>(source: Source<R>, services: Context.Context<R>): Source => {
+  const run = <A, E>(work: Effect.Effect<A, E, R>) =>
+    Effect.scoped(Effect.provideContext(work, Context.omit(Scope.Scope)(services) as Context.Context<R>))
+  return {
+    ...source,
+    list: (cluster) => run(source.list(cluster)),
+    measure: (consumer) => run(source.measure(consumer)),
+  }
+}
+
+export const layer = Layer.effect(
+  LagSources,
+  Effect.gen(function* () {
+    const scopes = yield* Scopes
+    const byBroker = new Map<string, Source>()
+
+    const register = Effect.fnUntraced(function* <R>(source: Source<R>) {
+      const { broker, scope } = source
+      yield* scopes.require(scope, `the lag source ${broker}`)
+      if (byBroker.has(broker))
+        return yield* new StartupError({ message: `two lag sources are named ${broker}` })
+      byBroker.set(broker, bind(source, yield* Effect.context<R>()))
+      yield* Effect.addFinalizer(() => Effect.sync(() => byBroker.delete(broker)))
+    })
+
+    const all = Effect.sync(() =>
+      [...byBroker.values()].toSorted((a, b) => a.broker.localeCompare(b.broker, "en")),
+    )
+    return { register, all }
+  }),
+)

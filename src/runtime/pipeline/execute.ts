@@ -1,0 +1,102 @@
+// The middle of the pipeline: rate limit, decode, run in a Scope with a deadline, and cap the reply.
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { CurrentLogAnnotations } from "effect/References"
+import * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
+import { RateLimit } from "../../access/RateLimit.ts"
+import { Settings } from "../../config/Settings.ts"
+import type { Call, Request } from "../../toolkit/Call.ts"
+import type { Operation, Reply, Work } from "../../toolkit/Pipeline.ts"
+import { Shutdown } from "../../toolkit/Shutdown.ts"
+import type { ToolError } from "../../toolkit/ToolError.ts"
+import { makeDeadlines } from "../deadlines.ts"
+import { logFields } from "../Telemetry.ts"
+import * as errors from "./errors.ts"
+
+/** What the stages of the pipeline know about one call. */
+export interface Attempt {
+  readonly request: Request
+  readonly span: Tracer.Span | undefined
+  /** What to run if the caller does not get the result. */
+  readonly undos: Array<Effect.Effect<void>>
+  /** Whether the handler was started. */
+  ran: boolean
+}
+
+const capped = <A extends Reply>(reply: A, maxBytes: number) => {
+  // A UTF-16 unit takes at most three bytes, so most results need no counting.
+  const bytes = reply.text.length * 3 <= maxBytes ? 0 : Buffer.byteLength(reply.text)
+  return bytes <= maxBytes ? Effect.succeed(reply) : Effect.fail(errors.tooLarge(bytes, maxBytes))
+}
+
+/** A defect's text may hold a secret, so only the log gets it. */
+const hideDefect = (defect: unknown, request: Request) =>
+  Effect.logError("a handler failed unexpectedly", Cause.die(defect)).pipe(
+    Effect.annotateLogs(logFields(request)),
+    Effect.andThen(Effect.fail(errors.crashed)),
+  )
+
+const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call => {
+  const { caller, sessionId, options, address } = request.client
+  const { id: requestId, progress } = request
+  const ifUndelivered = (undo: Effect.Effect<void>) => undos.push(undo)
+  return { caller, sessionId, options, address, requestId, progress, stopping, ifUndelivered }
+}
+
+const decodeAndRun = <A extends Reply>(work: Work<A>, call: Call, attempt: Attempt) =>
+  Effect.flatMap(
+    Effect.suspend(() => work.prepare(call)),
+    ({ run }) => {
+      attempt.ran = true
+      return run()
+    },
+  )
+
+export const makeExecute = Effect.gen(function* () {
+  const { limits } = yield* Settings
+  const rateLimit = yield* RateLimit
+  const withDeadline = yield* makeDeadlines
+  const stopping = (yield* Shutdown).await
+  const coreServices = Context.omit(Scope.Scope)(yield* Effect.context<never>()) as Context.Context<unknown>
+  const defaultTimeout = Duration.seconds(limits.call_timeout_seconds)
+
+  const runAdmitted = <A extends Reply>(attempt: Attempt, work: Work<A>, leave: () => void) => {
+    const { request, span } = attempt
+    const { timeout = defaultTimeout, maxResultBytes = Infinity } = work
+    // The log fields go in with the services, since each change of context costs.
+    const services = Context.add(work.services ?? coreServices, CurrentLogAnnotations, logFields(request))
+    const running = Effect.setContext(
+      Effect.scoped(decodeAndRun(work, callOf(attempt, stopping), attempt)),
+      span ? Context.add(services, Tracer.ParentSpan, span) : services,
+    )
+    return withDeadline(running, Duration.toMillis(timeout), () =>
+      Effect.fail(errors.timedOut(timeout)),
+    ).pipe(
+      Effect.flatMap((reply) => capped(reply, Math.min(maxResultBytes, limits.result_bytes))),
+      Effect.catchDefect((defect) => hideDefect(defect, request)),
+      Effect.ensuring(Effect.sync(leave)),
+    )
+  }
+
+  return <A extends Reply>(
+    attempt: Attempt,
+    work: Work<A> & Partial<Operation<A>>,
+  ): Effect.Effect<A, ToolError> => {
+    const { caller } = attempt.request.client
+    const { name, maxConcurrent } = work
+    if (maxConcurrent !== undefined) {
+      return Effect.suspend(() => {
+        const leave = rateLimit.enter(`operation ${name}`, maxConcurrent)
+        return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.operationBusy)
+      })
+    }
+    return Effect.flatMap(rateLimit.take(caller), (retryAfterMs) => {
+      if (retryAfterMs > 0) return Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs))
+      const leave = rateLimit.enter(caller.name, limits.calls_in_flight_per_key)
+      return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.keyBusy)
+    })
+  }
+})

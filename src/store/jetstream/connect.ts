@@ -1,0 +1,78 @@
+// Connects to the store. Apart from the JetStream service, so that only its users load the NATS client.
+import { jetstreamManager, type StreamConfig } from "@nats-io/jetstream"
+import type { NatsConnection } from "@nats-io/transport-node"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schedule from "effect/Schedule"
+import { Settings } from "../../config/Settings.ts"
+import { natsDialer } from "../../lib/nats/connection.ts"
+import { apiCodeOf, requestTimeoutMs } from "../../lib/nats/jetStreamApi.ts"
+import { ownStreamPrefix, ownSubjectPrefix } from "../../lib/nats/names.ts"
+import { StartupError } from "../../lib/StartupError.ts"
+import { StoreError } from "../StoreError.ts"
+import { JetStream } from "./JetStream.ts"
+
+/** Atomic batches, on which a mailbox's commit rests, came with this version. */
+const oldestVersion = "2.12"
+const streamNameInUse = 10_058
+
+const checkServer = Effect.fnUntraced(function* ({ info }: NatsConnection) {
+  const { version = "", jetstream } = info ?? {}
+  if (version.localeCompare(oldestVersion, "en", { numeric: true }) < 0) {
+    return yield* new StartupError({
+      message: `the store needs nats-server ${oldestVersion} or later, for atomic batches; this one is ${version}`,
+    })
+  }
+  if (jetstream !== true)
+    return yield* new StartupError({ message: "the store needs JetStream; start nats-server with -js" })
+})
+
+/** A cluster that has only just started has no leader yet. */
+export const untilElected = <A>(request: Effect.Effect<A, StoreError>) =>
+  Effect.retry(request, { schedule: Schedule.spaced("500 millis"), times: 10 })
+
+const make = Effect.gen(function* () {
+  const { store } = yield* Settings
+  const connected = yield* Effect.flatten(natsDialer("store", store))
+  const { connection } = connected
+  yield* checkServer(connection)
+
+  const attempt = <A>(request: () => Promise<A>) =>
+    Effect.suspend(() =>
+      connected.isUp()
+        ? Effect.tryPromise({ try: request, catch: StoreError.from })
+        : Effect.fail(new StoreError({ message: "NATS is unreachable" })),
+    )
+  const manager = yield* attempt(() =>
+    jetstreamManager(connection, { timeout: requestTimeoutMs, checkAPI: false }),
+  )
+  const replicas = store.replicas ?? (connection.info?.cluster ? 3 : 1)
+  const nameOf = (rest: string) => `${ownStreamPrefix}${store.namespace}_${rest}`
+  const subject = (rest: string) => `${ownSubjectPrefix}${store.namespace}.${rest}`
+
+  const ensureStream = (rest: string, wanted: Partial<StreamConfig>) => {
+    const name = nameOf(rest)
+    // Followers may be behind, so every read goes to the leader.
+    const config = { allow_direct: false, ...wanted }
+    // An operator's own choice of replicas stands unless the setting overrides it.
+    const update = attempt(() =>
+      manager.streams.update(name, { ...config, ...(store.replicas && { num_replicas: replicas }) }),
+    )
+    return attempt(() => manager.streams.add({ ...config, name, num_replicas: replicas })).pipe(
+      Effect.catchIf(
+        (error) => apiCodeOf(error) === streamNameInUse,
+        () => update,
+      ),
+      untilElected,
+      Effect.mapBoth({
+        onSuccess: () => name,
+        onFailure: (error) =>
+          new StoreError({ message: `cannot set up the stream ${name}: ${error.message}` }),
+      }),
+    )
+  }
+
+  return { ...connected, manager, replicas, nameOf, subject, attempt, ensureStream }
+})
+
+export const layer = Layer.effect(JetStream, make)

@@ -1,0 +1,90 @@
+// A broker is one value. The command line, the settings, the rights and the service all derive from it.
+import type * as Command from "effect/cli/Command"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type { Banner } from "./Banner.ts"
+import type { Catalog } from "./Catalog.ts"
+import type { Check } from "./Check.ts"
+import type { CommandLine } from "./CommandLine.ts"
+import type { Authenticator, Buckets, Replicas, Settings } from "./core.ts"
+import type { HttpServices } from "./Http.ts"
+import type { LagSources } from "./Lag.ts"
+import type { Pipeline } from "./Pipeline.ts"
+import type { RestApi } from "./rest/RestApi.ts"
+import type { Route } from "./rest/Route.ts"
+import type { SettingsTable } from "./SettingsTable.ts"
+import type { Shutdown } from "./Shutdown.ts"
+import type { State } from "./State.ts"
+
+/** What both `serve` and `stdio` give a plugin's Layer. */
+export type Services = Settings | Catalog | RestApi | LagSources | Pipeline | Replicas | Shutdown
+
+/** `serve` also has a store, keys and a port. */
+export type ServeServices = Services | Buckets | Authenticator | HttpServices | Banner
+
+/** A right that keys and tokens can hold, and that tools ask for by name. */
+export interface AccessScope {
+  readonly name: string
+  readonly description: string
+  /** Whether a key that is made with no options gets it. */
+  readonly isDefault?: boolean
+}
+
+/** A command-line flag that stands for a setting. Its value passes through the setting's Schema. */
+export interface Flag {
+  readonly name: string
+  /** The setting's dotted name. */
+  readonly setting: string
+  readonly metavar: string
+  readonly description: string
+  /** Keeps the flag off `stdio`. */
+  readonly serveOnly?: boolean
+  /** Makes the flag repeatable: each value becomes one entry of the table at `setting`. */
+  readonly toEntry?: (value: string) => readonly [name: string, value: unknown]
+}
+
+/** `Provided` is what the plugin's Layer gives its routes, and `Stored` what its state gives the Layer. */
+export interface Options<Provided, Stored> {
+  readonly name: string
+  readonly settings?: ReadonlyArray<SettingsTable<unknown>>
+  readonly flags?: ReadonlyArray<Flag>
+  readonly scopes?: ReadonlyArray<AccessScope>
+  /** Whether these settings turn the plugin on. One that is off lists nothing and is not checked. */
+  readonly isEnabled?: (settings: Settings["Service"]) => boolean
+  /** Settings that list all its tools with no broker running, for the tool reference and the snapshots. */
+  readonly referenceSettings?: Readonly<Record<string, unknown>>
+  /** What `mqdesk doctor` checks. */
+  readonly checks?: ReadonlyArray<Check>
+  /** Tables or streams of its own. Small values can go in `Buckets`, which needs no declaration. */
+  readonly state?: State<Stored>
+  /** Subcommands of `mqdesk`. */
+  readonly commands?: (commandLine: CommandLine<NoInfer<Stored>>) => ReadonlyArray<Subcommand>
+  /** Registers its toolsets and lag sources. `stdio` runs it, and so does `serve` if there is no `serveLayer`. */
+  readonly layer?: Layer.Layer<Provided, unknown, Services>
+  readonly serveLayer?: Layer.Layer<Provided, unknown, ServeServices | NoInfer<Stored>>
+  /** Routes under `/api/v5`, each of which is a tool too. */
+  readonly routes?: ReadonlyArray<Route<NoInfer<Provided> | Services>>
+}
+
+// oxlint-disable-next-line typescript/no-explicit-any -- commands differ in their name and input
+export type Subcommand = Command.Command<any, any, {}, unknown, Command.Environment>
+
+type Erased = Options<never, never>
+type Defaulted = "settings" | "flags" | "scopes" | "checks" | "routes" | "isEnabled"
+
+export interface Plugin extends Omit<Erased, Defaulted>, Required<Pick<Erased, Defaulted>> {}
+
+/** Checks that the parts fit each other, and then forgets their types, so that plugins can share a list. */
+export const make = <Provided = never, Stored = never>(options: Options<Provided, Stored>): Plugin => ({
+  settings: [],
+  flags: [],
+  scopes: [],
+  checks: [],
+  routes: [],
+  isEnabled: () => true,
+  ...(options as unknown as Erased),
+})
+
+/** A Layer whose code is loaded only when it is built, so that a plugin which is off adds nothing to the start. */
+export const lazy = <A, E, R>(load: () => Promise<Layer.Layer<A, E, R>>): Layer.Layer<A, E, R> =>
+  Layer.unwrap(Effect.promise(load))

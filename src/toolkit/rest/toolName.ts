@@ -1,0 +1,18 @@
+import { hash } from "node:crypto"
+import { apiPrefix, type Operation } from "./Operation.ts"
+
+const longestName = 48
+
+/** The name of a route's tool. A long name keeps its start and its more telling end, around a hash of the whole. */
+export const toolName = ({ method, path }: Pick<Operation, "method" | "path">): string => {
+  const name =
+    `${method}${apiPrefix}${path}`
+      .replaceAll("{", "by_")
+      .toLowerCase()
+      .match(/[a-z0-9]+/g)
+      ?.join("_") ?? ""
+  if (name.length <= longestName) return name
+  return [name.slice(0, 18), hash("sha256", name).slice(0, 6), name.slice(-22)]
+    .join("_")
+    .replaceAll(/_+/g, "_")
+}
