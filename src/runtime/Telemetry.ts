@@ -61,14 +61,14 @@ export class Telemetry extends Context.Service<
         instruments.duration.updateUnsafe(seconds, registry)
       }
 
-      const startSpan = ({ traceparent }: Request, tool: string) => {
+      const startSpan = ({ traceparent, from }: Request, tool: string) => {
         if (tracer === undefined) return undefined
         const parent =
           traceparent === undefined ? Option.none() : HttpTraceContext.w3c(Headers.fromInput({ traceparent }))
         const sampled = Option.match(parent, { onNone: () => true, onSome: (span) => span.sampled })
         const startTime = clock.currentTimeNanosUnsafe()
         return tracer.span({
-          name: `tools/call ${tool}`,
+          name: from === "mq9" ? tool : `tools/call ${tool}`,
           parent,
           annotations: Context.empty(),
           links: [],

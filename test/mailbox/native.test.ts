@@ -128,6 +128,20 @@ describeWithBroker("nats", "native mq9", () => {
     expect((await ask("MAILBOX.LIST")).error).toContain("unrecognized mq9 subject")
   })
 
+  it("counts requests in the metrics, and audits one that can't be decoded as a read", async () => {
+    const app = await start()
+    await createBox()
+    await ask("MSG.SEND.a.box", "x")
+    await ask("MSG.SEND.a.box", "x", { "mq9-delay": "soon" })
+    const authorized = { authorization: `Bearer ${app.secret}` }
+    const metrics = await (await fetch(new URL("/metrics", app.url), { headers: authorized })).text()
+    for (const result of ["ok", "invalid_arguments"])
+      expect(metrics).toContain(`mqdesk_calls_total{tool="$mq9.AI.MSG.SEND",result="${result}"} 1`)
+    await expect
+      .poll(() => app.auditRecords())
+      .toContainEqual(expect.objectContaining({ from: "mq9", access: "read", result: "invalid_arguments" }))
+  })
+
   it("makes every payload base64 when asked", async () => {
     await start({ mq9: { base64_payloads: true } })
     await createBox()
@@ -160,7 +174,11 @@ describeWithBroker("nats", "native mq9", () => {
 
   it("only reads in read-only mode", async () => {
     await start({ mcp: { read_only: true } })
-    expect((await createBox()).error).toContain("read-only")
+    expect(await createBox()).toEqual({
+      error: expect.stringContaining("read-only"),
+      code: "permission_denied",
+      retryable: false,
+    })
     expect((await ask("AGENT.DISCOVER")).agents).toEqual([])
   })
 

@@ -49,6 +49,39 @@ describe("auto=inbox", () => {
   })
 })
 
+describe("the audit log", () => {
+  const automaticRecords = async (app) => {
+    await app.pass(1)
+    return (await app.auditRecords())
+      .filter(({ operation }) => operation.startsWith("auto="))
+      .map(({ operation, access, result }) => `${operation} ${access} ${result}`)
+      .toSorted()
+  }
+
+  it("has a record for each automatic write, and none where there was nothing to write", async () => {
+    const app = await start()
+    const session = await app.session()
+    await app.pass(5)
+    await app.register("bob", "x", {}, session.options)
+    expect(await automaticRecords(app)).toEqual(["auto=inbox write ok"])
+    await app.pass(5)
+    await app.rpc("ping", {}, session.options)
+    await session.end()
+    expect(await automaticRecords(app)).toEqual([
+      "auto=inbox write ok",
+      "auto=presence write ok",
+      "auto=presence write ok",
+    ])
+  })
+
+  it("has one refusal in read-only mode, and not one for each request", async () => {
+    const app = await start({ mcp: { read_only: true } })
+    for (let n = 0; n < 3; n++) await app.rpc("ping", {}, { query })
+    await app.pass(1)
+    await expect.poll(() => automaticRecords(app)).toEqual(["auto=inbox read FORBIDDEN"])
+  })
+})
+
 describe("auto=presence", () => {
   it("unregisters when the agent's last session ends", async () => {
     const app = await start()

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import { type ErrorCode, ToolError } from "../../toolkit/ToolError.ts"
 
 /** Why an mq9 command failed, and what to do next. */
 export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxError", {
@@ -25,3 +26,22 @@ export const unavailable = (error: { readonly message: string }): MailboxError =
     `the mailbox store failed: ${error.message}`,
     "Retry shortly. Give a send an idempotency_key, since it may have been stored.",
   )
+
+const errorCodeOf: Record<MailboxError["reason"], ErrorCode> = {
+  invalid: "invalid_arguments",
+  not_found: "not_found",
+  conflict: "conflict",
+  forbidden: "permission_denied",
+  full: "conflict",
+  busy: "rate_limited",
+  unavailable: "backend_error",
+  crashed: "backend_error",
+}
+
+export const toToolError = ({ reason, message, next }: MailboxError) =>
+  new ToolError({
+    code: errorCodeOf[reason],
+    message,
+    suggestions: [next],
+    ...(reason === "full" && { retryable: true }),
+  })

@@ -28,5 +28,5 @@ export const mailbox = Plugin.make({
       Effect.flatten(Effect.promise(async () => (await import("./store/copy.ts")).copyMailboxes(migration))),
   },
   commands: (commandLine) => [mailboxesCommand(commandLine)],
-  serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer as never),
+  serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer),
 })

@@ -330,11 +330,12 @@ export interface Requester {
 export const inboxOf = (agent: string): string => `${toAddress(agent.slice(0, 122))}.inbox`
 
 type Command = RpcGroup.Rpcs<typeof Mq9>
-export type Input<Tag extends Command["_tag"]> = Rpc.Payload<Rpc.ExtractTag<Command, Tag>>
-export type Output<Tag extends Command["_tag"]> = Rpc.Success<Rpc.ExtractTag<Command, Tag>>
+export type CommandName = Command["_tag"]
+export type Input<Tag extends CommandName> = Rpc.Payload<Extract<Command, { readonly _tag: Tag }>>
+export type Output<Tag extends CommandName> = Rpc.Success<Rpc.ExtractTag<Command, Tag>>
 
-/** The handlers of some of the commands. They are called in process, which spares `RpcServer`'s per-call copying. */
-export type Handlers<Tags extends Command["_tag"]> = {
+/** A service that carries out some of the commands. `handlers.ts` makes the group's handlers from these. */
+export type Handlers<Tags extends CommandName> = {
   readonly [Tag in Tags]: (
     input: Input<Tag>,
     requester: Requester,

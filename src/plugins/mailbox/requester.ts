@@ -1,11 +1,11 @@
-// Turns an MCP call into an mq9 requester, and an mq9 error into a tool error.
-import type * as Context from "effect/Context"
+// Turns an MCP call into an mq9 requester.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Call, Client } from "../../toolkit/Call.ts"
-import { type ErrorCode, invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
-import type { MailboxError } from "./MailboxError.ts"
-import { Label, type Requester } from "./protocol.ts"
+import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
+import { runCommand } from "./handlers.ts"
+import { toToolError } from "./MailboxError.ts"
+import { type CommandName, type Input, Label, type Requester } from "./protocol.ts"
 
 const behaviours = new Set(["inbox", "presence", "create"])
 const none: ReadonlySet<string> = new Set()
@@ -34,36 +34,10 @@ export const requesterOf = (client: Client & Partial<Call>): Requester | ToolErr
   }
 }
 
-export const errorCodeOf: Record<MailboxError["reason"], ErrorCode> = {
-  invalid: "invalid_arguments",
-  not_found: "not_found",
-  conflict: "conflict",
-  forbidden: "permission_denied",
-  full: "conflict",
-  busy: "rate_limited",
-  unavailable: "backend_error",
-  crashed: "backend_error",
-}
-
-const toToolError = ({ reason, message, next }: MailboxError) =>
-  new ToolError({
-    code: errorCodeOf[reason],
-    message,
-    suggestions: [next],
-    ...(reason === "full" && { retryable: true }),
-  })
-
-/** Gives a command to a service on the caller's behalf. */
-export const onBehalf = <Id, Service, A>(
-  call: Call,
-  service: Context.Service<Id, Service>,
-  command: (service: Service, requester: Requester) => Effect.Effect<A, MailboxError>,
-): Effect.Effect<A, ToolError, Id> => {
+/** Runs a command on behalf of a tool's caller. */
+export const runForCaller = <Name extends CommandName>(call: Call, name: Name, input: Input<Name>) => {
   const requester = requesterOf(call)
   return requester instanceof ToolError
     ? Effect.fail(requester)
-    : Effect.mapError(
-        service.use((found) => command(found, requester)),
-        toToolError,
-      )
+    : Effect.mapError(runCommand(name, input, requester), toToolError)
 }

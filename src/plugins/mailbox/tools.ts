@@ -7,10 +7,9 @@ import { encodingField, isEncodedAsStated, payloadBytes, PayloadEncoding } from 
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
 import * as Field from "../../lib/schema/Field.ts"
-import { Mailboxes } from "./Mailboxes.ts"
 import { Ack, Create, Fetch, Label, Message, Query, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"
-import { behavioursOf, onBehalf } from "./requester.ts"
+import { behavioursOf, runForCaller } from "./requester.ts"
 
 const scope = "mailbox"
 
@@ -51,8 +50,7 @@ const createMailbox = Tool.make({
   hints: { idempotent: true, openWorld: false },
   input: Create.payloadSchema,
   output: Create.successSchema,
-  handler: (input, call) =>
-    onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.create(input, requester)),
+  handler: (input, call) => runForCaller(call, "create", input),
 })
 
 const sendMessage = Tool.make({
@@ -70,12 +68,11 @@ const sendMessage = Tool.make({
   }).check(isEncodedAsStated),
   output: Send.successSchema,
   handler: (input, call) =>
-    onBehalf(call, Mailboxes, (mailboxes, requester) =>
-      mailboxes.send(
-        { ...input, payload: payloadBytes(input), create: behavioursOf(call).has("create") },
-        requester,
-      ),
-    ),
+    runForCaller(call, "send", {
+      ...input,
+      payload: payloadBytes(input),
+      create: behavioursOf(call).has("create"),
+    }),
 })
 
 const fetchMessages = Tool.make({
@@ -94,10 +91,7 @@ const fetchMessages = Tool.make({
   handler: (input, call) =>
     Effect.andThen(
       input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
-      Effect.map(
-        onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.fetch(input, requester)),
-        showing,
-      ),
+      Effect.map(runForCaller(call, "fetch", input), showing),
     ),
 })
 
@@ -117,9 +111,7 @@ const ackMessage = Tool.make({
   handler: ({ msg_id = [], msg_ids = [], ...input }, call) => {
     const ids = [msg_id, msg_ids].flat()
     if (ids.length === 0) return Effect.fail(invalidArguments("msg_id: required, unless msg_ids is given"))
-    return onBehalf(call, Mailboxes, (mailboxes, requester) =>
-      mailboxes.ack({ ...input, msg_id: ids }, requester),
-    )
+    return runForCaller(call, "ack", { ...input, msg_id: ids })
   },
 })
 
@@ -132,11 +124,7 @@ const queryMailbox = Tool.make({
   hints: { openWorld: false },
   input: Query.payloadSchema,
   output: Schema.Struct({ ...Query.successSchema.fields, messages: Schema.Array(ShownMessage) }),
-  handler: (input, call) =>
-    Effect.map(
-      onBehalf(call, Mailboxes, (mailboxes, requester) => mailboxes.query(input, requester)),
-      showing,
-    ),
+  handler: (input, call) => Effect.map(runForCaller(call, "query", input), showing),
 })
 
 export const mailboxTools = [createMailbox, sendMessage, fetchMessages, ackMessage, queryMailbox]

@@ -7,8 +7,8 @@ import { showMessage } from "../tools.ts"
 const envelopeBytes = 512
 
 /** What to ask a handler for, so that a reply usually fits even as base64. */
-export const budgetFor = (maxPayload: number): number =>
-  Math.max(1000, Math.min(Math.floor(maxPayload * 0.7), mostPayloadBytes))
+export const budgetFor = (maxReplyBytes: number): number =>
+  Math.max(1000, Math.min(Math.floor(maxReplyBytes * 0.7), mostPayloadBytes))
 
 const show = (message: Message, base64: boolean) => {
   // Native callers query as no group, so a status would mean nothing.
@@ -21,16 +21,16 @@ const show = (message: Message, base64: boolean) => {
 }
 
 /** The first messages, as many as fit in one reply. */
-export const fitting = (messages: ReadonlyArray<Message>, maxPayload: number, base64: boolean) => {
-  let room = maxPayload - envelopeBytes
+export const fitting = (messages: ReadonlyArray<Message>, maxReplyBytes: number, base64: boolean) => {
+  let room = maxReplyBytes - envelopeBytes
   return messages
     .map((message) => show(message, base64))
     .filter((shown) => (room -= Buffer.byteLength(JSON.stringify(shown)) + 1) >= 0)
 }
 
-export const tooLarge = ({ msg_id }: Message, maxPayload: number, wayPast: string) =>
+export const tooLarge = ({ msg_id }: Message, maxReplyBytes: number, wayPast: string) =>
   refusal(
     "invalid",
-    `message ${msg_id} is too large for a reply, since the NATS server's max_payload is ${maxPayload} bytes`,
-    `Read it through MCP, raise max_payload or delete it. ${wayPast}`,
+    `message ${msg_id} is too large for a reply, since the NATS server's max_payload or limits.result_bytes allows ${maxReplyBytes} bytes`,
+    `Read it through MCP, raise that limit or delete it. ${wayPast}`,
   )

@@ -164,7 +164,10 @@ export const register = fromBody(inputOf(Protocol.Register), (body) => ({
 /** The SDKs name an agent by its mailbox alone, which `namesAt` looks up. */
 const forEachNamed =
   <A>(read: (fields: object) => Read<A>) =>
-  (request: Request, namesAt: (mailbox: string) => Read<ReadonlyArray<string>>) =>
+  <R>(
+    request: Request,
+    namesAt: (mailbox: string) => Effect.Effect<ReadonlyArray<string>, MailboxError, R>,
+  ) =>
     Effect.gen(function* () {
       const { name, mailbox, report_info } = yield* bodyOf(request)
       const found = name === undefined && Predicate.isString(mailbox) ? yield* namesAt(mailbox) : []

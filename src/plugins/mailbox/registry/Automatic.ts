@@ -1,149 +1,205 @@
-// What `auto=inbox` and `auto=presence` do on a client's behalf.
+// What `auto=inbox` and `auto=presence` do on a client's behalf. Each first looks whether there is anything
+// to write, and only then enters the pipeline, so that a request which changes nothing leaves no audit record.
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schedule from "effect/Schedule"
-import { may } from "../../../toolkit/Caller.ts"
-import { RateLimit } from "../../../access/RateLimit.ts"
+import { BoundedMap } from "../../../lib/BoundedMap.ts"
 import type { Client } from "../../../toolkit/Call.ts"
+import { may } from "../../../toolkit/Caller.ts"
+import * as Jobs from "../../../toolkit/Jobs.ts"
+import { Pipeline } from "../../../toolkit/Pipeline.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { Settings } from "../../../toolkit/core.ts"
+import { Actors } from "../Actors.ts"
+import { type MailboxError, toToolError } from "../MailboxError.ts"
 import { Mailboxes } from "../Mailboxes.ts"
 import { inboxOf, type Requester } from "../protocol.ts"
 import { behavioursOf, requesterOf } from "../requester.ts"
-import { type Agent, identityOf, isHeldBy, released, seen, sessionOf } from "./Agent.ts"
-import { Directory } from "./Directory.ts"
 import { mailboxSettings } from "../settings.ts"
+import { type Agent, identityOf, isHeldBy, isLive, released, seen, sessionOf } from "./Agent.ts"
+import { Directory } from "./Directory.ts"
 
-/** A key's agents are apart unless the client named itself: then all sessions of that name are one agent. */
-const speaksFor = (requester: Requester, name: string, agent: Agent) =>
-  agent.owner === requester.key &&
-  (name === requester.agent ||
-    (agent.label === requester.agent &&
-      (agent.label !== agent.owner || isHeldBy(agent, sessionOf(requester)))))
+const maxRememberedInboxes = 100_000
 
-const make = Effect.gen(function* () {
-  const { mcp } = yield* Settings
-  const mailbox = yield* mailboxSettings.read
-  const directory = yield* Directory
+/** The time between two heartbeats of a session, and between two checks of an inbox. */
+const readIntervalMs = Effect.map(mailboxSettings.read, ({ presence_timeout_seconds }) =>
+  Math.min(30_000, (presence_timeout_seconds * 1000) / 4),
+)
+
+/** Gives the function that runs a write through the pipeline, which audits it or refuses it. */
+const makeAuditedWrite = Pipeline.useSync(
+  (pipeline) =>
+    (
+      client: Client,
+      operation: { readonly name: string; readonly maxConcurrent?: number },
+      write: Effect.Effect<unknown, MailboxError>,
+    ) => {
+      const run = () => Effect.mapBoth(write, { onSuccess: () => ({ text: "" }), onFailure: toToolError })
+      return Effect.scoped(
+        pipeline.perform(
+          { client, id: "", progress: () => Effect.void },
+          { ...operation, access: "write", prepare: () => Effect.succeed({ run }) },
+        ),
+      )
+    },
+)
+
+/** Read-only mode, or another key that took the name first. The audit log has it, and a retry is no use. */
+const isFinalRefusal = (error: MailboxError | ToolError) =>
+  error._tag === "ToolError" && (error.code === "permission_denied" || error.code === "conflict")
+
+/** The client's own request goes on, whatever became of an automatic write. */
+const logFailure = (error: MailboxError | ToolError) =>
+  isFinalRefusal(error) || (error._tag === "ToolError" && error.code === "rate_limited")
+    ? Effect.void
+    : Effect.logWarning(`an automatic behaviour failed: ${error.message}`)
+
+const makeEnsureInbox = Effect.gen(function* () {
+  const { ask } = yield* Actors
   const mailboxes = yield* Mailboxes
-  const rateLimit = yield* RateLimit
+  const auditedWrite = yield* makeAuditedWrite
   const clock = yield* Clock.Clock
-  const intervalMs = Math.min(30_000, (mailbox.presence_timeout_seconds * 1000) / 4)
-  /** By identity: when its inbox was last made sure of, and when each of its sessions last gave a heartbeat. */
-  const inboxes = new Map<string, number>()
-  const beats = new Map<string, Map<string, number>>()
-  const isDue = (last = -Infinity) => clock.currentTimeMillisUnsafe() - last >= intervalMs
+  const intervalMs = yield* readIntervalMs
+  const checkedAt = new BoundedMap<string, number>(maxRememberedInboxes)
 
-  const forget = Effect.map(directory.cutoff, (cutoff) => {
-    for (const [identity, time] of inboxes) if (isDue(time)) inboxes.delete(identity)
-    for (const [identity, sessions] of beats) {
+  const createIfUnowned = Effect.fnUntraced(function* (client: Client, requester: Requester) {
+    const name = inboxOf(requester.agent)
+    const owner = yield* ask(name, { step: ({ state }) => Effect.succeed(state?.head.owner ?? null) })
+    // If the owner is another key, the client finds out when it fetches.
+    if (owner !== null) return
+    // This counts against the key's rate limit. A ping is free, and could otherwise make mailboxes without end.
+    yield* auditedWrite(client, { name: "auto=inbox" }, mailboxes.create({ name, shared: false }, requester))
+  })
+
+  return (client: Client, requester: Requester): Effect.Effect<void> => {
+    const identity = identityOf(requester.key, requester.agent)
+    const now = clock.currentTimeMillisUnsafe()
+    if (now - (checkedAt.get(identity) ?? -Infinity) < intervalMs) return Effect.void
+    return createIfUnowned(client, requester).pipe(
+      Effect.catchIf(isFinalRefusal, () => Effect.void),
+      Effect.map(() => void checkedAt.set(identity, now)),
+      Effect.catch(logFailure),
+    )
+  }
+})
+
+/**
+ * Whether this client's activity keeps the agent registered. All sessions that give the same `?agent=` name
+ * count as one agent. Without a name, a session counts only for the agents that it registered.
+ */
+const represents = (requester: Requester, name: string, agent: Agent) => {
+  if (agent.owner !== requester.key) return false
+  if (name === requester.agent) return true
+  const wasNamed = agent.label !== agent.owner
+  return agent.label === requester.agent && (wasNamed || isHeldBy(agent, sessionOf(requester)))
+}
+
+/** An agent must not expire because its key is busy, so these writes are outside the key's limits. */
+const presenceWrite = { name: "auto=presence", maxConcurrent: Infinity }
+
+const makePresence = Effect.gen(function* () {
+  const directory = yield* Directory
+  const auditedWrite = yield* makeAuditedWrite
+  const clock = yield* Clock.Clock
+  const intervalMs = yield* readIntervalMs
+  /** By identity and then by session: the time of the last heartbeat. */
+  const heartbeats = new Map<string, Map<string, number>>()
+
+  const forgetOldHeartbeats = Effect.map(directory.cutoff, (cutoff) => {
+    for (const [identity, sessions] of heartbeats) {
       for (const [session, time] of sessions) if (time <= cutoff) sessions.delete(session)
-      if (sessions.size === 0) beats.delete(identity)
+      if (sessions.size === 0) heartbeats.delete(identity)
     }
   })
-  yield* forget.pipe(Effect.repeat(Schedule.spaced("1 minute")), Effect.forkScoped)
+  yield* Jobs.repeat("forget old heartbeats", "1 minute", forgetOldHeartbeats)
 
-  /** A bad URL is left for the tools to report. */
-  const writer = (client: Client) => {
-    const requester =
-      !mcp.read_only && may(client.caller, "mailbox", "write") ? requesterOf(client) : undefined
-    return requester instanceof ToolError ? undefined : requester
+  const updateAgents = (
+    client: Client,
+    names: Array<string>,
+    update: (name: string, agent: Agent) => Agent,
+  ) => {
+    if (names.length === 0) return Effect.void
+    const updateOne = (name: string) =>
+      directory.change(name, (agent) => Effect.succeed(agent && update(name, agent)))
+    return auditedWrite(client, presenceWrite, Effect.forEach(names, updateOne, { concurrency: 32 }))
   }
 
-  const ensureInbox = (requester: Requester) => {
+  const heartbeat = Effect.fnUntraced(function* (client: Client, requester: Requester) {
     const identity = identityOf(requester.key, requester.agent)
-    if (!isDue(inboxes.get(identity))) return Effect.void
-    return mailboxes.create({ name: inboxOf(requester.agent), shared: false }, requester).pipe(
-      // A ping is free, so without this one could make a mailbox for each new `?agent=`, unmetered.
-      Effect.when(Effect.map(rateLimit.take({ name: requester.key }), (waitMs) => waitMs === 0)),
-      Effect.flatMap(Effect.fromOption),
-      // The client hears that the name is another key's when it fetches.
-      Effect.catchIf(
-        (error) => error._tag === "MailboxError" && error.reason === "conflict",
-        () => Effect.void,
-      ),
-      Effect.map(() => inboxes.set(identity, clock.currentTimeMillisUnsafe())),
-      Effect.catchNoSuchElement,
-      Effect.ignore({ log: "Warn" }),
+    const session = sessionOf(requester)
+    const now = clock.currentTimeMillisUnsafe()
+    const sessions = heartbeats.get(identity) ?? new Map<string, number>()
+    if (now - (sessions.get(session) ?? -Infinity) < intervalMs) return
+    heartbeats.set(identity, sessions.set(session, now))
+    yield* directory.refresh
+    const cutoff = yield* directory.cutoff
+    const candidates = new Set([requester.agent, ...directory.registeredBy(requester.key, requester.agent)])
+    const names = [...candidates].filter((name) => {
+      const agent = directory.listings.get(name)?.agent
+      return agent !== undefined && isLive(agent, cutoff) && represents(requester, name, agent)
+    })
+    yield* updateAgents(client, names, (name, agent) =>
+      represents(requester, name, agent) ? seen(agent, session, now) : agent,
     )
+  }, Effect.catch(logFailure))
+
+  /** A session whose last heartbeat came before the registration isn't among the agent's holders yet. */
+  const withActiveSessions = (requester: Requester, name: string, agent: Agent) => {
+    let updated = agent
+    for (const [sessionId, time] of heartbeats.get(identityOf(agent.owner, agent.label)) ?? []) {
+      const other = { ...requester, agent: agent.label, sessionId }
+      if (!isHeldBy(updated, sessionId) && represents(other, name, updated))
+        updated = seen(updated, sessionId, time)
+    }
+    return updated
   }
 
-  const changeAll = (names: Iterable<string>, update: (name: string, agent: Agent) => Agent) =>
-    Effect.forEach(
-      names,
-      (name) => directory.change(name, (agent) => Effect.succeed(agent && update(name, agent))),
-      {
-        concurrency: 32,
-        discard: true,
-      },
+  const endSession = Effect.fnUntraced(function* (client: Client, requester: Requester) {
+    const session = sessionOf(requester)
+    // The request that ends a session needn't repeat `?agent=`.
+    for (const sessions of heartbeats.values()) sessions.delete(session)
+    yield* directory.refresh
+    const names = [...directory.listings.values()]
+      .filter(({ agent }) => agent.owner === requester.key && isHeldBy(agent, session))
+      .map(({ name }) => name)
+    yield* updateAgents(client, names, (name, agent) =>
+      agent.owner === requester.key ? released(withActiveSessions(requester, name, agent), session) : agent,
     )
+  }, Effect.catch(logFailure))
 
-  const heartbeat = Effect.fnUntraced(
-    function* (requester: Requester) {
-      const identity = identityOf(requester.key, requester.agent)
-      const session = sessionOf(requester)
-      if (!isDue(beats.get(identity)?.get(session))) return
-      const now = clock.currentTimeMillisUnsafe()
-      beats.set(identity, (beats.get(identity) ?? new Map<string, number>()).set(session, now))
-      yield* directory.refresh
-      const names = new Set([requester.agent, ...directory.registeredBy(requester.key, requester.agent)])
-      yield* changeAll(names, (name, agent) =>
-        speaksFor(requester, name, agent) ? seen(agent, session, now) : agent,
-      )
-    },
-    Effect.ignore({ log: "Warn" }),
-  )
+  return { heartbeat, endSession }
+})
 
-  const leave = Effect.fnUntraced(
-    function* (requester: Requester) {
-      const session = sessionOf(requester)
-      // The request that ends a session needn't repeat `?agent=`.
-      for (const sessions of beats.values()) sessions.delete(session)
-      yield* directory.refresh
-      const held = [...directory.listings.values()].filter(({ agent }) => isHeldBy(agent, session))
-      yield* changeAll(
-        held.map(({ name }) => name),
-        (name, agent) => {
-          if (agent.owner !== requester.key) return agent
-          let rest = agent
-          // A session whose last heartbeat came before the registration isn't among the holders yet.
-          for (const [sessionId, time] of beats.get(identityOf(agent.owner, agent.label)) ?? []) {
-            const other = { ...requester, agent: agent.label, sessionId }
-            if (!isHeldBy(rest, sessionId) && speaksFor(other, name, rest)) rest = seen(rest, sessionId, time)
-          }
-          return released(rest, session)
-        },
-      )
-    },
-    Effect.ignore({ log: "Warn" }),
-  )
+/** Undefined if the key may not write, or if the URL is bad, which is left for the tools to report. */
+const writerOf = (client: Client) => {
+  const requester = may(client.caller, "mailbox", "write") ? requesterOf(client) : undefined
+  return requester instanceof ToolError ? undefined : requester
+}
+
+const make = Effect.gen(function* () {
+  const ensureInbox = yield* makeEnsureInbox
+  const presence = yield* makePresence
+  const intervalMs = yield* readIntervalMs
 
   return {
     onRequest: (client: Client): Effect.Effect<void> => {
-      const requester = writer(client)
+      const requester = writerOf(client)
       if (requester === undefined) return Effect.void
       return Effect.andThen(
-        behavioursOf(client).has("inbox") ? ensureInbox(requester) : Effect.void,
-        requester.presence ? heartbeat(requester) : Effect.void,
+        behavioursOf(client).has("inbox") ? ensureInbox(client, requester) : Effect.void,
+        requester.presence ? presence.heartbeat(client, requester) : Effect.void,
       )
     },
     onSessionEnd: (client: Client): Effect.Effect<void> => {
-      const requester = writer(client)
-      return requester ? leave(requester) : Effect.void
+      const requester = writerOf(client)
+      return requester ? presence.endSession(client, requester) : Effect.void
     },
-    /** Gives heartbeats until the scope closes. */
+    /** Sends heartbeats until the scope closes. */
     stayPresent: (client: Client) => {
-      const requester = writer(client)
-      return requester?.presence
-        ? heartbeat(requester).pipe(
-            Effect.delay(intervalMs),
-            Effect.forever,
-            Effect.forkScoped,
-            Effect.asVoid,
-          )
-        : Effect.void
+      const requester = writerOf(client)
+      if (!requester?.presence) return Effect.void
+      const heartbeats = Effect.forever(Effect.delay(presence.heartbeat(client, requester), intervalMs))
+      return Jobs.start("send heartbeats while a fetch waits", heartbeats)
     },
   }
 })

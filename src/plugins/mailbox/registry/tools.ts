@@ -1,8 +1,7 @@
 // The registry tools: each takes its schemas from an mq9 command and hands the call on.
 import * as Tool from "../../../toolkit/Tool.ts"
 import { Discover, Register, Unregister } from "../protocol.ts"
-import { onBehalf } from "../requester.ts"
-import { Registry } from "./Registry.ts"
+import { runForCaller } from "../requester.ts"
 
 const scope = "mailbox"
 
@@ -15,8 +14,7 @@ const registerAgent = Tool.make({
   hints: { idempotent: true, openWorld: false },
   input: Register.payloadSchema,
   output: Register.successSchema,
-  handler: (input, call) =>
-    onBehalf(call, Registry, (registry, requester) => registry.register(input, requester)),
+  handler: (input, call) => runForCaller(call, "register", input),
 })
 
 const discoverAgents = Tool.make({
@@ -28,8 +26,7 @@ const discoverAgents = Tool.make({
   hints: { openWorld: false },
   input: Discover.payloadSchema,
   output: Discover.successSchema,
-  handler: (input, call) =>
-    onBehalf(call, Registry, (registry, requester) => registry.discover(input, requester)),
+  handler: (input, call) => runForCaller(call, "discover", input),
 })
 
 const unregisterAgent = Tool.make({
@@ -40,8 +37,7 @@ const unregisterAgent = Tool.make({
   hints: { idempotent: true, openWorld: false },
   input: Unregister.payloadSchema,
   output: Unregister.successSchema,
-  handler: (input, call) =>
-    onBehalf(call, Registry, (registry, requester) => registry.unregister(input, requester)),
+  handler: (input, call) => runForCaller(call, "unregister", input),
 })
 
 export const registryTools = [registerAgent, discoverAgents, unregisterAgent]
