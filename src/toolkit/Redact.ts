@@ -1,7 +1,7 @@
 // Keeps passwords and tokens out of replies, and the stand-in for them out of requests.
 import * as Predicate from "effect/Predicate"
 
-// Sought without the brackets, which JSON encoders often escape.
+// Searched for without the brackets, which JSON encoders often escape.
 const markerWords = "redacted by mqdesk"
 
 /** Not a broker's own marker, so that finding it in a body can mean only one thing. */
@@ -12,35 +12,67 @@ export const markerProblem = `it holds "${redactionMarker}", which would overwri
 export const carriesMarker = (body: unknown): boolean =>
   (Buffer.isBuffer(body) ? body : JSON.stringify(body ?? "")).includes(markerWords)
 
-const nameEnding =
-  /passw(?:or)?d(?:_hash)?|passphrase|secret|token|jwt|credentials?|authorization|cookie|(?:private|api|access|account|secret|license)[_-]?key|keyfile|(?<![\w-])key/
-    .source
+/** The one list of names whose value is a secret. Each is a pattern for the end of a name, in any case. */
+const secretNames = [
+  /passw(?:or)?d(?:_hash)?/,
+  /passphrase/,
+  /secret/,
+  /token/,
+  /jwt/,
+  /signature/,
+  /credentials?/,
+  /authorization/,
+  /cookie/,
+  /(?:private|api|access|account|secret|license)[_-]?key/,
+  /keyfile/,
+  /(?<![\w-])key\b/,
+]
+
+const nameEnding = secretNames.map(({ source }) => source).join("|")
 
 const secretName = new RegExp(`(?:${nameEnding})$`, "i")
 
-/** `name = value` and `name: value`, as configuration, logs, JSON and Erlang terms write them. */
+// The patterns below look behind for the name, so that one value can't swallow the name of the next secret.
+
+/** An unquoted value may run into the next setting, as in `a=1;b='x y'`, and must not stop at the space in it. */
+const nestedValue = /(?<=[=:])(?:'[^'\n]*'|Bearer |Basic )/.source
+
+/** The value in `name = value` and `name: value`, as configuration, logs, JSON and Erlang terms write them. */
 const secretSetting = new RegExp(
-  String.raw`((?:${nameEnding})(?:\\?"|')?(?:>>)?[ \t]{0,8}(?:=>|[=:])[ \t]{0,8}(?:<<(?="))?)` +
+  String.raw`(?<=(?:${nameEnding})(?:\\?"|')?(?:>>)?[ \t]{0,8}(?:=>|[=:])[ \t]{0,8}(?:<<(?="))?)` +
     String.raw`(?!\\?"?${redactionMarker})` +
-    String.raw`("""[^]*?(?:"""|$)|"(?:[^"\\\n]|\\.)*"?|\\".*?\\"|'[^'\n]*'|(?!<<")(?:Bearer |Basic )?[^\s,{}[\]">][^\s,{}[\]"]*)`,
+    String.raw`("""[^]*?(?:"""|$)|"(?:[^"\\\n]|\\.)*"?|\\".*?\\"|'[^'\n]*'|(?!<<")(?:Bearer |Basic )?[^\s,{}[\]">](?:${nestedValue}|[^\s,{}[\]"])*)`,
   "gi",
 )
 
-const secretParameter = new RegExp(String.raw`([?&][\w-]{0,64}?(?:${nameEnding})=)(?!\$\{)[^\s&"<]+`, "gi")
+/** The same in prose, where a name may go on, as in `tokenValue`. Every repeat is bounded, to keep it fast. */
+const secretInMessage = new RegExp(
+  String.raw`(?<=(?:${nameEnding})\w{0,16}["']?\s{0,4}[=:]\s{0,4})` +
+    String.raw`(?:"[^"]{0,4096}"|'[^']{0,4096}'|(?:(?<=[=:])(?:"[^"]{0,4096}"|'[^']{0,4096}')|(?:Bearer|Basic) |[^\s,;&])+)`,
+  "gi",
+)
 
-const withoutUrlSecrets = (text: string) =>
-  text
-    .replaceAll(/(:\/\/[^\s/:@]{0,256}:)[^\s/]{1,1024}@/g, `$1${redactionMarker}@`)
-    .replaceAll(secretParameter, `$1${redactionMarker}`)
+const authorizationValue = /(?<=\b(?:Bearer|Basic) )[\w.~+/=-]{8,}/g
+
+/** The value of a secret in a URL's query. */
+const secretParameter = new RegExp(
+  String.raw`(?<=[?&][\w-]{0,64}?(?:${nameEnding})=)(?!\$\{)(?:${nestedValue}|[^\s&"<])+`,
+  "gi",
+)
+
+const secretInDocument = new RegExp(`${secretParameter.source}|${secretSetting.source}`, "gi")
+
+const withoutUrlPasswords = (text: string) =>
+  text.replaceAll(/(:\/\/[^\s/:@]{0,256}:)[^\s/]{1,1024}@/g, `$1${redactionMarker}@`)
 
 /** An empty value shows that none is set, and `${password}` is a template's placeholder. */
-const hidesNothing = /^(\$\{[\w.]+\})?$/
+const emptyOrPlaceholder = /^(\$\{[\w.]+\})?$/
 
 export const redactJson = (value: unknown, name = ""): unknown => {
   if (typeof value === "string")
-    return (secretName.test(name) && !hidesNothing.test(value)) || value.includes("PRIVATE KEY-----")
+    return (secretName.test(name) && !emptyOrPlaceholder.test(value)) || value.includes("PRIVATE KEY-----")
       ? redactionMarker
-      : withoutUrlSecrets(value)
+      : withoutUrlPasswords(value).replaceAll(secretParameter, redactionMarker)
   // Under a longer name a number is a counter, such as `bad_username_or_password`.
   if (typeof value === "number") return /^(password|secret)$/i.test(name) ? redactionMarker : value
   if (Array.isArray(value)) return value.map((item) => redactJson(item, name))
@@ -49,10 +81,15 @@ export const redactJson = (value: unknown, name = ""): unknown => {
   return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, redactJson(field, key)]))
 }
 
+/** For an error message or a label: each secret, quotes included, becomes `marker`. */
+export const redactMessage = (text: string, marker: string): string =>
+  text.replaceAll(secretInMessage, marker).replaceAll(authorizationValue, marker)
+
+/** For a document, such as a configuration file or a log, whose syntax is kept. */
 export const redactText = (text: string): string =>
-  withoutUrlSecrets(text)
+  withoutUrlPasswords(text)
     .replaceAll(/-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^]*?(?:PRIVATE KEY-----|$)/g, redactionMarker)
-    .replaceAll(secretSetting, (_, start: string, value: string) => {
+    .replaceAll(secretInDocument, (value) => {
       const quote = /^(\\?"|')/.exec(value)?.[0] ?? ""
-      return start + quote + redactionMarker + quote
+      return quote + redactionMarker + quote
     })

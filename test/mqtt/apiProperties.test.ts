@@ -1,7 +1,7 @@
 import fc from "fast-check"
 import { expect, test } from "vitest"
 import { targetEncoder } from "../../src/plugins/mqtt/emqx/target.ts"
-import { carriesMarker, redactJson, redactText } from "../../src/toolkit/Redact.ts"
+import { carriesMarker, redactJson, redactMessage, redactText } from "../../src/toolkit/Redact.ts"
 
 const options = { seed: 1, numRuns: 500 }
 const awkward = fc.oneof(
@@ -35,6 +35,8 @@ const name = fc.constantFrom(
   "x-api-key",
   "secret",
   "access_token",
+  "signature",
+  "cookie",
 )
 const around = (part) => fc.tuple(part, part).map((parts) => parts.join("hunter2"))
 const word = fc.stringMatching(/^[a-z0-9]{0,6}$/)
@@ -77,6 +79,20 @@ test("a secret in text is replaced in each notation, once", () => {
       expect(shown).not.toContain("hunter2")
       expect(shown).toMatch(/\nuser = ann$/)
       expect(redactText(shown)).toBe(shown)
+    }
+  })
+  fc.assert(property, options)
+})
+
+test("messages and documents hide the same names, even right after another secret's name", () => {
+  const property = fc.property(name, name, around(word), (first, second, secret) => {
+    for (const line of [
+      `${first}=${secret}`,
+      `${first}: Bearer ${secret}`,
+      `${first}: ${second} = ${secret}`,
+    ]) {
+      expect(redactMessage(line, "[hidden]")).not.toContain("hunter2")
+      expect(redactText(line)).not.toContain("hunter2")
     }
   })
   fc.assert(property, options)

@@ -1,12 +1,10 @@
 // Keeps the cluster's addresses and secrets out of text that callers see.
 import { isIPv6 } from "node:net"
+import { redactMessage } from "../../toolkit/Redact.ts"
 
 export const redacted = "[REDACTED]"
 
 // Every run is bounded or anchored at its start, so hostile text can't make a match slow.
-const secretAssignment =
-  /((?:password|passwd|secret|token|signature|credential|access[_-]?key)\w{0,16}["']?\s{0,4}[=:]\s{0,4})(?:"[^"]{0,4096}"|'[^']{0,4096}'|[^\s,;&]+)/gi
-const authorization = /\b(Bearer|Basic) [\w.~+/=-]{8,}/g
 const urlAuthority = /(?<=:\/\/)[^\s/]+/g
 const ipv4 = /(?<!\d)\d{1,3}(?:\.\d{1,3}){3}(?::\d{1,5})?(?!\d)/g
 const maybeIpv6 =
@@ -19,9 +17,7 @@ const localhost = /(?<![a-z\d])localhost(?![a-z\d])/gi
 const isAddress = (text: string) => text !== "::" && (isIPv6(text) || isIPv6(text.replace(/:\d+$/, "")))
 
 export const redact = (text: string): string =>
-  text
-    .replace(secretAssignment, `$1${redacted}`)
-    .replace(authorization, `$1 ${redacted}`)
+  redactMessage(text, redacted)
     .replace(urlAuthority, redacted)
     .replace(maybeIpv6, (match, bracketed?: string) => (isAddress(bracketed ?? match) ? redacted : match))
     .replace(ipv4, redacted)
