@@ -6,6 +6,7 @@ import { oauthSettings, type OAuthSettings } from "./oauth.ts"
 import { natsConnection } from "../lib/nats/settings.ts"
 import { Secret, section } from "../lib/schema/section.ts"
 import type { Plugin } from "../toolkit/Plugin.ts"
+import { serverTlsFields } from "../lib/tls.ts"
 
 export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"] as const
 
@@ -21,8 +22,7 @@ const coreFields = {
   http: section({
     host: Field.withDefault(Schema.NonEmptyString, "127.0.0.1", "The address to listen on."),
     port: Field.withDefault(Field.intBetween(0, 65535), 8080, "The port to listen on; 0 picks a free one."),
-    cert_file: Field.optional(Schema.NonEmptyString, "A PEM certificate chain, which turns TLS on."),
-    key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+    ...serverTlsFields,
     behind_tls_proxy: Field.withDefault(
       Schema.Boolean,
       false,

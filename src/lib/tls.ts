@@ -1,9 +1,30 @@
-// Reads the PEM files that a table of settings names, so that a bad one stops the start.
+// The TLS settings of every table, and the reading of their PEM files, so that a bad one stops the start.
 import { X509Certificate } from "node:crypto"
 import { readFileSync } from "node:fs"
 import { createSecureContext } from "node:tls"
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Field from "./schema/Field.ts"
 import { StartupError } from "./StartupError.ts"
+
+const pemFile = (description: string) => Field.optional(Schema.NonEmptyString, description)
+
+const keyFile = pemFile("The PEM private key of `cert_file`.")
+
+/** The settings of a TLS client. `caNote` adds a sentence to the description of `ca_file`. */
+export const clientTlsFields = (caNote = "") => ({
+  ca_file: pemFile(`PEM certificates to trust in place of Node's own. ${caNote}`.trim()),
+  cert_file: pemFile("A PEM client certificate, for a server that asks for one."),
+  key_file: keyFile,
+})
+
+/** The settings of a TLS listener. */
+export const serverTlsFields = {
+  cert_file: pemFile("A PEM certificate chain, which turns TLS on."),
+  key_file: keyFile,
+}
+
+export type TlsFiles = Schema.Struct.Type<ReturnType<typeof clientTlsFields>>
 
 export const badSetting = (reason: string) => new StartupError({ message: `bad setting ${reason}` })
 
@@ -12,11 +33,7 @@ const attempt = <A>(setting: string, work: () => A) =>
 
 export const readTlsFiles = Effect.fnUntraced(function* (
   table: string,
-  {
-    ca_file,
-    cert_file,
-    key_file,
-  }: { readonly ca_file?: string; readonly cert_file?: string; readonly key_file?: string },
+  { ca_file, cert_file, key_file }: TlsFiles,
 ) {
   const tls: { ca?: Buffer; cert?: Buffer; key?: Buffer } = {}
   if (ca_file !== undefined) {

@@ -1,6 +1,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../schema/Field.ts"
 import { Secret } from "../schema/section.ts"
+import { clientTlsFields } from "../tls.ts"
 
 // No message quotes the URL, since it may hold a password.
 const isServerList = (text: string) =>
@@ -20,12 +21,7 @@ export const natsConnection = (purpose: string) => ({
   credentials_file: Field.optional(Schema.NonEmptyString, "A `.creds` file, with a user's JWT and seed."),
   nkey_seed: Field.optional(Secret, "A user's nkey seed."),
   token: Field.optional(Secret, "A login token. A user and password go in the URL."),
-  ca_file: Field.optional(
-    Schema.NonEmptyString,
-    "PEM certificates to trust in place of Node's. Setting it requires TLS.",
-  ),
-  cert_file: Field.optional(Schema.NonEmptyString, "A PEM client certificate."),
-  key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+  ...clientTlsFields("Setting it requires TLS."),
 })
 
 export type NatsConnectionSettings = Schema.Struct.Type<ReturnType<typeof natsConnection>>

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { Secret } from "../../lib/schema/section.ts"
 import * as SettingsTable from "../../toolkit/SettingsTable.ts"
+import { clientTlsFields } from "../../lib/tls.ts"
 
 const schemes = new Set(["mqtt:", "mqtts:", "tcp:", "ssl:", "ws:", "wss:"])
 
@@ -77,12 +78,7 @@ export const mqttSettings = SettingsTable.make("mqtt", {
     "auto",
     "The MQTT version spoken to the outside broker. `auto` is 5 where offered, else 3.1.1.",
   ),
-  ca_file: Field.optional(
-    Schema.NonEmptyString,
-    "PEM certificates to trust for the outside broker, in place of Node's.",
-  ),
-  cert_file: Field.optional(Schema.NonEmptyString, "A PEM client certificate for the outside broker."),
-  key_file: Field.optional(Schema.NonEmptyString, "The PEM private key of `mqtt.cert_file`."),
+  ...clientTlsFields("Used for an outside broker."),
   timeout_seconds: Field.withDefault(
     Field.intBetween(1, 60),
     5,

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { Secret } from "../../lib/schema/section.ts"
 import * as SettingsTable from "../../toolkit/SettingsTable.ts"
+import { clientTlsFields } from "../../lib/tls.ts"
 
 const address = String.raw`\s*(\[[\da-fA-F:.]+\]|[\w.-]+):\d{1,5}\s*`
 
@@ -29,12 +30,7 @@ const Cluster = Schema.Struct({
   access_key: Field.optional(Schema.NonEmptyString, "The ACL access key, or user name."),
   secret_key: Field.optional(Secret, "The ACL secret key, or password."),
   tls: Field.withDefault(Schema.Boolean, false, "Connects with TLS and verifies the certificate."),
-  ca_file: Field.optional(
-    Schema.NonEmptyString,
-    "A PEM file of authorities to trust in place of the system's.",
-  ),
-  cert_file: Field.optional(Schema.NonEmptyString, "A PEM client certificate, for brokers that ask for one."),
-  key_file: Field.optional(Schema.NonEmptyString, "That certificate's PEM key."),
+  ...clientTlsFields(),
 }).check(
   Schema.makeFilter(
     (cluster) =>

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import { Secret } from "../../../lib/schema/section.ts"
 import * as SettingsTable from "../../../toolkit/SettingsTable.ts"
+import { clientTlsFields } from "../../../lib/tls.ts"
 
 // No message quotes the URL, since someone may have put a secret in it.
 const urlProblem = (text: string): string | undefined => {
@@ -20,10 +21,7 @@ export const mqttApiSettings = SettingsTable.make("mqtt_api", {
   ),
   key: Field.optional(Secret, "The API key there."),
   secret: Field.optional(Secret, "The key's secret. With no `mqtt_api.key`, it is sent as a bearer token."),
-  ca_file: Field.optional(
-    Schema.NonEmptyString,
-    "PEM certificates to trust for the management API, in place of Node's.",
-  ),
+  ca_file: clientTlsFields().ca_file,
 })
 
 export type MqttApiSettings = SettingsTable.Values<typeof mqttApiSettings>
