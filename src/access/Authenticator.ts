@@ -4,12 +4,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
-import * as Semaphore from "effect/Semaphore"
 import { Settings } from "../config/Settings.ts"
 import type { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { apiKeyOf, digest, Keys, type StoredKey } from "./Keys.ts"
 import { Scopes } from "./Scopes.ts"
+import * as Duration from "effect/Duration"
 
 export interface Credentials {
   /** The `api_key`, or the key's name. A bearer has none. */
@@ -68,35 +68,30 @@ export class Authenticator extends Context.Service<
       const keys = yield* Keys
       const { declared, operator } = yield* Scopes
       const clock = yield* Clock.Clock
-      const oneAtATime = yield* Semaphore.make(1)
       const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
       let known = new Map<string, ReturnType<typeof toKnown>>()
       let revision = -1
       let readAt = -Infinity
-      let failed: { readonly at: number; readonly error: StoreError } | undefined
 
       const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
+      // Those who ask during a read share it, and its failure too, rather than each time out in turn.
+      const readKeys = yield* Effect.cachedWithTTL(
+        Effect.gen(function* () {
+          const startedAt = now()
+          const latest = yield* keys.revision
+          if (latest !== revision)
+            known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key, declared)]))
+          revision = latest
+          readAt = startedAt
+        }),
+        // A finished read is never reused, not even if the wall clock is set back.
+        Duration.negativeInfinity,
+      )
+
+      /** A read that was already running may have missed a change. */
       const readAfter = (time: number) =>
-        oneAtATime.withPermit(
-          Effect.gen(function* () {
-            if (readAt > time) return
-            // Those who waited behind a failed read share its failure, rather than each time out in turn.
-            if (failed !== undefined && failed.at > time) return yield* failed.error
-            const startedAt = now()
-            const latest = yield* keys.revision
-            if (latest !== revision)
-              known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key, declared)]))
-            revision = latest
-            readAt = startedAt
-          }).pipe(
-            Effect.tapError((error) =>
-              Effect.sync(() => {
-                if (error !== failed?.error) failed = { at: now(), error }
-              }),
-            ),
-          ),
-        )
+        Effect.flatMap(readKeys, () => (readAt > time ? Effect.void : readKeys))
 
       const identify = ({ username, secret }: Credentials): Caller | undefined => {
         const key = known.get(apiKeyOf(secret))

@@ -49,7 +49,7 @@ export class FirstKey extends Context.Service<
       }
 
       const claim = Effect.gen(function* () {
-        if (!existsSync(file) || !(yield* marks.put("first_key_shown", true, 0))) return undefined
+        if (!existsSync(file) || !(yield* marks.create("first_key_shown", true))) return undefined
         return Redacted.make(readFileSync(file, "utf8").trim())
       })
       return { file, claim }

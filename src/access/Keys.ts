@@ -107,7 +107,7 @@ export class Keys extends Context.Service<
           clusters: clusters ?? null,
           created_at: DateTime.formatIso(yield* DateTime.now),
         }
-        if (yield* bucket.put(name, key, 0)) return issued
+        if (yield* bucket.create(name, key)) return issued
         return yield* new KeyError({
           message: `a key named "${name}" exists. \`mqdesk keys rotate ${name}\` gives it a new secret.`,
         })
@@ -118,7 +118,7 @@ export class Keys extends Context.Service<
           const current = yield* bucket.get(name)
           if (current === undefined) return yield* missing(name)
           const { stored, issued } = mint(name)
-          if (yield* bucket.put(name, { ...current.value, ...stored }, current.revision)) return issued
+          if (yield* bucket.update(name, { ...current.value, ...stored }, current.revision)) return issued
         }
       })
 

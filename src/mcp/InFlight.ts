@@ -52,7 +52,7 @@ export class InFlight extends Context.Service<
         })
 
       // Behind a load balancer, the message that stops a call may reach another replica than the call did.
-      yield* replicas.listen("stop", (text) => {
+      yield* replicas.subscribe("stop", (text) => {
         const notice = decodeNotice(text)
         if (notice._tag === "Some") fork(stopHere(notice.value.sessionId, notice.value.id))
       })
@@ -73,7 +73,10 @@ export class InFlight extends Context.Service<
         },
 
         stop: (sessionId, id) =>
-          Effect.andThen(replicas.tell("stop", JSON.stringify({ sessionId, id })), stopHere(sessionId, id)),
+          Effect.andThen(
+            replicas.publish("stop", JSON.stringify({ sessionId, id })),
+            stopHere(sessionId, id),
+          ),
       }
     }),
   )

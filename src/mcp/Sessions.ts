@@ -9,6 +9,7 @@ import type { Caller } from "../toolkit/Caller.ts"
 import { Buckets } from "../store/Buckets.ts"
 import { Replicas } from "../store/Replicas.ts"
 import type { StoreError } from "../store/StoreError.ts"
+import { BoundedMap } from "../lib/BoundedMap.ts"
 
 export interface Session {
   readonly id: string
@@ -18,7 +19,7 @@ export interface Session {
 const lifetime = Duration.days(30)
 export const endedSessions = { name: "ended_sessions", lifetime }
 const trustedForMs = 1000
-const mostRemembered = 10_000
+const maxRemembered = 10_000
 
 /**
  * A session is its id: the revision, the expiry and a nonce, signed together with the caller's name.
@@ -44,7 +45,7 @@ export class Sessions extends Context.Service<
       const ended = yield* buckets.open(endedSessions.name, Schema.Boolean, endedSessions)
       const secrets = yield* buckets.open("secrets", Schema.Uint8ArrayFromBase64)
       // Of replicas that start together, one write wins and all read it.
-      yield* secrets.put("sessions", randomBytes(32), 0)
+      yield* secrets.create("sessions", randomBytes(32))
       const { value: secret } = yield* Effect.orDie(
         Effect.flatMap(secrets.get("sessions"), Effect.fromNullishOr),
       )
@@ -52,9 +53,11 @@ export class Sessions extends Context.Service<
       const signed = (caller: Caller, claims: string) =>
         `${claims}.${createHmac("sha256", secret).update(`${claims} ${caller.name}`).digest("base64url")}`
 
-      const recent = new Map<string, { session: Session; owner: string; trustedUntil: number }>()
+      const recent = new BoundedMap<string, { session: Session; owner: string; trustedUntil: number }>(
+        maxRemembered,
+      )
 
-      yield* replicas.listen("session_ended", (id) => recent.delete(id))
+      yield* replicas.subscribe("session_ended", (id) => recent.delete(id))
 
       const verify = Effect.fnUntraced(function* (caller: Caller, id: string, now: number) {
         const [version = "", expiry = "", nonce = ""] = id.split(".")
@@ -62,7 +65,6 @@ export class Sessions extends Context.Service<
         const expected = Buffer.from(signed(caller, `${version}.${expiry}.${nonce}`))
         if (given.length !== expected.length || !timingSafeEqual(given, expected)) return undefined
         if (now >= Number(expiry) || (yield* ended.get(id)) !== undefined) return undefined
-        if (recent.size >= mostRemembered) recent.clear()
         const session = { id, version }
         recent.set(id, {
           session,
@@ -91,7 +93,7 @@ export class Sessions extends Context.Service<
         end: ({ id }) =>
           Effect.flatMap(ended.put(id, true), () => {
             recent.delete(id)
-            return replicas.tell("session_ended", id)
+            return replicas.publish("session_ended", id)
           }),
       }
     }),

@@ -5,7 +5,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Reply } from "./Dispatcher.ts"
+import type { Reply } from "./answer.ts"
 
 export interface Accepts {
   readonly json: boolean

@@ -12,10 +12,11 @@ import type { Client } from "../toolkit/Call.ts"
 import { Settings } from "../config/Settings.ts"
 import { readBody } from "../http/body.ts"
 import { refusal, tooMany } from "../http/refusal.ts"
-import { Dispatcher, failed, progressToken } from "./Dispatcher.ts"
+import { failed, type Peer, progressToken } from "./answer.ts"
+import { Dispatcher } from "./Dispatcher.ts"
 import * as httpReply from "./httpReply.ts"
 import { revisionOf } from "./httpRevision.ts"
-import { type Id, invalidRequest, parse, type RpcError } from "./jsonrpc.ts"
+import { type Id, invalidRequest, type Message, parse, type RpcError, type RpcRequest } from "./jsonrpc.ts"
 import { declaredVersion } from "./revisions.ts"
 import { Sessions } from "./Sessions.ts"
 import { addPublicRoute, withCaller } from "../toolkit/Http.ts"
@@ -54,6 +55,9 @@ const clientOf = (request: Request, caller: Caller, sessionId: string | undefine
   return { caller, sessionId, options, address: Option.getOrUndefined(request.remoteAddress) }
 }
 
+const singleRequest = (message: Message | Array<Message>) =>
+  !Array.isArray(message) && message._tag === "Request" ? message : undefined
+
 const sessionMetrics = (sessions: Sessions["Service"]) =>
   Toolset.make({
     name: alwaysPresent,
@@ -67,82 +71,100 @@ const sessionMetrics = (sessions: Sessions["Service"]) =>
     ]),
   })
 
-export const layer = HttpRouter.use(
-  Effect.fnUntraced(function* (router) {
-    const { mcp, limits } = yield* Settings
-    const rateLimit = yield* RateLimit
-    const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
-    const sessions = yield* Sessions
-    const dispatcher = yield* Dispatcher
+/** Sends the reply to a message whose session and revision are known, as JSON or as an event stream. */
+const makeRespond = Effect.gen(function* () {
+  const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
+  const dispatcher = yield* Dispatcher
 
-    const post = Effect.fnUntraced(function* (request: Request, caller: Caller) {
-      const { headers } = request
-      const accepts = httpReply.parseAccept(headers.accept)
-      if (!accepts.json && !accepts.events) return notAcceptable
-      const body = yield* readBody(request, limits.request_bytes)
-      if (typeof body !== "string") return body
-      // Requests that arrived together then run back to back, which keeps their code in the CPU's cache.
-      yield* Effect.yieldNow
-      const parsed = parse(body, limits.batch_length)
-      if (Result.isFailure(parsed)) return refuse(null, parsed.failure)
-      const message = parsed.success
-      const single = Array.isArray(message) ? undefined : message
-      const id = single?._tag === "Request" ? single.id : null
+  const scopeChallenge = (request: RpcRequest, caller: Caller) => {
+    const { name } = request.params
+    return request.method === "tools/call" && typeof name === "string"
+      ? oauth?.stepUp(caller, name)
+      : undefined
+  }
 
-      if (
-        single?._tag === "Request" &&
-        single.method === "initialize" &&
-        declaredVersion(single.params) === undefined
-      ) {
-        const waitMs = yield* rateLimit.takeSession(caller)
-        if (waitMs > 0)
-          return tooMany(
-            "This key starts sessions too fast. Reuse one, or send requests without one.",
-            waitMs,
-          )
-        const reply = dispatcher.initialize(single)
-        const response = httpReply.whole(reply, accepts)
-        if (reply.revision === undefined) return response
-        return HttpServerResponse.setHeader(
-          response,
-          "mcp-session-id",
-          sessions.issue(caller, reply.revision.version),
-        )
-      }
-
-      const sessionId = headers["mcp-session-id"]
-      const session = sessionId ? yield* sessions.find(caller, sessionId) : undefined
-      const named = revisionOf(dispatcher.revisions, headers, message, session?.version)
-      if (Result.isFailure(named)) return refuse(id, named.failure)
-      const revision = named.success
-      if (revision.handshake && sessionId && session === undefined) return refuse(id, noSession)
-
-      const { traceparent } = headers
-      const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
-      const tool = single?._tag === "Request" && single.method === "tools/call" && single.params["name"]
-      const challenge = typeof tool === "string" ? oauth?.stepUp(caller, tool) : undefined
-      if (challenge !== undefined) {
-        // The pipeline still refuses the call, and so audits it.
-        return httpReply
-          .whole(yield* dispatcher.handle(message, { client, revision, traceparent }))
+  return (message: Message | Array<Message>, peer: Peer, accepts: httpReply.Accepts) => {
+    const request = singleRequest(message)
+    const challenge = request && scopeChallenge(request, peer.client.caller)
+    if (challenge !== undefined) {
+      // The pipeline still refuses the call, and so audits it.
+      return Effect.map(dispatcher.handle(message, peer), (reply) =>
+        httpReply
+          .whole(reply)
           .pipe(
             HttpServerResponse.setStatus(403),
             HttpServerResponse.setHeader("www-authenticate", challenge),
-          )
-      }
-      if (single !== undefined && accepts.events && progressToken(single) !== undefined && id !== null) {
-        return yield* httpReply.streamed((notify) =>
-          dispatcher.handle(single, { client, revision, notify, traceparent }),
-        )
-      }
-      const response = httpReply.whole(
-        yield* dispatcher.handle(message, { client, revision, traceparent }),
-        accepts,
+          ),
       )
-      // Likewise replies: written back to back, they wake the reader once rather than once each.
-      yield* Effect.yieldNow
-      return response
-    })
+    }
+    if (request !== undefined && accepts.events && progressToken(request) !== undefined)
+      return httpReply.streamed((notify) => dispatcher.handle(request, { ...peer, notify }))
+    // Replies that are written back to back wake the reader once rather than once each.
+    return Effect.flatMap(dispatcher.handle(message, peer), (reply) =>
+      Effect.as(Effect.yieldNow, httpReply.whole(reply, accepts)),
+    )
+  }
+})
+
+const makePost = Effect.gen(function* () {
+  const { limits } = yield* Settings
+  const rateLimit = yield* RateLimit
+  const sessions = yield* Sessions
+  const dispatcher = yield* Dispatcher
+  const respond = yield* makeRespond
+
+  const initialize = Effect.fnUntraced(function* (
+    request: RpcRequest,
+    caller: Caller,
+    accepts: httpReply.Accepts,
+  ) {
+    const waitMs = yield* rateLimit.takeSession(caller)
+    if (waitMs > 0)
+      return tooMany("This key starts sessions too fast. Reuse one, or send requests without one.", waitMs)
+    const reply = dispatcher.initialize(request)
+    const response = httpReply.whole(reply, accepts)
+    if (reply.revision === undefined) return response
+    return HttpServerResponse.setHeader(
+      response,
+      "mcp-session-id",
+      sessions.issue(caller, reply.revision.version),
+    )
+  })
+
+  return Effect.fnUntraced(function* (request: Request, caller: Caller) {
+    const { headers } = request
+    const accepts = httpReply.parseAccept(headers.accept)
+    if (!accepts.json && !accepts.events) return notAcceptable
+    const body = yield* readBody(request, limits.request_bytes)
+    if (typeof body !== "string") return body
+    // Requests that arrived together then run back to back, which keeps their code in the CPU's cache.
+    yield* Effect.yieldNow
+    const parsed = parse(body, limits.batch_length)
+    if (Result.isFailure(parsed)) return refuse(null, parsed.failure)
+    const message = parsed.success
+    const single = singleRequest(message)
+    if (single?.method === "initialize" && declaredVersion(single.params) === undefined)
+      return yield* initialize(single, caller, accepts)
+
+    const id = single?.id ?? null
+    const sessionId = headers["mcp-session-id"]
+    const session = sessionId ? yield* sessions.find(caller, sessionId) : undefined
+    const named = revisionOf(dispatcher.revisions, headers, message, session?.version)
+    if (Result.isFailure(named)) return refuse(id, named.failure)
+    const revision = named.success
+    if (revision.handshake && sessionId && session === undefined) return refuse(id, noSession)
+
+    const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
+    return yield* respond(message, { client, revision, traceparent: headers.traceparent }, accepts)
+  })
+})
+
+export const layer = HttpRouter.use(
+  Effect.fnUntraced(function* (router) {
+    const { mcp } = yield* Settings
+    const sessions = yield* Sessions
+    const dispatcher = yield* Dispatcher
+    const post = yield* makePost
 
     const endSession = Effect.fnUntraced(function* (request: Request, caller: Caller) {
       const sessionId = request.headers["mcp-session-id"]

@@ -20,7 +20,7 @@ const CompleteParams = Schema.Struct({
   ),
 })
 
-const mostCompletions = 100
+const maxCompletions = 100
 
 /** Candidates that start with the typed text come first, then those that hold it. */
 const narrow = (candidates: ReadonlyArray<string>, typed: string) => {
@@ -30,9 +30,9 @@ const narrow = (candidates: ReadonlyArray<string>, typed: string) => {
     ...candidates.filter((each) => position(each) > 0),
   ]
   return {
-    values: values.slice(0, mostCompletions),
+    values: values.slice(0, maxCompletions),
     total: values.length,
-    hasMore: values.length > mostCompletions,
+    hasMore: values.length > maxCompletions,
   }
 }
 

@@ -7,9 +7,15 @@ import type * as Scope from "effect/Scope"
 export class Replicas extends Context.Service<
   Replicas,
   {
-    readonly tell: (topic: string, text: string) => Effect.Effect<void>
-    readonly listen: (topic: string, hear: (text: string) => void) => Effect.Effect<void, never, Scope.Scope>
+    readonly publish: (topic: string, text: string) => Effect.Effect<void>
+    readonly subscribe: (
+      topic: string,
+      onNotice: (text: string) => void,
+    ) => Effect.Effect<void, never, Scope.Scope>
   }
 >()("mqdesk/store/Replicas") {
-  static readonly layerAlone = Layer.succeed(Replicas, { tell: () => Effect.void, listen: () => Effect.void })
+  static readonly layerAlone = Layer.succeed(Replicas, {
+    publish: () => Effect.void,
+    subscribe: () => Effect.void,
+  })
 }

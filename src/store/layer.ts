@@ -4,12 +4,14 @@ import * as Layer from "effect/Layer"
 import { Settings } from "../config/Settings.ts"
 import type { StartupError } from "../lib/StartupError.ts"
 import { lazy, type Plugin } from "../toolkit/Plugin.ts"
-import { AuditStore } from "./AuditStore.ts"
-import { Buckets } from "./Buckets.ts"
+import type { AuditStore } from "./AuditStore.ts"
+import type { Buckets } from "./Buckets.ts"
 import { Replicas } from "./Replicas.ts"
-import { lockDataFolder, Sqlite, unusable } from "./Sqlite.ts"
+import { lockDataFolder, Sqlite, unusable } from "./sqlite/Sqlite.ts"
 import type { StoreError } from "./StoreError.ts"
-import { migratePlugin } from "./migrations.ts"
+import { migratePlugin } from "./sqlite/migrations.ts"
+import * as sqliteBuckets from "./sqlite/buckets.ts"
+import * as sqliteAudit from "./sqlite/audit.ts"
 
 type Plugins = ReadonlyArray<Plugin>
 type Store = Layer.Layer<Buckets | AuditStore | Replicas, StartupError | StoreError, Settings>
@@ -29,8 +31,8 @@ const tablesOf = ({ name, state }: Plugin) =>
 
 export const inSqlite = (plugins: Plugins) =>
   Layer.mergeAll(
-    Buckets.layerSqlite,
-    AuditStore.layerSqlite,
+    sqliteBuckets.layer,
+    sqliteAudit.layer,
     Replicas.layerAlone,
     ...plugins.flatMap(tablesOf),
   ).pipe(Layer.provideMerge(Sqlite.layer))

@@ -9,11 +9,11 @@ export class Batch<Row> {
   readonly rows: Array<Row> = []
   /** The limit that closed the batch, once one has. */
   full: "max_messages" | "max_bytes" | undefined
-  readonly #mostRows: number
+  readonly #maxRows: number
   #bytesLeft: number
 
-  constructor(mostRows: number, budget: number) {
-    this.#mostRows = mostRows
+  constructor(maxRows: number, budget: number) {
+    this.#maxRows = maxRows
     this.#bytesLeft = budget
   }
 
@@ -24,7 +24,7 @@ export class Batch<Row> {
     const fits = this.#bytesLeft >= 0 || this.rows.length === 0
     if (fits) this.rows.push(row)
     if (this.#bytesLeft < 0) this.full = "max_bytes"
-    else if (this.rows.length === this.#mostRows) this.full = "max_messages"
+    else if (this.rows.length === this.#maxRows) this.full = "max_messages"
     return fits
   }
 }

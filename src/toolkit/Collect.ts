@@ -88,16 +88,16 @@ const fill = Effect.fnUntraced(function* <Row>(
   return yield* Effect.raceAllFirst([untilFull, untilTimeout, subscription.lost])
 })
 
-export const makeCollector = (options: { readonly mostAtOnce: number; readonly mostBytes: number }) => {
+export const makeCollector = (options: { readonly maxConcurrent: number; readonly maxBytes: number }) => {
   let running = 0
   const busy = new ToolError({
     code: "rate_limited",
-    message: `${options.mostAtOnce} collects are running, which is the most allowed at once`,
+    message: `${options.maxConcurrent} collects are running, which is the most allowed at once`,
     suggestions: ["Retry when one has ended, or watch more with one wildcard filter."],
     retryAfterMs: 1000,
   })
   const slot = Effect.acquireRelease(
-    Effect.suspend(() => (running < options.mostAtOnce ? Effect.succeed(running++) : Effect.fail(busy))),
+    Effect.suspend(() => (running < options.maxConcurrent ? Effect.succeed(running++) : Effect.fail(busy))),
     () => Effect.sync(() => running--),
   )
 
@@ -109,7 +109,7 @@ export const makeCollector = (options: { readonly mostAtOnce: number; readonly m
   ) {
     const batch = new Batch<Row>(
       limits.max_messages,
-      Math.min(limits.max_bytes, options.mostBytes) - envelopeBytes,
+      Math.min(limits.max_bytes, options.maxBytes) - envelopeBytes,
     )
     const ended = yield* Effect.scoped(Effect.andThen(slot, fill(batch, subscribe, limits, call))).pipe(
       Effect.raceFirst(Effect.as(call.stopping, "shutdown" as const)),

@@ -6,21 +6,21 @@ import * as Field from "../lib/schema/Field.ts"
 const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
 
 /** The longest start of valid UTF-8 that fits and ends on a whole character. */
-export const cutText = (text: Buffer, mostBytes: number): string => {
-  let end = mostBytes
+export const cutText = (text: Buffer, maxBytes: number): string => {
+  let end = maxBytes
   while (isContinuationByte(text[end])) end--
   return text.toString("utf8", 0, end)
 }
 
 /** As text if it is text, or else as base64, cut to this many of its bytes. */
-export const showPayload = (payload: Buffer, mostBytes = 64 * 1024) => {
+export const showPayload = (payload: Buffer, maxBytes = 64 * 1024) => {
   // Judged on the whole payload, or a cut inside a character would make text look binary.
   const isText = isUtf8(payload)
   return {
-    payload: isText ? cutText(payload, mostBytes) : payload.toString("base64", 0, mostBytes),
+    payload: isText ? cutText(payload, maxBytes) : payload.toString("base64", 0, maxBytes),
     payload_encoding: isText ? ("plain" as const) : ("base64" as const),
     payload_bytes: payload.length,
-    truncated: payload.length > mostBytes,
+    truncated: payload.length > maxBytes,
   }
 }
 

@@ -4,7 +4,7 @@ import { Effect, Redacted } from "effect"
 import { TestClock } from "effect/testing"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { Keys } from "../../src/access/Keys.ts"
-import { Sqlite } from "../../src/store/Sqlite.ts"
+import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, noEmbeddedBroker, startApp } from "../support/app.ts"
 import { makeProbe } from "../support/probe.ts"
 

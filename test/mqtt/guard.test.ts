@@ -4,7 +4,7 @@ import fc from "fast-check"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { covers } from "../../src/plugins/mqtt/embedded/Rules.ts"
 import { matches } from "../../src/plugins/mqtt/topics.ts"
-import { Sqlite } from "../../src/store/Sqlite.ts"
+import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, startApp, tempFolder } from "../support/app.ts"
 import { rest, rules, users } from "./guardSupport.ts"
 import {

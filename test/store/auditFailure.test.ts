@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished } from "vitest"
-import { Sqlite } from "../../src/store/Sqlite.ts"
+import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, startApp } from "../support/app.ts"
 
 it("a call whose audit record is lost is retryable only if repeating it is safe", async () => {

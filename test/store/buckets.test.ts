@@ -31,13 +31,13 @@ describeWithStores("a bucket", (store) => {
   it.live("writes and removes only the expected revision", () =>
     Effect.gen(function* () {
       const [one, other] = yield* openTwice(store)
-      expect([yield* one.put("a", 1, 0), yield* other.put("a", 2, 0)]).toEqual([true, false])
+      expect([yield* one.create("a", 1), yield* other.create("a", 2)]).toEqual([true, false])
       const { revision } = yield* other.get("a")
-      expect(yield* other.put("a", 3, revision)).toBe(true)
-      expect([yield* one.put("a", 4, revision), yield* one.remove("a", revision)]).toEqual([false, false])
+      expect(yield* other.update("a", 3, revision)).toBe(true)
+      expect([yield* one.update("a", 4, revision), yield* one.remove("a", revision)]).toEqual([false, false])
       expect([yield* one.remove("a"), yield* other.remove("a")]).toEqual([true, false])
       expect(yield* other.entries).toEqual([])
-      expect(yield* other.put("a", 5, 0)).toBe(true)
+      expect(yield* other.create("a", 5)).toBe(true)
     }),
   )
 
@@ -45,7 +45,7 @@ describeWithStores("a bucket", (store) => {
     Effect.gen(function* () {
       const buckets = yield* openTwice(store)
       for (let round = 0; round < 2; round++) {
-        const won = yield* together(Array.from({ length: 10 }, (_, n) => buckets[n % 2].put("a", n, 0)))
+        const won = yield* together(Array.from({ length: 10 }, (_, n) => buckets[n % 2].create("a", n)))
         expect(won.filter(Boolean)).toHaveLength(1)
         expect((yield* buckets[0].get("a")).value).toBe(won.indexOf(true))
         yield* buckets[0].remove("a")
@@ -82,7 +82,7 @@ describeWithStores("a bucket", (store) => {
           Effect.repeat({ until: (entry) => entry === undefined, schedule: Schedule.spaced(50) }),
           Effect.timeout("10 seconds"),
         )
-      expect(yield* other.put("a", 2, 0)).toBe(true)
+      expect(yield* other.create("a", 2)).toBe(true)
     }),
   )
 })

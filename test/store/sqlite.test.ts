@@ -1,8 +1,8 @@
 import { DatabaseSync } from "node:sqlite"
 import { Effect, Exit } from "effect"
 import { expect, it, onTestFinished } from "vitest"
-import { migrate } from "../../src/store/migrations.ts"
-import { Sqlite } from "../../src/store/Sqlite.ts"
+import { migrate } from "../../src/store/sqlite/migrations.ts"
+import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { startApp } from "../support/app.ts"
 
 const steps = ["CREATE TABLE a (n); INSERT INTO a VALUES (1)", "ALTER TABLE a ADD m DEFAULT 2"]

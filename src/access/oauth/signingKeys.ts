@@ -3,7 +3,6 @@ import * as Clock from "effect/Clock"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Semaphore from "effect/Semaphore"
 import { createLocalJWKSet } from "jose/jwks/local"
 import { SecureUrl } from "../../config/oauth.ts"
 
@@ -49,15 +48,8 @@ const discover = (issuer: string) => {
 
 export const makeSigningKeys = Effect.fnUntraced(function* (issuer: string, jwksUrl: string | undefined) {
   const clock = yield* Clock.Clock
-  const oneAtATime = yield* Semaphore.make(1)
   const msSince = (at: number) => clock.currentTimeMillisUnsafe() - at
   let held: { readonly at: number; readonly keys: ReturnType<typeof createLocalJWKSet> } | undefined
-  let last:
-    | {
-        readonly at: number
-        readonly keys: Effect.Effect<ReturnType<typeof createLocalJWKSet>, KeysUnavailable>
-      }
-    | undefined
 
   const download = (jwksUrl === undefined ? discover(issuer) : Effect.succeed(jwksUrl)).pipe(
     Effect.flatMap((url) => getJson(url, KeySet)),
@@ -71,17 +63,7 @@ export const makeSigningKeys = Effect.fnUntraced(function* (issuer: string, jwks
   )
 
   /** The outcome of a recent download, failed or not. A client that hangs up doesn't get to start another. */
-  const latest = oneAtATime.withPermit(
-    Effect.uninterruptible(
-      Effect.gen(function* () {
-        if (last === undefined || msSince(last.at) >= refetchAfterMs) {
-          const keys = yield* Effect.exit(download)
-          last = { at: clock.currentTimeMillisUnsafe(), keys }
-        }
-        return yield* last.keys
-      }),
-    ),
-  )
+  const latest = Effect.uninterruptible(yield* Effect.cachedWithTTL(download, refetchAfterMs))
 
   const heldWithin = (ms: number) =>
     held !== undefined && msSince(held.at) < ms ? Effect.succeed(held.keys) : undefined

@@ -3,12 +3,12 @@ import { dirname, join, resolve } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { pathToFileURL } from "node:url"
 import * as Effect from "effect/Effect"
-import { databaseName, formatOf, verifyPages } from "../../store/databaseFile.ts"
+import { databaseName, formatOf, verifyPages } from "../../store/sqlite/databaseFile.ts"
 import { StoreError } from "../../store/StoreError.ts"
 import * as Check from "../../toolkit/Check.ts"
 
 /** Reading a larger database would take too long. */
-const mostBytesVerified = 64 * 1024 * 1024
+const maxBytesVerified = 64 * 1024 * 1024
 
 const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)))
 
@@ -24,7 +24,7 @@ const inspect = (folder: string) => {
   const location = existsSync(`${file}-wal`) ? file : new URL("?immutable=1", pathToFileURL(file))
   using database = new DatabaseSync(location, { readOnly: true, timeout: 2000 })
   const format = formatOf(database)
-  if (size > mostBytesVerified) return `${file} has format ${format}; too large to check for damage here`
+  if (size > maxBytesVerified) return `${file} has format ${format}; too large to check for damage here`
   verifyPages(database, "quick_check")
   return `${file} is sound, format ${format}`
 }

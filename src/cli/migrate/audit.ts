@@ -4,7 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type AuditRecord, AuditStore, decodeGroup } from "../../store/AuditStore.ts"
-import { Sqlite } from "../../store/Sqlite.ts"
+import { Sqlite } from "../../store/sqlite/Sqlite.ts"
 import type { Migration, Tally } from "../../toolkit/State.ts"
 
 const fingerprint = (group: ReadonlyArray<AuditRecord>) => hash("sha1", JSON.stringify(group), "base64url")

@@ -3,9 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { endedSessions } from "../../mcp/Sessions.ts"
 import { Buckets } from "../../store/Buckets.ts"
-import { neverWritten } from "../../store/jetstream/buckets.ts"
-import { Sqlite } from "../../store/Sqlite.ts"
+import { openBucket } from "../../store/jetstream/buckets.ts"
+import { Sqlite } from "../../store/sqlite/Sqlite.ts"
 import type { Migration, Tally } from "../../toolkit/State.ts"
+import { JetStream } from "../../store/jetstream/JetStream.ts"
 
 /** Copies each entry whose key the store has never had, so one that was changed or removed there stays so. */
 export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Migration<Buckets>) {
@@ -19,10 +20,10 @@ export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Migra
     // A bucket's lifetime is fixed by whoever opens it first.
     const options = name === endedSessions.name ? endedSessions : undefined
     const from = yield* Context.get(folder, Buckets).open(name, Schema.Json, options)
-    const to = yield* Context.get(store, Buckets).open(name, Schema.Json, options)
+    const to = yield* openBucket(Context.get(store, JetStream), name, Schema.Json, options)
     const written = yield* Effect.forEach(
       yield* from.entries,
-      ({ key, value }) => to.put(key, value, neverWritten),
+      ({ key, value }) => to.createIfNeverWritten(key, value),
       {
         concurrency: 32,
       },

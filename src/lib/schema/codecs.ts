@@ -51,15 +51,15 @@ export const lenientDecoder = <A>(
   }
 }
 
-const mostProblemsShown = 25
+const maxProblemsShown = 25
 
 export const pathText = (path: ReadonlyArray<PropertyKey>): string =>
   path.map((step) => (/^[\w-]{1,120}$/.test(String(step)) ? String(step) : quote(String(step)))).join(".")
 
 export const describeProblems = (problems: ReadonlyArray<Problem>): string => {
   const lines = problems
-    .slice(0, mostProblemsShown)
+    .slice(0, maxProblemsShown)
     .map(({ path, message }) => (path.length === 0 ? message : `${pathText(path)}: ${message}`))
-  if (problems.length > mostProblemsShown) lines.push(`and ${problems.length - mostProblemsShown} more`)
+  if (problems.length > maxProblemsShown) lines.push(`and ${problems.length - maxProblemsShown} more`)
   return [...new Set(lines)].join("; ")
 }

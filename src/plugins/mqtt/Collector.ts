@@ -25,8 +25,8 @@ const make = Effect.gen(function* () {
   const mqtt = yield* mqttSettings.read
   const broker = yield* MqttBroker
   const { collect, running } = makeCollector({
-    mostAtOnce: mqtt.max_collects,
-    mostBytes: limits.result_bytes,
+    maxConcurrent: mqtt.max_collects,
+    maxBytes: limits.result_bytes,
   })
   return {
     running,

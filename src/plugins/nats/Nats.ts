@@ -100,7 +100,7 @@ const make = Effect.gen(function* () {
     use: <A>(request: (link: Link) => Promise<A>) =>
       Effect.flatMap(link, (open) => Effect.tryPromise({ try: () => request(open), catch: toToolError })),
     cache: yield* QueryCache.make(4096),
-    collector: Collect.makeCollector({ mostAtOnce: nats.max_collects, mostBytes: limits.result_bytes }),
+    collector: Collect.makeCollector({ maxConcurrent: nats.max_collects, maxBytes: limits.result_bytes }),
   }
 })
 

@@ -1,128 +1,131 @@
-import { Kvm } from "@nats-io/kv"
+// Each bucket is a JetStream key-value bucket.
+import { type KV, Kvm } from "@nats-io/kv"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
-import { type Bucket, type BucketOptions, Buckets, type Entry } from "../Buckets.ts"
-import { StoreError } from "../StoreError.ts"
+import type * as Schema from "effect/Schema"
+import { type Bucket, type BucketOptions, Buckets, type Entry, textCodec } from "../Buckets.ts"
 import { JetStream } from "./JetStream.ts"
 import { apiCodeOf } from "../../lib/nats/jetStreamApi.ts"
 import { untilElected } from "./connect.ts"
 
 /** A reader further behind than this reads the whole bucket. */
-const mostChanges = 500
+const maxChanges = 500
 const wrongRevision = new Set([10_071, 10_164])
-
-/** As `expected`: like 0, but a key that was removed is not written either. */
-export const neverWritten = -1
 
 // A key-value key may hold few characters, and may not be empty.
 const encodeKey = (key: string) => `k${Buffer.from(key).toString("base64url")}`
 const decodeKey = (subject: string) =>
   Buffer.from(subject.slice(subject.lastIndexOf(".") + 2), "base64url").toString()
 
-/** Each bucket is a JetStream key-value bucket. */
-export const layer = Layer.effect(
-  Buckets,
-  Effect.gen(function* () {
-    const { manager, attempt, nameOf, replicas } = yield* JetStream
-    const kvm = new Kvm(manager.jetstream())
+/** One stored message. `live` is undefined where it marks a removal. */
+interface Stored<A> {
+  readonly key: string
+  readonly revision: number
+  readonly live: { readonly value: A } | undefined
+}
 
-    const open = Effect.fnUntraced(function* <A>(
-      name: string,
-      schema: Schema.Codec<A, unknown>,
-      options?: BucketOptions,
-    ) {
-      const codec = Schema.fromJsonString(Schema.toCodecJson(schema))
-      const decode = Schema.decodeUnknownSync(codec)
-      const encode = Schema.encodeSync(codec)
-      const ttl = options?.lifetime === undefined ? 0 : Duration.toMillis(options.lifetime)
-      // Without direct reads the leader answers, so a follower that is behind can't show a revoked key.
-      const kv = yield* untilElected(
-        attempt(() => kvm.create(nameOf(name), { history: 1, replicas, ttl, allow_direct: false })),
-      )
-      const stream = `KV_${nameOf(name)}`
-      const subjectOf = (key: string) => `$KV.${nameOf(name)}.${encodeKey(key)}`
+const entriesIn = <A>(found: ReadonlyArray<Stored<A> | undefined>): Array<Entry<A>> =>
+  found.flatMap((each) =>
+    each?.live ? { key: each.key, revision: each.revision, value: each.live.value } : [],
+  )
 
-      /** The value is undefined where a removal's marker is. */
-      const read = (selector: { seq: number } | { last_by_subj: string }) =>
-        attempt(async () => {
-          const message = await manager.streams.getMessage(stream, selector)
-          if (message === null) return undefined
-          const isLive = message.header.get("KV-Operation") === ""
-          return {
-            key: decodeKey(message.subject),
-            revision: message.seq,
-            live: isLive ? { value: decode(message.string()) } : undefined,
-          }
-        })
-      type Stored = Effect.Success<ReturnType<typeof read>>
-      const entriesIn = (found: ReadonlyArray<Stored>): Array<Entry<A>> =>
-        found.flatMap((each) =>
-          each?.live ? { key: each.key, revision: each.revision, value: each.live.value } : [],
-        )
+const makeReads = <A>(
+  { manager, attempt }: JetStream["Service"],
+  bucket: string,
+  decode: (text: string) => A,
+) => {
+  const stream = `KV_${bucket}`
 
-      const revision = Effect.map(
-        attempt(() => manager.streams.info(stream)),
-        (info) => info.state.last_seq,
-      )
-      const entries = attempt(() => manager.streams.info(stream, { subjects_filter: ">" })).pipe(
-        Effect.flatMap(({ state }) =>
-          Effect.forEach(Object.keys(state.subjects ?? {}), (last_by_subj) => read({ last_by_subj }), {
-            concurrency: 64,
-          }),
-        ),
-        Effect.map((found) => entriesIn(found).toSorted((a, b) => (a.key < b.key ? -1 : 1))),
-      )
-      const unlessOvertaken = (write: () => Promise<unknown>) =>
-        Effect.catch(Effect.as(attempt(write), true), (error) =>
-          wrongRevision.has(apiCodeOf(error) ?? 0) ? Effect.succeed(false) : Effect.fail(error),
-        )
-
-      const put = Effect.fnUntraced(function* (key: string, value: A, expected?: number) {
-        const text = yield* Effect.try({ try: () => encode(value), catch: StoreError.from })
-        if (expected === undefined)
-          return yield* Effect.as(
-            attempt(() => kv.put(encodeKey(key), text)),
-            true,
-          )
-        if (expected === neverWritten)
-          return yield* unlessOvertaken(() => kv.put(encodeKey(key), text, { previousSeq: 0 }))
-        return yield* unlessOvertaken(() =>
-          expected === 0 ? kv.create(encodeKey(key), text) : kv.update(encodeKey(key), text, expected),
-        )
-      })
-
-      const remove = Effect.fnUntraced(function* (key: string, expected?: number) {
-        while (true) {
-          const current = yield* read({ last_by_subj: subjectOf(key) })
-          if (current?.live === undefined || (expected ?? current.revision) !== current.revision) return false
-          if (yield* unlessOvertaken(() => kv.delete(encodeKey(key), { previousSeq: current.revision })))
-            return true
-        }
-      })
-
-      const changesAfter = Effect.fnUntraced(function* (after: number) {
-        const latest = yield* revision
-        if (latest - after > mostChanges || latest < after)
-          return { revision: latest, entries: yield* entries, removed: undefined }
-        const found = yield* Effect.forEach(
-          Array.from({ length: latest - after }),
-          (_, n) => read({ seq: after + 1 + n }),
-          { concurrency: 64 },
-        )
-        return {
-          revision: latest,
-          entries: entriesIn(found),
-          removed: found.flatMap((each) => (each && !each.live ? each.key : [])),
-        }
-      })
-
-      const get = (key: string) =>
-        Effect.map(read({ last_by_subj: subjectOf(key) }), (found) => entriesIn([found])[0])
-      return { get, entries, put, remove, changesAfter, revision } satisfies Bucket<A>
+  const read = (selector: { seq: number } | { last_by_subj: string }) =>
+    attempt(async (): Promise<Stored<A> | undefined> => {
+      const message = await manager.streams.getMessage(stream, selector)
+      if (message === null) return undefined
+      const isLive = message.header.get("KV-Operation") === ""
+      const live = isLive ? { value: decode(message.string()) } : undefined
+      return { key: decodeKey(message.subject), revision: message.seq, live }
     })
 
-    return { open }
-  }),
+  const get = (key: string) =>
+    Effect.map(read({ last_by_subj: `$KV.${bucket}.${encodeKey(key)}` }), (found) => entriesIn([found])[0])
+
+  const revision = Effect.map(
+    attempt(() => manager.streams.info(stream)),
+    (info) => info.state.last_seq,
+  )
+
+  const entries = attempt(() => manager.streams.info(stream, { subjects_filter: ">" })).pipe(
+    Effect.flatMap(({ state }) =>
+      Effect.forEach(Object.keys(state.subjects ?? {}), (last_by_subj) => read({ last_by_subj }), {
+        concurrency: 64,
+      }),
+    ),
+    Effect.map((found) => entriesIn(found).toSorted((a, b) => (a.key < b.key ? -1 : 1))),
+  )
+
+  const changesAfter = Effect.fnUntraced(function* (after: number) {
+    const latest = yield* revision
+    if (latest - after > maxChanges || latest < after)
+      return { revision: latest, entries: yield* entries, removed: undefined }
+    const sequences = Array.from({ length: latest - after }, (_, n) => after + 1 + n)
+    const found = yield* Effect.forEach(sequences, (seq) => read({ seq }), { concurrency: 64 })
+    const removed = found.flatMap((each) => (each && !each.live ? each.key : []))
+    return { revision: latest, entries: entriesIn(found), removed }
+  })
+
+  return { get, revision, entries, changesAfter }
+}
+
+const makeWrites = <A>(
+  { attempt }: JetStream["Service"],
+  kv: KV,
+  encode: (value: A) => string,
+  get: Bucket<A>["get"],
+) => {
+  /** Gives false if another write came first. */
+  const ifUnchanged = (write: () => Promise<unknown>) =>
+    Effect.catch(Effect.as(attempt(write), true), (error) =>
+      wrongRevision.has(apiCodeOf(error) ?? 0) ? Effect.succeed(false) : Effect.fail(error),
+    )
+
+  return {
+    put: (key: string, value: A) => Effect.asVoid(attempt(() => kv.put(encodeKey(key), encode(value)))),
+    create: (key: string, value: A) => ifUnchanged(() => kv.create(encodeKey(key), encode(value))),
+    /** Like `create`, but a key that was removed is not written either. */
+    createIfNeverWritten: (key: string, value: A) =>
+      ifUnchanged(() => kv.put(encodeKey(key), encode(value), { previousSeq: 0 })),
+    update: (key: string, value: A, expected: number) =>
+      ifUnchanged(() => kv.update(encodeKey(key), encode(value), expected)),
+    remove: Effect.fnUntraced(function* (key: string, expected?: number) {
+      while (true) {
+        const current = yield* get(key)
+        if (current === undefined || (expected ?? current.revision) !== current.revision) return false
+        if (yield* ifUnchanged(() => kv.delete(encodeKey(key), { previousSeq: current.revision })))
+          return true
+      }
+    }),
+  }
+}
+
+export const openBucket = Effect.fnUntraced(function* <A>(
+  jetStream: JetStream["Service"],
+  name: string,
+  schema: Schema.Codec<A, unknown>,
+  { lifetime }: BucketOptions = {},
+) {
+  const { manager, attempt, nameOf, replicas } = jetStream
+  const { decode, encode } = textCodec(schema)
+  const ttl = lifetime === undefined ? 0 : Duration.toMillis(lifetime)
+  // Without direct reads the leader answers, so a follower that is behind can't show a revoked key.
+  const options = { history: 1, replicas, ttl, allow_direct: false }
+  const kv = yield* untilElected(attempt(() => new Kvm(manager.jetstream()).create(nameOf(name), options)))
+  const reads = makeReads(jetStream, nameOf(name), decode)
+  return { ...reads, ...makeWrites(jetStream, kv, encode, reads.get) } satisfies Bucket<A>
+})
+
+export const layer = Layer.effect(
+  Buckets,
+  Effect.map(JetStream, (jetStream) => ({
+    open: (name, schema, options) => openBucket(jetStream, name, schema, options),
+  })),
 )

@@ -12,14 +12,14 @@ const replicas = Layer.effect(
   Effect.map(JetStream, ({ connection, subject, attempt }) => {
     const self = randomUUID()
     return {
-      tell: (topic, text) =>
+      publish: (topic, text) =>
         Effect.ignore(attempt(async () => connection.publish(subject(`notice.${topic}.${self}`), text))),
-      listen: (topic, hear) =>
+      subscribe: (topic, onNotice) =>
         Effect.acquireRelease(
           Effect.sync(() =>
             connection.subscribe(subject(`notice.${topic}.*`), {
               callback: (error, message) =>
-                void (error === null && !message.subject.endsWith(self) && hear(message.string())),
+                void (error === null && !message.subject.endsWith(self) && onNotice(message.string())),
             }),
           ),
           (subscription) => Effect.sync(() => subscription.unsubscribe()),

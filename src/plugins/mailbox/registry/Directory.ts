@@ -73,8 +73,9 @@ const make = Effect.gen(function* () {
       const next = yield* decide(current)
       if (next === entry?.value) return current
       const expected = entry?.revision ?? 0
-      const write =
-        next && isLive(next, since) ? bucket.put(name, next, expected) : bucket.remove(name, expected)
+      const store = (agent: Agent) =>
+        entry ? bucket.update(name, agent, expected) : bucket.create(name, agent)
+      const write = next && isLive(next, since) ? store(next) : bucket.remove(name, expected)
       if (yield* Effect.mapError(write, unavailable)) return current
     }
     return yield* refusal("busy", "other calls keep changing this agent", "Retry shortly.")

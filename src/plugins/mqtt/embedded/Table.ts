@@ -37,7 +37,7 @@ export const openTable = Effect.fnUntraced(function* <A>(
   }
   for (const { key, value } of yield* bucket.entries) apply(key, value)
 
-  const applied = (write: Effect.Effect<boolean, StoreError>, key: string, value?: A) =>
+  const applied = <Outcome>(write: Effect.Effect<Outcome, StoreError>, key: string, value?: A) =>
     write.pipe(
       Effect.tap(() => Effect.sync(() => apply(key, value))),
       Effect.mapError(unstored),
@@ -46,7 +46,7 @@ export const openTable = Effect.fnUntraced(function* <A>(
   const remove = (key: string) => applied(bucket.remove(key), key)
   return {
     rows,
-    put: (key, value) => Effect.asVoid(applied(bucket.put(key, value), key, value)),
+    put: (key, value) => applied(bucket.put(key, value), key, value),
     remove,
     removeAll: (keys) => Effect.forEach([...keys], remove, inOneCommit),
   }

@@ -5,10 +5,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
-import { Settings } from "../config/Settings.ts"
-import { StartupError } from "../lib/StartupError.ts"
+import { Settings } from "../../config/Settings.ts"
+import { StartupError } from "../../lib/StartupError.ts"
 import { migrate } from "./migrations.ts"
-import { StoreError } from "./StoreError.ts"
+import { StoreError } from "../StoreError.ts"
 
 const openFile = (folder: string, name: string) =>
   Effect.acquireRelease(

@@ -4,9 +4,9 @@ import { dirname, join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import { StartupError } from "../lib/StartupError.ts"
+import { StartupError } from "../../lib/StartupError.ts"
 import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
-import { StoreError } from "./StoreError.ts"
+import { StoreError } from "../StoreError.ts"
 
 const attempt = <A>(action: string, work: () => A) =>
   Effect.try({
