@@ -36,7 +36,7 @@ async function serving(project: string, program: string, use: (client: Client) =
   const args = [program, "serve", "--data-dir", data, "--port", "0", "--mqtt-port", "0"]
   const child = spawn(process.execPath, args, {
     cwd: project,
-    env: { ...process.env, SPOOL_DIR: project },
+    env: { ...process.env, SPOOL_DIR: join(project, "spool"), MQDESK_SPOOL__DIR: join(project, "spool") },
     stdio: ["ignore", "pipe", "inherit"],
     timeout: 60_000,
     killSignal: "SIGKILL",
@@ -73,6 +73,32 @@ function compile(project: string, source: string) {
   return spawnSync(tsc, [...flags, "spool.ts"], { cwd: project, encoding: "utf8" })
 }
 
+async function countsFiles(client: Client) {
+  const depth = (queue: string) => client.callTool({ name: "spool_depth", arguments: { queue } })
+  assert.deepEqual((await depth("outbox")).structuredContent, { waiting: 1 })
+  assert.match(JSON.stringify(await depth("absent")), /not_found/)
+  assert.match(JSON.stringify(await depth("..")), /invalid_arguments/)
+  await publishAndCollect(client)
+}
+
+/** Another plugin, which shows what the example's lag source gives. */
+const lagReader = `Catalog.add(Toolset.make({ name: "lag", description: "Lag.", tools: [Tool.make({
+  name: "spool_lag", description: "Lag.", scope: "monitoring", access: "read",
+  input: Schema.Struct({}), output: Schema.Struct({ backlogs: Schema.Array(Schema.Int) }),
+  handler: Effect.fnUntraced(function* () {
+    const source = (yield* Lag.LagSources.use(({ all }) => all)).find(({ broker }) => broker === "spool")!
+    const measured = yield* Effect.forEach((yield* source.list(null)).value, source.measure)
+    return { backlogs: measured.map(({ value }) => value.backlog) }
+  }),
+})] }))`
+
+function compiled(project: string, source: string) {
+  const { status, stdout } = compile(project, source)
+  assert.equal(status, 0, stdout)
+  return (...args: Array<string>) =>
+    spawnSync(process.execPath, ["spool.js", ...args], { cwd: project, encoding: "utf8", timeout: 60_000 })
+}
+
 async function checkExample(project: string) {
   const source = read(projectRoot, "examples/spool.ts")
   assert.ok(read(projectRoot, "docs/extending.md").includes(source), "docs/extending.md has another example")
@@ -80,18 +106,27 @@ async function checkExample(project: string) {
   assert.match(missingLayer.stdout, /'Spool' is not assignable/)
   const unmappedError = compile(project, source.replace("Effect.mapError(toToolError),", ""))
   assert.match(unmappedError.stdout, /'Unreadable' is (missing|not assignable)/)
-  const { status, stdout } = compile(project, source)
-  assert.equal(status, 0, stdout)
 
-  mkdirSync(join(project, "outbox"))
-  writeFileSync(join(project, "outbox/letter"), "")
+  const spool = compiled(project, source.replace("runMain(spool)", `runMain(spool, ${lagReader})`))
+  const doctor = ["doctor", "--data-dir", "data", "--port", "0", "--mqtt-port", "0", "--spool"]
+  assert.match(spool(...doctor, "spool").stdout, /^ok +spool: queues: 1$/m)
+  assert.match(spool(...doctor, "absent").stdout, /^FAIL +spool: cannot read .* Check spool.dir/m)
+  assert.equal(spool("keys", "create", "clerk", "--scopes", "spool:read", "--data-dir", "data").status, 0)
   await serving(project, "spool.js", async (client) => {
-    const depth = (queue: string) => client.callTool({ name: "spool_depth", arguments: { queue } })
-    assert.deepEqual((await depth("outbox")).structuredContent, { waiting: 1 })
-    assert.match(JSON.stringify(await depth("absent")), /not_found/)
-    assert.match(JSON.stringify(await depth("..")), /invalid_arguments/)
-    await publishAndCollect(client)
+    await countsFiles(client)
+    assert.deepEqual((await client.callTool({ name: "spool_lag" })).structuredContent, { backlogs: [1] })
   })
+
+  const { status, stderr } = compiled(project, source.replace(/ *scopes: .*\n/, ""))("stdio")
+  assert.equal(status, 1)
+  assert.match(stderr, /^mqdesk: .* needs the scope "spool:read", which no plugin declares.*\n$/)
+}
+
+async function checkReleasedExamples(project: string) {
+  for (const file of globSync("test/upgrade/fixtures/*/extension.ts", { cwd: projectRoot })) {
+    compiled(project, read(projectRoot, file))
+    await serving(project, "spool.js", countsFiles)
+  }
 }
 
 try {
@@ -101,8 +136,12 @@ try {
   const packed = install("tarball", tarball, `@types/node@${manifest.devDependencies["@types/node"]}`)
   await serving(packed, command, publishAndCollect)
   console.log("ok: the tarball serves")
+  mkdirSync(join(packed, "spool/outbox"), { recursive: true })
+  writeFileSync(join(packed, "spool/outbox/letter"), "")
   await checkExample(packed)
-  console.log("ok: the example compiles and runs, and its two mistakes don't compile")
+  console.log("ok: the example compiles and runs, and its mistakes are caught")
+  await checkReleasedExamples(packed)
+  console.log("ok: the examples of earlier releases compile and run")
   await serving(install("git", `git+${pathToFileURL(projectRoot)}`), command, publishAndCollect)
   console.log("ok: the git URL serves")
 } finally {
