@@ -3,6 +3,7 @@ import type { IncomingMessage } from "node:http"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Sse from "effect/encoding/Sse"
+import { readResponseBody } from "../../lib/readBody.ts"
 import { nextChunk } from "../Stdio.ts"
 import { isTimeout, RelayError } from "./Endpoint.ts"
 
@@ -22,22 +23,9 @@ export const isEventStream = (response: IncomingMessage): boolean =>
   response.headers["content-type"]?.toLowerCase().startsWith("text/event-stream") === true
 
 export const readText = (response: IncomingMessage): Effect.Effect<string, RelayError> =>
-  Effect.callback((resume) => {
-    const chunks: Array<Buffer> = []
-    let bytes = 0
-    response.on("data", (chunk: Buffer) => {
-      bytes += chunk.length
-      if (bytes > mostMessageBytes) resume(Effect.fail(tooLarge()))
-      else chunks.push(chunk)
-    })
-    const finish = () =>
-      resume(
-        response.complete
-          ? Effect.succeed(Buffer.concat(chunks).toString().trim())
-          : Effect.fail(cutShort(response)),
-      )
-    if (response.destroyed) finish()
-    else response.on("end", finish).on("close", finish)
+  Effect.mapBoth(readResponseBody(response, mostMessageBytes), {
+    onSuccess: (body) => body.toString().trim(),
+    onFailure: (reason) => (reason === "too_large" ? tooLarge() : cutShort(response)),
   })
 
 /** What is needed to reopen a stream where it broke off. */
