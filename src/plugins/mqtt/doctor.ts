@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
 import { type MqttSettings, mqttSettings } from "./settings.ts"
 import { type MqttApiSettings, mqttApiSettings } from "./emqx/settings.ts"
-import { makeClient } from "./emqx/Client.ts"
+import { makeClient } from "./emqx/makeClient.ts"
 import { dialer } from "./client/dialer.ts"
 import { makeTarget } from "./client/target.ts"
 import { StartupError } from "../../lib/StartupError.ts"
@@ -30,7 +30,10 @@ const checkApi = (url: Redacted.Redacted, settings: MqttApiSettings) =>
       const client = yield* makeClient(url, settings)
       // Unlike the status and the OpenAPI document, this route always needs the key.
       const target = "/api/v5/nodes"
-      const { status, contentType } = yield* client.send({ method: "GET", target }, 1024 * 1024)
+      const { status, contentType } = yield* client.send(
+        { method: "GET", target, route: target },
+        1024 * 1024,
+      )
       if (status === 200 && contentType.includes("json")) return `${client.url} accepts the login`
       const outcome =
         status === 401 || status === 403 ? "refused the login" : "did not answer as a management API"

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
 import type { Answer } from "../../../toolkit/rest/Operation.ts"
 import { redactJson, redactText } from "../../../toolkit/Redact.ts"
-import type { Client, Reply } from "./Client.ts"
+import type { HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 
 export const succeeded = ({ status }: Reply): boolean => status >= 200 && status < 300
@@ -42,7 +42,7 @@ const advice = (status: number) => {
 
 const longestMessage = 2000
 
-export const toError = ({ status, bytes }: Reply, client: Client): ToolError => {
+export const toError = ({ status, bytes }: Reply, client: HttpBackend): ToolError => {
   const text = bytes.toString()
   const json = parseExact(text)
   const { code, message, reason_code } = Predicate.isObject(json) ? json : ({} as Record<string, unknown>)

@@ -14,14 +14,14 @@ import { PublishBodies, publishRoutes } from "../rest/publishRoutes.ts"
 import { PublishAnswer, PublishBody } from "../publish.ts"
 import { succeeded, toAnswer, toError } from "./answer.ts"
 import { bodyEncoder, checkedBody } from "./body.ts"
-import type { Client, Reply } from "./Client.ts"
+import type { HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 import { targetEncoder } from "./target.ts"
 
 /** EMQX's own defaults give 100 clients of over 1 KB each, 1 MB of payloads, and a week of samples. */
 const smallDefaults: Arguments = { limit: 20, max_payload_bytes: "24KB", latest: 600 }
 
-type Interpret = (reply: Reply, client: Client) => Effect.Effect<Answer, ToolError>
+type Interpret = (reply: Reply, client: HttpBackend) => Effect.Effect<Answer, ToolError>
 
 const plainly: Interpret = (reply, client) =>
   succeeded(reply) ? Effect.succeed(toAnswer(reply)) : Effect.fail(toError(reply, client))
@@ -55,7 +55,7 @@ const conversation = (operation: Operation) => {
     : { body: checkedBody(PublishBodies), interpret: receipts(Schema.Array(PublishAnswer)) }
 }
 
-export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client, mostBytes: number) => {
+export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBackend, mostBytes: number) => {
   const allPaths = [...new Set(operations.map(({ path }) => path))]
 
   const included = operations.filter((operation) => exclusionOf(operation) === undefined)
@@ -91,7 +91,12 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: Client,
       const target = encodeTarget(args, problems)
       const hasBody = Predicate.isNotNullish(args.body)
       if (needsBody && !hasBody) problems.push({ path: ["body"], message: "required" })
-      const request = { method, target, body: hasBody ? body?.encode(args.body, problems) : undefined }
+      const request = {
+        method,
+        target,
+        route: path,
+        body: hasBody ? body?.encode(args.body, problems) : undefined,
+      }
       if (problems.length > 0) return Effect.fail(invalidArguments(describeProblems(problems)))
       const run = () => Effect.flatMap(client.send(request, mostBytes), (reply) => interpret(reply, client))
       return Effect.succeed({ run })

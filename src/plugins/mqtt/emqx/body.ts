@@ -10,7 +10,7 @@ import * as Field from "../../../lib/schema/Field.ts"
 import * as JsonShape from "../../../lib/schema/JsonShape.ts"
 import type { Operation } from "../../../toolkit/rest/Operation.ts"
 import { carriesMarker, markerProblem } from "../../../toolkit/Redact.ts"
-import type { Body } from "./Client.ts"
+import type { Body } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 
 export interface BodyEncoder {

@@ -6,9 +6,10 @@ import { apiOf } from "../../../toolkit/rest/RestApi.ts"
 import { operationsOf } from "../../../toolkit/rest/Operation.ts"
 import { publishRoutes } from "../rest/publishRoutes.ts"
 import { toError } from "./answer.ts"
-import type { Client } from "./Client.ts"
+import type { HttpBackend } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 
+const documentPath = "/api-docs/swagger.json"
 const mostDocumentBytes = 32 * 1024 * 1024
 const deadlineSeconds = 10
 
@@ -18,8 +19,11 @@ const ownOperations = Effect.promise(async () => {
 })
 
 const documented = Effect.fnUntraced(
-  function* (client: Client) {
-    const reply = yield* client.send({ method: "GET", target: "/api-docs/swagger.json" }, mostDocumentBytes)
+  function* (client: HttpBackend) {
+    const reply = yield* client.send(
+      { method: "GET", target: documentPath, route: documentPath },
+      mostDocumentBytes,
+    )
     if (reply.status === 200) return operationsOf(parseExact(reply.bytes.toString()))
     // Any other status may pass. EMQX's 401 is itself a valid document, of next to nothing.
     return [204, 400, 404, 405, 410, 501].includes(reply.status) ? [] : yield* toError(reply, client)
@@ -36,7 +40,7 @@ const documented = Effect.fnUntraced(
 )
 
 /** Fails while the broker is down or refuses the key. */
-export const discover = Effect.fnUntraced(function* (client: Client) {
+export const discover = Effect.fnUntraced(function* (client: HttpBackend) {
   const operations = yield* documented(client)
   if (operations.length > 0) return operations
   yield* Effect.logInfo(

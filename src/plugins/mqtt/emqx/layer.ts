@@ -5,7 +5,7 @@ import { Settings } from "../../../toolkit/core.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { toolName } from "../../../toolkit/rest/toolName.ts"
 import { bindingsOf } from "./bindings.ts"
-import { makeClient } from "./Client.ts"
+import { makeClient } from "./makeClient.ts"
 import { discover } from "./discover.ts"
 import { mqttApiSettings } from "./settings.ts"
 
