@@ -10,8 +10,10 @@ import { LagSources, type Source } from "../toolkit/Lag.ts"
 const bind = <R>(source: Source<R>, services: Context.Context<R>): Source => {
   const run = <A, E>(work: Effect.Effect<A, E, R>) =>
     Effect.scoped(Effect.provideContext(work, Context.omit(Scope.Scope)(services) as Context.Context<R>))
+  const { isVisibleTo, ...rest } = source
   return {
-    ...source,
+    ...rest,
+    ...(isVisibleTo && { isVisibleTo: (caller, consumer) => run(isVisibleTo(caller, consumer)) }),
     list: (cluster) => run(source.list(cluster)),
     measure: (consumer) => run(source.measure(consumer)),
   }

@@ -4,6 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
 import type { StartupError } from "../lib/StartupError.ts"
+import type { Caller } from "./Caller.ts"
 import type { ToolError } from "./ToolError.ts"
 
 /** One reader of one source of messages. */
@@ -43,6 +44,8 @@ export interface Source<R = never> {
   readonly clusters?: ReadonlyArray<string>
   readonly list: (cluster: string | null) => Effect.Effect<Observed<ReadonlyArray<Consumer>>, ToolError, R>
   readonly measure: (consumer: Consumer) => Effect.Effect<Observed<Measurement>, ToolError, R>
+  /** For consumers that only some keys with the scope may see. Whatever shows figures to a key must ask it. */
+  readonly isVisibleTo?: (caller: Caller, consumer: Consumer) => Effect.Effect<boolean, ToolError, R>
 }
 
 export class LagSources extends Context.Service<

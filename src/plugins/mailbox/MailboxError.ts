@@ -15,6 +15,8 @@ export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxErr
   ]),
   message: Schema.String,
   next: Schema.String,
+  /** Set if the command failed because this mailbox does not exist. */
+  missingMailbox: Schema.optionalKey(Schema.String),
 }) {}
 
 export const refusal = (reason: MailboxError["reason"], message: string, next: string): MailboxError =>

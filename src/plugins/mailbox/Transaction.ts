@@ -147,7 +147,7 @@ export class Transaction implements Moment {
     const state = (this.state = Rules.releaseDue(this.state, this.now))
     if ((state.head.nextExpiry ?? Infinity) > this.now) return Effect.succeed(true)
     return Effect.map(this.#store.expired(state.head.uid, this.now), ({ mail, next }) => {
-      const swept = this.remove(state, mail)
+      const swept = this.remove(Rules.countExpired(state, mail), mail)
       this.state = { ...swept, head: { ...swept.head, nextExpiry: next } }
       return next === null || next > this.now
     })

@@ -4,25 +4,31 @@ import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { Actors } from "./Actors.ts"
-import * as Operator from "./operator.ts"
+import type * as Operator from "./operator.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import { type CommandLine, jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
+import type { Actors } from "./Actors.ts"
 import type { MailStore } from "./store/MailStore.ts"
 
 const mailbox = Argument.String("mailbox").pipe(Argument.withDescription("The mailbox's address"))
-const withActors = Effect.provide(Actors.layer)
+
+/** Loads the mailbox code only when one of these commands runs, and not at every start of the program. */
+const withOperator = <A, E, R>(use: (operator: typeof Operator) => Effect.Effect<A, E, R | Actors>) =>
+  Effect.flatMap(
+    Effect.promise(() => import("./operator.ts")),
+    (operator) => Effect.provide(use(operator), operator.layer),
+  )
 
 const list = ({ stateInput, withState }: CommandLine<MailStore>) =>
   Command.make("list", { ...stateInput, mailbox: Argument.optional(mailbox), json: jsonFlag }, (input) =>
     withState(
       input,
-      withActors(
+      withOperator((operator) =>
         Option.isSome(input.mailbox)
-          ? Effect.flatMap(Operator.listGroups(input.mailbox.value), (rows) =>
+          ? Effect.flatMap(operator.listGroups(input.mailbox.value), (rows) =>
               printRows(rows, input.json, "No group has read it."),
             )
-          : Effect.flatMap(Operator.listMailboxes, (rows) =>
+          : Effect.flatMap(operator.listMailboxes, (rows) =>
               printRows(rows, input.json, "There are no mailboxes."),
             ),
       ),
@@ -64,7 +70,10 @@ const remove = ({ stateInput, withState }: CommandLine<MailStore>) =>
           message: "say what to delete with one of --message, --group and --all",
         })
       }
-      yield* withState(input, withActors(Operator.remove(input.mailbox, target)))
+      yield* withState(
+        input,
+        withOperator((operator) => operator.remove(input.mailbox, target)),
+      )
       return yield* Console.log("Deleted.")
     }),
   ).pipe(

@@ -1,7 +1,7 @@
 import type { State } from "./rules/state.ts"
 
-const mostShown = 20
-const mostKept = 1000
+const maxShown = 20
+const maxKept = 1000
 
 const depthOf = ({ head, groups }: State) => {
   let leastDone = groups.size === 0 ? 0 : Infinity
@@ -12,13 +12,13 @@ const depthOf = ({ head, groups }: State) => {
 /** Remembers how deep mailboxes were when last touched, so that a scrape reads no store. */
 export const makeDepths = () => {
   let depths = new Map<string, number>()
-  const deepest = (count = mostShown) => [...depths].toSorted(([, a], [, b]) => b - a).slice(0, count)
+  const deepest = (count = maxShown) => [...depths].toSorted(([, a], [, b]) => b - a).slice(0, count)
   return {
     deepest,
-    note: (name: string, state: State | undefined) => {
+    record: (name: string, state: State | undefined) => {
       const depth = state === undefined ? 0 : depthOf(state)
       if (depth === 0) depths.delete(name)
-      else if (depths.set(name, depth).size > 2 * mostKept) depths = new Map(deepest(mostKept))
+      else if (depths.set(name, depth).size > 2 * maxKept) depths = new Map(deepest(maxKept))
     },
   }
 }

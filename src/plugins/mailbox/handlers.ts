@@ -1,5 +1,5 @@
-// The handlers of the Mq9 group, and the one way to call them. The tools, the native responder and the
-// automatic behaviours all come through here, in process, which spares `RpcServer`'s per-call copying.
+// The handlers of the Mq9 group, and the one way to call them. The tools and the native responder
+// both call them in process, which spares `RpcServer`'s per-call copying.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Headers from "effect/http/Headers"

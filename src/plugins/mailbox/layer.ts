@@ -1,9 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Catalog } from "../../toolkit/Catalog.ts"
+import * as Lag from "../../toolkit/Lag.ts"
 import * as Toolset from "../../toolkit/Toolset.ts"
 import { Actors } from "./Actors.ts"
 import * as Handlers from "./handlers.ts"
+import { lagSource } from "./lag.ts"
 import { Mailboxes, sweeper } from "./Mailboxes.ts"
 import { Automatic } from "./registry/Automatic.ts"
 import { Directory } from "./registry/Directory.ts"
@@ -43,7 +45,7 @@ const native = Layer.unwrap(
 )
 
 /** Serves the `mailbox` toolset on whichever MailStore is provided. */
-export const layer = Layer.mergeAll(Catalog.add(toolset), sweeper, native).pipe(
+export const layer = Layer.mergeAll(Catalog.add(toolset), Lag.add(lagSource), sweeper, native).pipe(
   Layer.provideMerge(Handlers.layer),
   Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
   Layer.provideMerge(Layer.merge(Mailboxes.layer, Directory.layer)),

@@ -5,6 +5,9 @@ import { refusal } from "./MailboxError.ts"
 import { counts } from "./rules/group.ts"
 import { MailStore } from "./store/MailStore.ts"
 
+/** What the functions below need besides the store. */
+export const layer = Actors.layer
+
 const missing = (name: string) =>
   refusal("not_found", `mailbox ${name} does not exist`, "`mqdesk mailboxes list` shows those that do.")
 

@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { MailboxError } from "./MailboxError.ts"
 
-export const mostPayloadBytes = 1024 * 1024
+export const maxPayloadBytes = 1024 * 1024
 const tenYears = 10 * 366 * 86_400
 
 /** The nearest valid address to any text. */
@@ -44,7 +44,7 @@ const groupName = Field.optional(
   "Each group gets all mail, so workers on one queue pass the same name. Default: your agent name.",
 )
 const replyBudget = Field.withDefault(
-  Field.intBetween(1000, mostPayloadBytes),
+  Field.intBetween(1000, maxPayloadBytes),
   20_000,
   "Stop at this much mail; one message always comes.",
 )
@@ -271,7 +271,7 @@ export const Discover = command(
     limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most to return."),
     page: Field.withDefault(Field.positiveInt, 1, "The page, from 1."),
     max_bytes: Field.withDefault(
-      Field.intBetween(1000, mostPayloadBytes),
+      Field.intBetween(1000, maxPayloadBytes),
       12_000,
       "Long agent_info is cut to fit this much in all.",
     ),

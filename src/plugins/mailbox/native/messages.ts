@@ -1,6 +1,6 @@
 // Mail as mq9 callers see it, within the size of one NATS message.
 import { refusal } from "../MailboxError.ts"
-import { type Message, mostPayloadBytes } from "../protocol.ts"
+import { type Message, maxPayloadBytes } from "../protocol.ts"
 import { showMessage } from "../tools.ts"
 
 /** Room for a reply's fields other than `messages`. */
@@ -8,7 +8,7 @@ const envelopeBytes = 512
 
 /** What to ask a handler for, so that a reply usually fits even as base64. */
 export const budgetFor = (maxReplyBytes: number): number =>
-  Math.max(1000, Math.min(Math.floor(maxReplyBytes * 0.7), mostPayloadBytes))
+  Math.max(1000, Math.min(Math.floor(maxReplyBytes * 0.7), maxPayloadBytes))
 
 const show = (message: Message, base64: boolean) => {
   // Native callers query as no group, so a status would mean nothing.

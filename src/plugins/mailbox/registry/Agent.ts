@@ -16,7 +16,7 @@ export const Agent = Schema.Struct({
 })
 export type Agent = typeof Agent.Type
 
-const mostHolders = 64
+const maxHolders = 64
 
 /** Callers without a session count as one. */
 export const sessionOf = (requester: Requester): string => requester.sessionId ?? ""
@@ -40,6 +40,6 @@ export const seen = (agent: Agent, session: string, seenAt: number): Agent => {
   return {
     ...agent,
     seenAt: Math.max(agent.seenAt, seenAt),
-    holders: holders && [{ session, seenAt }, ...holders].slice(0, mostHolders),
+    holders: holders && [{ session, seenAt }, ...holders].slice(0, maxHolders),
   }
 }

@@ -16,7 +16,7 @@ export interface Listing {
   readonly profile: Profile
 }
 
-const mostAttempts = 100
+const maxAttempts = 100
 
 const make = Effect.gen(function* () {
   const timeoutMs = (yield* mailboxSettings.read).presence_timeout_seconds * 1000
@@ -66,7 +66,7 @@ const make = Effect.gen(function* () {
     name: string,
     decide: (current: Agent | undefined) => Effect.Effect<Agent | undefined, MailboxError>,
   ) {
-    for (let attempt = 0; attempt < mostAttempts; attempt++) {
+    for (let attempt = 0; attempt < maxAttempts; attempt++) {
       const entry = yield* Effect.mapError(bucket.get(name), unavailable)
       const since = yield* cutoff
       const current = entry && isLive(entry.value, since) ? entry.value : undefined

@@ -7,7 +7,7 @@ import { makeSemantic } from "./semantic.ts"
 import { mailboxSettings } from "../settings.ts"
 
 /** Unrelated texts score below this. */
-const leastSimilarity = 0.2
+const minSimilarity = 0.2
 /** Shared words count a little too, since a model knows neither every name nor every language. */
 const wordsWeight = 0.1
 
@@ -31,7 +31,7 @@ export const makeRanker = Effect.gen(function* () {
       if (similarities === undefined) return { ranking: "bm25" as const, names: [...words.keys()] }
       const [best = 1] = words.values()
       const names = similarities
-        .filter(({ name, similarity }) => similarity >= leastSimilarity || words.has(name))
+        .filter(({ name, similarity }) => similarity >= minSimilarity || words.has(name))
         .map(({ name, similarity }) => ({
           name,
           score: similarity + (wordsWeight * (words.get(name) ?? 0)) / best,

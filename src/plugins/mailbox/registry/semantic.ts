@@ -2,18 +2,18 @@
 import { hash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { Buckets } from "../../../toolkit/core.ts"
+import * as Jobs from "../../../toolkit/Jobs.ts"
 import { unavailable } from "../MailboxError.ts"
 import type { Embed } from "./model.ts"
 
 const Embedding = Schema.Struct({ digest: Schema.String, vector: Schema.Uint8ArrayFromBase64 })
 
 /** Small models read no further than this. */
-const mostCharacters = 2000
-const longestAwaitedBacklog = 100
+const maxCharacters = 2000
+const maxAwaitedBacklog = 100
 
 const dot = (a: Float32Array, b: Float32Array) => {
   let sum = 0
@@ -50,26 +50,22 @@ export const makeSemantic = Effect.fnUntraced(function* (model: string, embed: E
     }
   }).pipe(lock.withPermits(1))
 
-  yield* changed.await.pipe(
+  const embedChanges = changed.await.pipe(
     Effect.andThen(changed.close),
-    Effect.andThen(
-      catchUp.pipe(
-        Effect.tapError((error) => Effect.logWarning(error.message)),
-        Effect.retry(Schedule.spaced("30 seconds")),
-      ),
-    ),
-    Effect.forever,
-    Effect.forkScoped,
+    Effect.andThen(catchUp),
+    // What is still pending must be tried again when the job restarts.
+    Effect.onError(() => changed.open),
   )
+  yield* Jobs.start("embed agent profiles", Effect.forever(embedChanges))
 
   return {
     update: (name: string, text: string | undefined) => {
-      pending.set(name, text?.slice(0, mostCharacters))
+      pending.set(name, text?.slice(0, maxCharacters))
       changed.openUnsafe()
     },
     /** Each agent's cosine similarity to the query, or undefined while many are still to be embedded. */
     similarities: Effect.fnUntraced(function* (query: string) {
-      if (pending.size > longestAwaitedBacklog) return undefined
+      if (pending.size > maxAwaitedBacklog) return undefined
       yield* catchUp
       const wanted = yield* embed(query)
       return Array.from(vectors, ([name, vector]) => ({ name, similarity: dot(wanted, vector) }))

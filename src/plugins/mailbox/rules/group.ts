@@ -4,7 +4,7 @@ import {
   type Lane,
   lanes,
   type Mail,
-  mostSpans,
+  maxSpans,
   type Pending,
   type PerLane,
   type Span,
@@ -63,10 +63,16 @@ export const returned = (group: Group, lane: Lane, moment: Moment): Array<number
     .map((entry) => entry.id)
     .toSorted((a, b) => a - b)
 
-export const acknowledge = (group: Group, ids: ReadonlySet<number>): Group =>
+export const withoutPending = (group: Group, ids: ReadonlySet<number>): Group =>
   group.pending.some((entry) => ids.has(entry.id))
     ? { ...group, pending: group.pending.filter((entry) => !ids.has(entry.id)) }
     : group
+
+export const acknowledge = (group: Group, ids: ReadonlySet<number>): Group => {
+  const after = withoutPending(group, ids)
+  const count = group.pending.length - after.pending.length
+  return count === 0 ? group : { ...after, acked: (group.acked ?? 0) + count }
+}
 
 /** Leases messages, returned or new, and moves the cursors, which may also jump over gaps and delayed mail. */
 export const lease = (
@@ -84,7 +90,7 @@ export const lease = (
     until,
     holder,
   }))
-  const others = acknowledge(group, new Set(taken.map((place) => place.id))).pending
+  const others = withoutPending(group, new Set(taken.map((place) => place.id))).pending
   const passed = group.passed + taken.filter((place) => !before.has(place.id)).length
   return { leases, group: { ...group, cursors, passed, pending: [...others, ...leases] } satisfies Group }
 }
@@ -104,7 +110,12 @@ export const unlease = (group: Group, leases: ReadonlyArray<Pending>, wereAcknow
       : entry?.until === given.until && entry.holder === given.holder && entry.deliveries === given.deliveries
     if (untouched) current.set(given.id, { ...given, deliveries: given.deliveries - 1, until: 0 })
   }
-  return { ...group, pending: [...current.values()] }
+  const restored = current.size - group.pending.length
+  return {
+    ...group,
+    pending: [...current.values()],
+    ...(restored > 0 && { acked: (group.acked ?? 0) - restored }),
+  }
 }
 
 /** Joins spans that touch. While there are too many it also joins near ones, which errs towards keeping mail. */
@@ -118,7 +129,7 @@ const tidy = (spans: ReadonlyArray<Span>, reach = 0): ReadonlyArray<Span> => {
       joined[joined.length - 1] = { ...last, to: Math.max(last.to, span.to) }
     else joined.push(span)
   }
-  return joined.length <= mostSpans ? joined : tidy(joined, reach * 2 + 1)
+  return joined.length <= maxSpans ? joined : tidy(joined, reach * 2 + 1)
 }
 
 /** Gives the group mail that its cursors went past while it was delayed. */
@@ -153,6 +164,7 @@ export const reset = (state: State, group: Group, id: number, storedFrom: number
     ...lanes.map((lane) => ({ lane, from: group.cursors[lane], to: state.head.laneEnds[lane] })),
   ]
   return {
+    ...group,
     cursors: [id, id, id],
     passed: state.head.count - storedFrom - state.delayed.filter((entry) => entry.id < id).length,
     pending: [],

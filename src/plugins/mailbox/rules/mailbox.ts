@@ -1,6 +1,6 @@
 // How a mailbox changes as mail comes and goes. Every function here is pure.
 import type { Requester } from "../protocol.ts"
-import { acknowledge, hasPassed, receiveLate } from "./group.ts"
+import { hasPassed, receiveLate, withoutPending } from "./group.ts"
 import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "./state.ts"
 
 export const earliest = (a: number | null, b: number | null): number | null =>
@@ -12,8 +12,10 @@ export const empty = (uid: number, terms: Pick<Head, "owner" | "shared" | "desc"
   delayed: [],
 })
 
-export const mayRead = ({ owner, shared }: Head, requester: Requester): boolean =>
-  shared || requester.administrator || owner === requester.key
+export const mayRead = (
+  { owner, shared }: Head,
+  requester: Pick<Requester, "key" | "administrator">,
+): boolean => shared || requester.administrator || owner === requester.key
 
 export const withGroup = (state: State, name: string, group: Group): State =>
   state.groups.get(name) === group ? state : { ...state, groups: new Map(state.groups).set(name, group) }
@@ -50,10 +52,21 @@ export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
     },
     groups: mapGroups(state, (group) => {
       const passed = removed.filter((mail) => !hidden.has(mail.id) && hasPassed(group, mail)).length
-      return passed === 0 ? group : { ...acknowledge(group, ids), passed: group.passed - passed }
+      return passed === 0 ? group : { ...withoutPending(group, ids), passed: group.passed - passed }
     }),
     delayed: hidden.size === 0 ? state.delayed : state.delayed.filter((entry) => !hidden.has(entry.id)),
   }
+}
+
+/** Adds to each group's total of lost mail the expired messages that it had not finished. */
+export const countExpired = (state: State, expired: ReadonlyArray<Mail>): State => {
+  if (expired.length === 0) return state
+  const groups = mapGroups(state, (group) => {
+    const pending = new Set(group.pending.map((entry) => entry.id))
+    const unfinished = expired.filter((mail) => pending.has(mail.id) || !hasPassed(group, mail)).length
+    return unfinished === 0 ? group : { ...group, expired: (group.expired ?? 0) + unfinished }
+  })
+  return { ...state, groups }
 }
 
 /** Lets delayed mail through. A group whose cursor went past it meanwhile gets it as pending. */

@@ -79,6 +79,9 @@ export const Group = Schema.Struct({
   pending: Schema.Array(Pending),
   /** What resets jumped over, which doesn't count as acknowledged. */
   skipped: Schema.Array(Span),
+  /** Running totals: messages that it acknowledged, and messages that expired before it did. Absent means 0. */
+  acked: Schema.optionalKey(Schema.Int),
+  expired: Schema.optionalKey(Schema.Int),
 })
 export type Group = typeof Group.Type
 
@@ -92,6 +95,6 @@ export interface State {
 }
 
 /** These keep the documents small enough to rewrite on every commit. */
-export const mostPending = 10_000
-export const mostDelayed = 10_000
-export const mostSpans = 32
+export const maxPending = 10_000
+export const maxDelayed = 10_000
+export const maxSpans = 32

@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import type { Step } from "../Actors.ts"
+import type { Step } from "../Actor.ts"
 import { refusal } from "../MailboxError.ts"
 import type { Input, Output, Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"

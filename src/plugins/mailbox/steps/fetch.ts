@@ -1,18 +1,10 @@
 import * as Effect from "effect/Effect"
-import type { Step } from "../Actors.ts"
+import type { Step } from "../Actor.ts"
 import { refusal } from "../MailboxError.ts"
 import type { Input, Output, Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
-import {
-  type Group,
-  lanes,
-  type Mail,
-  mostPending,
-  type Pending,
-  sizeOf,
-  type State,
-} from "../rules/state.ts"
+import { type Group, lanes, type Mail, maxPending, type Pending, sizeOf, type State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
 import { readable, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
@@ -33,7 +25,7 @@ const choose = Effect.fnUntraced(function* (
   const taken: Array<Mail> = []
   let { cursors } = group
   let bytesLeft = input.max_bytes
-  let freshLeft = input.auto_ack ? Infinity : mostPending - group.pending.length
+  let freshLeft = input.auto_ack ? Infinity : maxPending - group.pending.length
   const take = (mail: Mail) => {
     bytesLeft -= replyCost(mail)
     return (bytesLeft >= 0 || taken.length === 0) && taken.push(mail) > 0
@@ -49,7 +41,7 @@ const choose = Effect.fnUntraced(function* (
     const end = state.head.laneEnds[lane]
     while (!isDone() && freshLeft > 0 && cursors[lane] < end) {
       const limit = Math.min(input.max_messages - taken.length, freshLeft) + Math.min(delayed.size, 100)
-      const page = yield* transaction.scan({ lane, fromId: cursors[lane], limit, mostBytes: bytesLeft })
+      const page = yield* transaction.scan({ lane, fromId: cursors[lane], limit, maxBytes: bytesLeft })
       if (page.length === 0) cursors = Groups.advance(cursors, lane, end)
       for (const mail of page) {
         if (!delayed.has(mail.id) && (isDone() || freshLeft-- <= 0 || !take(mail))) break
@@ -106,7 +98,7 @@ export const fetch = (
     if (!input.ungrouped) transaction.state = withGroup(state, groupName, group)
 
     const counts = Groups.counts(state, group, transaction)
-    const stalled = taken.length === 0 && group.pending.length >= mostPending
+    const stalled = taken.length === 0 && group.pending.length >= maxPending
     const output = {
       messages: taken.map((mail, index) => ({
         ...toMessage(mail),
@@ -116,7 +108,7 @@ export const fetch = (
       group_name: groupName,
       ...counts,
       ...(stalled && {
-        hint: `The group has ${mostPending} unacknowledged messages, which is the limit. Acknowledge some to get new mail.`,
+        hint: `The group has ${maxPending} unacknowledged messages, which is the limit. Acknowledge some to get new mail.`,
       }),
       ...(!stalled &&
         counts.set_aside > 0 && {
@@ -127,7 +119,7 @@ export const fetch = (
   })
 
 /** Undoes a fetch whose reply was never written. */
-export const unfetch = ({ uid, leases, output }: Fetched, wereAcknowledged: boolean): Step<void> =>
+export const undoFetch = ({ uid, leases, output }: Fetched, wereAcknowledged: boolean): Step<void> =>
   Effect.fnUntraced(function* (transaction) {
     const { state } = transaction
     const group = state?.head.uid === uid ? state.groups.get(output.group_name) : undefined

@@ -1,19 +1,20 @@
 // Making a mailbox, and getting at one.
 import { randomInt } from "node:crypto"
 import * as Effect from "effect/Effect"
-import type { Step } from "../Actors.ts"
-import { type MailboxError, refusal } from "../MailboxError.ts"
+import type { Step } from "../Actor.ts"
+import { MailboxError, refusal } from "../MailboxError.ts"
 import { type Input, type Message, type Output, priorities, type Requester } from "../protocol.ts"
 import { empty, mayRead } from "../rules/mailbox.ts"
 import type { Mail, State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
 
 export const missing = (name: string): MailboxError =>
-  refusal(
-    "not_found",
-    `mailbox ${name} does not exist`,
-    "Check the address, find it with discover_agents, or make it with create_mailbox.",
-  )
+  new MailboxError({
+    reason: "not_found",
+    message: `mailbox ${name} does not exist`,
+    next: "Check the address, find it with discover_agents, or make it with create_mailbox.",
+    missingMailbox: name,
+  })
 
 export const after = (time: number, seconds: number | undefined): number | null =>
   seconds ? time + seconds * 1000 : null

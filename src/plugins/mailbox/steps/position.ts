@@ -18,7 +18,7 @@ export const idAtTime = Effect.fnUntraced(function* (reader: Reader, { head }: S
     const fromId = Math.floor((low + high) / 2)
     const firsts = (yield* Effect.forEach(
       lanes,
-      (lane) => reader.scan({ lane, fromId, limit: 1, mostBytes: 1 }),
+      (lane) => reader.scan({ lane, fromId, limit: 1, maxBytes: 1 }),
       { concurrency: 3 },
     )).flat()
     const earlier = firsts.filter((mail) => mail.time < time).map((mail) => mail.id)

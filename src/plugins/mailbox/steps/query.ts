@@ -1,6 +1,6 @@
 // Reads the log outside the actor, so that a long search holds up no send.
 import * as Effect from "effect/Effect"
-import { type Input, type Message, mostPayloadBytes, type Output } from "../protocol.ts"
+import { type Input, type Message, maxPayloadBytes, type Output } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { type Lane, lanes, type Mail, type State } from "../rules/state.ts"
 import { replyCost } from "./fetch.ts"
@@ -44,7 +44,7 @@ export const query = Effect.fnUntraced(function* (
         lane,
         fromId,
         limit: Math.max(input.limit + 1, 50),
-        mostBytes: mostPayloadBytes,
+        maxBytes: maxPayloadBytes,
         key,
         tags,
       })

@@ -1,14 +1,14 @@
 import * as Effect from "effect/Effect"
-import type { Step } from "../Actors.ts"
+import type { Step } from "../Actor.ts"
 import { refusal } from "../MailboxError.ts"
-import { type Input, mostPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
+import { type Input, maxPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
 import { counts, skippedSpan, statusIn } from "../rules/group.ts"
-import { type Lane, lanes, type Mail, mostDelayed, sizeOf, type State } from "../rules/state.ts"
+import { type Lane, lanes, type Mail, maxDelayed, sizeOf, type State } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
 import { after, missing, newMailbox } from "./open.ts"
 
 const idempotencySeconds = 24 * 3600
-const scanStep = { limit: 32, mostBytes: mostPayloadBytes }
+const scanStep = { limit: 32, maxBytes: maxPayloadBytes }
 
 const full = (transaction: Transaction, state: State) => {
   const backlogs = [...state.groups].map(([name, group]) => {
@@ -79,10 +79,10 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
   Effect.fnUntraced(function* (transaction) {
     const { name: mail_address, now, limits } = transaction
     const { payload, message_key: key = null, idempotency_key } = input
-    if (payload.length > mostPayloadBytes) {
+    if (payload.length > maxPayloadBytes) {
       return yield* refusal(
         "invalid",
-        `the payload is ${payload.length} bytes, and the limit is ${mostPayloadBytes}`,
+        `the payload is ${payload.length} bytes, and the limit is ${maxPayloadBytes}`,
         "Split it, or send a link to it.",
       )
     }
@@ -109,10 +109,10 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
     }
     const replacedId = key === null ? undefined : yield* transaction.mark(keyMark(mail, key))
     const replaced = replacedId === undefined ? undefined : yield* transaction.get(replacedId)
-    if (due !== null && state.delayed.length >= mostDelayed) {
+    if (due !== null && state.delayed.length >= maxDelayed) {
       return yield* refusal(
         "full",
-        `mailbox ${mail_address} holds ${mostDelayed} delayed messages, which is the limit`,
+        `mailbox ${mail_address} holds ${maxDelayed} delayed messages, which is the limit`,
         "Retry once some are due.",
       )
     }

@@ -45,7 +45,7 @@ export interface Scan {
   readonly fromId: number
   readonly limit: number
   /** The scan stops after the message that takes its payloads to this size. */
-  readonly mostBytes: number
+  readonly maxBytes: number
   /** Hints: the store may leave out mail without this key, or without any of these tags. */
   readonly key?: string | undefined
   readonly tags?: ReadonlyArray<string> | undefined

@@ -8,8 +8,8 @@ import { type Commit, hiddenPrefix, MailStore } from "./MailStore.ts"
 import { Sqlite, StoreError } from "../../../toolkit/core.ts"
 import type { Migration } from "../../../toolkit/State.ts"
 
-const mostInCommit = 400
-const mostBytes = 4 * 1024 * 1024
+const maxPerCommit = 400
+const maxBytes = 4 * 1024 * 1024
 
 /** A mark that goes when the mailbox is deleted, which tells a deleted copy from an unpublished one. */
 const witness = "\0migrated"
@@ -28,6 +28,26 @@ export const emptyCommit = {
   removed: [],
   marks: new Map(),
 } satisfies Omit<Commit, "name">
+
+/** The next commit's mail, in id order across the lanes. */
+const mailFrom = Effect.fnUntraced(function* (from: MailStore["Service"], uid: number, fromId: number) {
+  const scans = yield* Effect.forEach(lanes, (lane) =>
+    from.scan(uid, { lane, fromId, limit: maxPerCommit, maxBytes }),
+  )
+  // Past the end of any lane's scan, that lane may have more.
+  const horizon = Math.min(...scans.map((scan) => scan.at(-1)?.id ?? Infinity))
+  const taken: Array<Mail> = []
+  let bytes = 0
+  for (const mail of scans
+    .flat()
+    .toSorted((a, b) => a.id - b.id)
+    .slice(0, maxPerCommit)) {
+    bytes += sizeOf(mail)
+    if (mail.id > horizon || (bytes > maxBytes && taken.length > 0)) break
+    taken.push(mail)
+  }
+  return taken
+})
 
 export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
   const { database, read } = Context.get(folder, Sqlite)
@@ -48,26 +68,6 @@ export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
     return yield* new StoreError({ message: "NATS keeps refusing the copy; migrate again to go on" })
   })
 
-  /** The next commit's mail, in id order across the lanes. */
-  const mailFrom = Effect.fnUntraced(function* (uid: number, fromId: number) {
-    const scans = yield* Effect.forEach(lanes, (lane) =>
-      from.scan(uid, { lane, fromId, limit: mostInCommit, mostBytes }),
-    )
-    // Past the end of any lane's scan, that lane may have more.
-    const horizon = Math.min(...scans.map((scan) => scan.at(-1)?.id ?? Infinity))
-    const taken: Array<Mail> = []
-    let bytes = 0
-    for (const mail of scans
-      .flat()
-      .toSorted((a, b) => a.id - b.id)
-      .slice(0, mostInCommit)) {
-      bytes += sizeOf(mail)
-      if (mail.id > horizon || (bytes > mostBytes && taken.length > 0)) break
-      taken.push(mail)
-    }
-    return taken
-  })
-
   /** Copies whatever is still missing of this revision of the folder's mailbox. */
   const fill = Effect.fnUntraced(function* (uid: number, source: string) {
     const staged = yield* to.load(nameOf(uid))
@@ -86,20 +86,20 @@ export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
     }
 
     while (true) {
-      const added = yield* mailFrom(uid, progress.nextId)
+      const added = yield* mailFrom(from, uid, progress.nextId)
       const last = added.at(-1)
       if (last === undefined) break
       yield* advance({ nextId: last.id + 1 }, { added })
     }
     while (true) {
-      const rows = yield* read(() => marksAfter.all(uid, progress.lastMark, mostInCommit))
+      const rows = yield* read(() => marksAfter.all(uid, progress.lastMark, maxPerCommit))
       const marks = new Map(
         rows.map((row) => [
           String(row.key),
           { id: Number(row.id), expiresAt: row.expires_at === null ? null : Number(row.expires_at) },
         ]),
       )
-      const isLast = rows.length < mostInCommit
+      const isLast = rows.length < maxPerCommit
       if (isLast) marks.set(witness, { id: 0, expiresAt: null })
       yield* advance({ lastMark: String(rows.at(-1)?.key ?? progress.lastMark) }, { marks })
       if (isLast) return

@@ -8,11 +8,12 @@ import * as Exit from "effect/Exit"
 import * as Queue from "effect/Queue"
 import { requestTimeoutMs } from "../../../../lib/nats/jetStreamApi.ts"
 import { type JetStream, StoreError } from "../../../../toolkit/core.ts"
+import * as Jobs from "../../../../toolkit/Jobs.ts"
 import type { Outgoing } from "./records.ts"
 
 /** The server's default limit. */
-export const mostInBatch = 1000
-const mostBatchBytes = 8 * 1024 * 1024
+export const maxBatchMessages = 1000
+const maxBatchBytes = 8 * 1024 * 1024
 
 /** The stream sequence of the write's last message, unless an expectation failed. */
 type Outcome = number | "conflict"
@@ -28,80 +29,112 @@ interface Ack {
 }
 
 /** A wrong last sequence, in its two forms, and a server too busy to start a batch. Nothing was stored. */
-const worthRepeating = new Set([10_071, 10_164, 10_210])
+const retryableCodes = new Set([10_071, 10_164, 10_210])
 
-export const makeCommitter = Effect.fnUntraced(function* ({ connection, attempt }: JetStream["Service"]) {
+const writerCrashed = new StoreError({ message: "the batch writer failed unexpectedly" })
+
+const withBatchHeaders = (messages: ReadonlyArray<Outgoing>) => {
+  const batchId = messages.length > 1 ? randomUUID() : undefined
+  return messages.map(({ subject, data, headers: own }, index) => {
+    const headers = makeHeaders()
+    const batch = batchId && {
+      "Nats-Batch-Id": batchId,
+      "Nats-Batch-Sequence": String(index + 1),
+      ...(index === messages.length - 1 && { "Nats-Batch-Commit": "1" }),
+    }
+    for (const [name, value] of Object.entries({ ...own, ...batch })) headers.append(name, value)
+    return { subject, data, headers }
+  })
+}
+
+/** Publishes one atomic batch. The server answers only its last message. */
+const publish = (
+  { connection, attempt }: JetStream["Service"],
+  messages: ReadonlyArray<Outgoing>,
+): Effect.Effect<Outcome, StoreError> =>
+  attempt(() => {
+    const prepared = withBatchHeaders(messages)
+    const last = prepared.pop() as (typeof prepared)[number]
+    for (const { subject, data, headers } of prepared) connection.publish(subject, data, { headers })
+    return connection
+      .request(last.subject, last.data, { headers: last.headers, timeout: requestTimeoutMs })
+      .then((reply) => reply.json<Ack>())
+  }).pipe(
+    Effect.flatMap(({ seq, error }) =>
+      error === undefined || retryableCodes.has(error.err_code)
+        ? Effect.succeed(error ? "conflict" : seq)
+        : Effect.fail(new StoreError({ message: error.description })),
+    ),
+  )
+
+/** Splits writes, in order, into batches that the server will take. */
+const toBatches = (writes: ReadonlyArray<Write>) => {
+  const batches: Array<Array<Write>> = []
+  let count = 0
+  let bytes = 0
+  for (const write of writes) {
+    const size = write.messages.reduce((sum, message) => sum + message.data.length, 0)
+    const fits = count + write.messages.length <= maxBatchMessages && bytes + size <= maxBatchBytes
+    if (batches.length === 0 || !fits) {
+      batches.push([])
+      count = bytes = 0
+    }
+    batches.at(-1)?.push(write)
+    count += write.messages.length
+    bytes += size
+  }
+  return batches
+}
+
+/** Gives each write of a batch the sequence of its own last message, or the batch's failure. */
+const answerAll = (batch: ReadonlyArray<Write>, outcome: Exit.Exit<Outcome, StoreError>) => {
+  let messagesAfter = 0
+  for (const { messages, done } of batch.toReversed()) {
+    Deferred.doneUnsafe(
+      done,
+      Exit.map(outcome, (lastSeq) => (lastSeq === "conflict" ? lastSeq : lastSeq - messagesAfter)),
+    )
+    messagesAfter += messages.length
+  }
+}
+
+export const makeCommitter = Effect.fnUntraced(function* (jetStream: JetStream["Service"]) {
   const waiting = yield* Queue.unbounded<Write>()
 
-  const publish = (messages: ReadonlyArray<Outgoing>): Effect.Effect<Outcome, StoreError> =>
-    attempt(() => {
-      const batchId = messages.length > 1 ? randomUUID() : undefined
-      const prepared = messages.map(({ subject, data, headers: own }, index) => {
-        const headers = makeHeaders()
-        const batch = batchId && {
-          "Nats-Batch-Id": batchId,
-          "Nats-Batch-Sequence": String(index + 1),
-          ...(index === messages.length - 1 && { "Nats-Batch-Commit": "1" }),
-        }
-        for (const [name, value] of Object.entries({ ...own, ...batch })) headers.append(name, value)
-        return { subject, data, headers }
-      })
-      const last = prepared.pop() as (typeof prepared)[number]
-      for (const { subject, data, headers } of prepared) connection.publish(subject, data, { headers })
-      return connection
-        .request(last.subject, last.data, { headers: last.headers, timeout: requestTimeoutMs })
-        .then((reply) => reply.json<Ack>())
-    }).pipe(
-      Effect.flatMap(({ seq, error }) =>
-        error === undefined || worthRepeating.has(error.err_code)
-          ? Effect.succeed(error ? "conflict" : seq)
-          : Effect.fail(new StoreError({ message: error.description })),
+  const writeAlone = ({ messages, done }: Write) => Deferred.into(publish(jetStream, messages), done)
+
+  const writeBatch = Effect.fnUntraced(function* (batch: ReadonlyArray<Write>) {
+    const outcome = yield* Effect.exit(
+      publish(
+        jetStream,
+        batch.flatMap((write) => write.messages),
       ),
     )
-
-  const alone = ({ messages, done }: Write) => Deferred.into(publish(messages), done)
-
-  const together = Effect.fnUntraced(function* (group: ReadonlyArray<Write>) {
-    const outcome = yield* Effect.exit(publish(group.flatMap((write) => write.messages)))
-    // The server doesn't say whose expectation failed.
-    if (Exit.isSuccess(outcome) && outcome.value === "conflict" && group.length > 1)
-      return yield* Effect.forEach(group, alone, { concurrency: 8, discard: true })
-    let later = 0
-    for (const { messages, done } of group.toReversed()) {
-      Deferred.doneUnsafe(
-        done,
-        Exit.map(outcome, (last) => (last === "conflict" ? last : last - later)),
-      )
-      later += messages.length
-    }
-    if (Exit.isFailure(outcome))
-      for (const { done } of yield* Queue.clear(waiting)) Deferred.doneUnsafe(done, outcome)
+    // The server doesn't say whose expectation failed, so each write is tried again by itself.
+    if (Exit.isSuccess(outcome) && outcome.value === "conflict" && batch.length > 1)
+      return yield* Effect.forEach(batch, writeAlone, { concurrency: 8, discard: true })
+    answerAll(batch, outcome)
+    // Those that gathered meanwhile would only wait for the same failure.
+    if (Exit.isFailure(outcome)) answerAll(yield* Queue.clear(waiting), outcome)
   })
 
   const writeGathered = Effect.gen(function* () {
     yield* Queue.peek(waiting)
     yield* Effect.yieldNow
-    const groups: Array<Array<Write>> = []
-    let count = Infinity
-    let bytes = 0
-    for (const write of yield* Queue.takeAll(waiting)) {
-      const size = write.messages.reduce((sum, message) => sum + message.data.length, 0)
-      if (count + write.messages.length > mostInBatch || bytes + size > mostBatchBytes) {
-        groups.push([])
-        count = bytes = 0
-      }
-      groups.at(-1)?.push(write)
-      count += write.messages.length
-      bytes += size
-    }
-    yield* Effect.forEach(groups, together, { concurrency: 4, discard: true })
+    const writes = yield* Queue.takeAll(waiting)
+    yield* Effect.suspend(() =>
+      Effect.forEach(toBatches(writes), writeBatch, { concurrency: 4, discard: true }),
+    ).pipe(
+      // These have left the queue, so the restarted job would never answer them.
+      Effect.onError(() => Effect.sync(() => answerAll(writes, Exit.fail(writerCrashed)))),
+    )
   })
-  yield* Effect.forkScoped(Effect.forever(writeGathered))
+  yield* Jobs.start("write mail to JetStream", Effect.forever(writeGathered))
 
-  /** A single message needs no batch. Neither does a write that is likely to conflict hold up others. */
-  return (messages: ReadonlyArray<Outgoing>, contended: boolean): Effect.Effect<Outcome, StoreError> =>
+  /** A single message needs no batch, and a write that is likely to conflict must not hold up others. */
+  return (messages: ReadonlyArray<Outgoing>, isContended: boolean): Effect.Effect<Outcome, StoreError> =>
     Effect.suspend(() => {
-      if (messages.length === 1 || contended) return publish(messages)
+      if (messages.length === 1 || isContended) return publish(jetStream, messages)
       const done = Deferred.makeUnsafe<Outcome, StoreError>()
       Queue.offerUnsafe(waiting, { messages, done })
       return Deferred.await(done)

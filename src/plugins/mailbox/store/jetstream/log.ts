@@ -1,9 +1,9 @@
 // Reading a mailbox's mail. Each message is a record under `message.<uid>.<lane>.<id>`, and stream order is id order.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { BoundedMap } from "../../../../lib/BoundedMap.ts"
 import { type Lane, lanes, type Mail } from "../../rules/state.ts"
 import type { MailStore, Scan } from "../MailStore.ts"
-import { boundedMap } from "./boundedMap.ts"
 import type { Found, Records, Selector } from "./records.ts"
 
 const Envelope = Schema.Struct({
@@ -21,16 +21,40 @@ const Envelope = Schema.Struct({
 /** Follows the mail that it is for, so that expiries can be listed without reading payloads. */
 const Timer = Schema.Struct({ at: Schema.Int, id: Schema.Int, lane: Schema.Literals(lanes) })
 
-const mostReadAtOnce = 100
-const mostExpiredAtOnce = 200
+const maxScanMessages = 100
+const maxExpiredPerCommit = 200
 
-export const makeLog = (records: Records, subject: (rest: string) => string) => {
-  const readEnvelope = records.reader(Envelope)
+const makeExpiryFinder = (records: Records, get: MailStore["Service"]["get"]) => {
   const readTimer = records.reader(Timer)
+  /** By mailbox: the timers read so far, and the stream sequence from which to look for more. */
+  const timers = new BoundedMap<number, { nextSeq: number; known: Array<typeof Timer.Type> }>(1000)
+
+  return Effect.fnUntraced(function* (uid: number, now: number) {
+    const list = timers.get(uid) ?? { nextSeq: 1, known: [] }
+    timers.set(uid, list)
+    const nextTimer = () => readTimer({ seq: list.nextSeq, next_by_subj: records.subject(`timer.${uid}.*`) })
+    for (let found = yield* nextTimer(); found !== undefined; found = yield* nextTimer()) {
+      list.known.push(found.meta)
+      list.nextSeq = found.seq + 1
+    }
+    list.known.sort((a, b) => a.at - b.at)
+    const due = list.known.slice(0, maxExpiredPerCommit).filter((timer) => timer.at <= now)
+    const found = yield* Effect.forEach(due, ({ id, lane }) => get(uid, id, lane), { concurrency: 16 })
+    const next = list.known[due.length]?.at ?? null
+    // A timer is forgotten only once its mail is seen to be gone, since the commit that follows may fail.
+    list.known.splice(0, due.length, ...due.filter((_, index) => found[index] !== undefined))
+    return { mail: found.filter((mail) => mail !== undefined), next }
+  })
+}
+
+export type Log = ReturnType<typeof makeLog>
+
+export const makeLog = (records: Records) => {
+  const { subject } = records
+  const readEnvelope = records.reader(Envelope)
   const places = new WeakMap<Mail, Found<unknown>>()
   /** By mailbox and lane: a stream sequence before which all ids are lower than `id`. */
-  const bookmarks = boundedMap<string, { readonly id: number; readonly seq: number }>(10_000)
-  const timers = boundedMap<number, { nextSeq: number; known: Array<typeof Timer.Type> }>(1000)
+  const bookmarks = new BoundedMap<string, { readonly id: number; readonly seq: number }>(10_000)
 
   const mailSubject = (uid: number, lane: Lane | "*", id: number | "*") =>
     subject(`message.${uid}.${lane}.${id}`)
@@ -53,7 +77,7 @@ export const makeLog = (records: Records, subject: (rest: string) => string) => 
     const bookmark = bookmarks.get(`${uid}.${lane}`)
     const before = bookmark?.id === id || id === 0 ? undefined : yield* exact(uid, lane, id - 1)
     let low = before ? seqOf(before) + 1 : bookmark && bookmark.id <= id ? bookmark.seq : 1
-    // Gallops away from `low` and back, until the very next message is the one.
+    // An exponential search: the stride grows while it lands before the id, and shrinks after it overshoots.
     for (let stride = 0; ;) {
       const found = yield* next(low + stride)
       if (found !== undefined && found.id < id) [low, stride] = [seqOf(found) + 1, stride * 2 + 1]
@@ -62,11 +86,11 @@ export const makeLog = (records: Records, subject: (rest: string) => string) => 
     }
   })
 
-  const scan = Effect.fnUntraced(function* (uid: number, { lane, fromId, limit, mostBytes }: Scan) {
+  const scan = Effect.fnUntraced(function* (uid: number, { lane, fromId, limit, maxBytes }: Scan) {
     const first = yield* firstFrom(uid, lane, fromId)
     if (first === undefined) return []
     // Ids are dense, so the following ones can be asked for together. Those of other lanes simply miss.
-    const more = Math.min(limit, mostReadAtOnce, Math.ceil(mostBytes / (first.payload.length + 160))) - 1
+    const more = Math.min(limit, maxScanMessages, Math.ceil(maxBytes / (first.payload.length + 160))) - 1
     const following = yield* Effect.forEach(
       Array.from({ length: Math.max(0, more) }),
       (_, n) => exact(uid, lane, first.id + 1 + n),
@@ -90,28 +114,11 @@ export const makeLog = (records: Records, subject: (rest: string) => string) => 
       : yield* records.count(mailSubject(uid, "*", "*"), Math.min(...firsts.map(seqOf)))
   })
 
-  const expired = Effect.fnUntraced(function* (uid: number, now: number) {
-    const list = timers.get(uid) ?? { nextSeq: 1, known: [] }
-    timers.set(uid, list)
-    const nextTimer = () => readTimer({ seq: list.nextSeq, next_by_subj: subject(`timer.${uid}.*`) })
-    for (let found = yield* nextTimer(); found !== undefined; found = yield* nextTimer()) {
-      list.known.push(found.meta)
-      list.nextSeq = found.seq + 1
-    }
-    list.known.sort((a, b) => a.at - b.at)
-    const due = list.known.slice(0, mostExpiredAtOnce).filter((timer) => timer.at <= now)
-    const found = yield* Effect.forEach(due, ({ id, lane }) => exact(uid, lane, id), { concurrency: 16 })
-    const next = list.known[due.length]?.at ?? null
-    // A timer is forgotten only once its mail is seen to be gone, since the commit that follows may fail.
-    list.known.splice(0, due.length, ...due.filter((_, index) => found[index] !== undefined))
-    return { mail: found.filter((mail) => mail !== undefined), next }
-  })
-
   return {
     scan,
     get,
     countFrom,
-    expired,
+    expired: makeExpiryFinder(records, get),
     pack: (uid: number, { payload, ...envelope }: Mail) => {
       const { id, lane, expiresAt: at } = envelope
       return [

@@ -32,14 +32,11 @@ const alreadyGone = new Set([10_037, 10_043, 10_057])
 
 export type Records = ReturnType<typeof makeRecords>
 
-export const makeRecords = (
-  { manager, connection, attempt, subject: own }: JetStream["Service"],
-  stream: string,
-) => {
-  const prefixLength = own("mail.").length
+const makePacker = ({ connection, subject: ownSubject }: JetStream["Service"]) => {
+  const prefixLength = ownSubject("mail.").length
 
   /** `meta` goes as a line of JSON, and the bytes follow it. */
-  const pack = (
+  return (
     subject: string,
     meta: unknown,
     bytes: Uint8Array = nothing,
@@ -53,14 +50,16 @@ export const makeRecords = (
       data: whole.subarray(part * size, (part + 1) * size),
       ...(part === 0
         ? { subject, headers: { ...headers, [partsHeader]: String(parts) } }
-        : { subject: own(`mail.part.${subject.slice(prefixLength)}.${part}`) }),
+        : { subject: ownSubject(`mail.part.${subject.slice(prefixLength)}.${part}`) }),
     }))
   }
+}
 
+const makeReaders = ({ manager, attempt }: JetStream["Service"], stream: string) => {
   const message = (selector: Selector) => attempt(() => manager.streams.getMessage(stream, selector))
 
   /** A record that is replaced or removed while its parts are read is looked for again. */
-  const reader = <A>(schema: Schema.Codec<A, unknown>) => {
+  return <A>(schema: Schema.Codec<A, unknown>) => {
     const decode = decoder(Schema.fromJsonString(schema))
     const read = Effect.fnUntraced(function* (
       selector: Selector,
@@ -82,7 +81,7 @@ export const makeRecords = (
           ? yield* read(selector, tries - 1)
           : yield* new StoreError({ message: `a part of ${first.subject} is missing` })
       const whole = Buffer.concat([first.data, ...rest.map((part) => part?.data ?? nothing)])
-      const end = whole.indexOf(10)
+      const end = whole.indexOf("\n")
       const meta = decode(whole.toString("utf8", 0, end))
       if (Result.isFailure(meta))
         return yield* new StoreError({
@@ -92,10 +91,15 @@ export const makeRecords = (
     })
     return read
   }
+}
 
+export const makeRecords = (jetStream: JetStream["Service"], stream: string) => {
+  const { manager, attempt } = jetStream
   return {
-    pack,
-    reader,
+    /** A subject of the mail stream. */
+    subject: (rest: string) => jetStream.subject(`mail.${rest}`),
+    pack: makePacker(jetStream),
+    reader: makeReaders(jetStream, stream),
     /** Safe to repeat, since a sequence number is never used again. */
     erase: (seqs: ReadonlyArray<number>) =>
       Effect.forEach(
