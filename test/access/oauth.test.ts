@@ -1,5 +1,6 @@
 import { once } from "node:events"
 import { createServer } from "node:http"
+import { it } from "@effect/vitest"
 import {
   Client,
   ClientCredentialsProvider,
@@ -203,9 +204,9 @@ const withVerifier = (more, body) =>
         verify,
       ),
     )
-  }).pipe(Effect.provide(TestClock.layer()), Effect.runPromise)
+  })
 
-test("claims give the least by default, and one Caller until expiry", () =>
+it.effect("claims give the least by default, and one Caller until expiry", () =>
   withVerifier(
     { roles: { ops: "administrator" }, role_claim: "realm.roles" },
     Effect.fn(function* (verify) {
@@ -227,36 +228,41 @@ test("claims give the least by default, and one Caller until expiry", () =>
         "expired",
       )
     }),
-  ))
+  ),
+)
 
-test("keys rotate, with one download every 10 seconds even in an outage", async () => {
-  const next = await newKey("next")
-  let keys = [key.jwk]
-  let downloads = 0
-  const jwks = await listen((_, response) => {
-    downloads++
-    response.end(JSON.stringify({ keys }))
-  })
-  onTestFinished(jwks.close)
-  await withVerifier(
-    { jwks_url: jwks.url },
-    Effect.fn(function* (verify) {
-      const failure = (...args) => Effect.map(Effect.flip(verify(...args)), (error) => error._tag)
-      yield* verify()
-      keys = [next.jwk]
-      expect([yield* failure({}, next), downloads]).toEqual(["InvalidToken", 1])
-      yield* TestClock.adjust("10 seconds")
-      yield* verify({}, next)
-      expect([yield* failure({ sub: "late" }), downloads]).toEqual(["InvalidToken", 2])
-      keys = undefined
-      yield* TestClock.adjust("6 minutes")
-      yield* verify({ sub: "in the outage" }, next)
-      expect([yield* failure({ sub: "late" }), downloads]).toEqual(["KeysUnavailable", 3])
-      yield* TestClock.adjust("1 hour")
-      expect(yield* failure({ exp: now() + 9000 }, next)).toBe("KeysUnavailable")
-    }),
-  )
-})
+it.effect("keys rotate, with one download every 10 seconds even in an outage", () =>
+  Effect.gen(function* () {
+    const next = yield* Effect.promise(() => newKey("next"))
+    let keys = [key.jwk]
+    let downloads = 0
+    const jwks = yield* Effect.promise(() =>
+      listen((_, response) => {
+        downloads++
+        response.end(JSON.stringify({ keys }))
+      }),
+    )
+    onTestFinished(jwks.close)
+    yield* withVerifier(
+      { jwks_url: jwks.url },
+      Effect.fn(function* (verify) {
+        const failure = (...args) => Effect.map(Effect.flip(verify(...args)), (error) => error._tag)
+        yield* verify()
+        keys = [next.jwk]
+        expect([yield* failure({}, next), downloads]).toEqual(["InvalidToken", 1])
+        yield* TestClock.adjust("10 seconds")
+        yield* verify({}, next)
+        expect([yield* failure({ sub: "late" }), downloads]).toEqual(["InvalidToken", 2])
+        keys = undefined
+        yield* TestClock.adjust("6 minutes")
+        yield* verify({ sub: "in the outage" }, next)
+        expect([yield* failure({ sub: "late" }), downloads]).toEqual(["KeysUnavailable", 3])
+        yield* TestClock.adjust("1 hour")
+        expect(yield* failure({ exp: now() + 9000 }, next)).toBe("KeysUnavailable")
+      }),
+    )
+  }),
+)
 
 test("settings refuse plain HTTP beyond loopback, and an issuer without a resource", () => {
   expect(() => settingsFor({ oauth: { issuer: "http://login.example", resource } })).toThrow(/https/)

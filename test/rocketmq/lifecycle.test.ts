@@ -1,6 +1,8 @@
-import { Effect, Layer, ManagedRuntime } from "effect"
+import { channel } from "node:diagnostics_channel"
+import { expect, it } from "@effect/vitest"
+import { Context, Effect, Layer } from "effect"
 import fc from "fast-check"
-import { beforeAll, expect, it, onTestFinished } from "vitest"
+import { beforeAll, onTestFinished } from "vitest"
 import { Settings } from "../../src/config/Settings.ts"
 import { AdminSessions } from "../../src/plugins/rocketmq/AdminSession.ts"
 import { overview } from "../../src/plugins/rocketmq/queries/brokers.ts"
@@ -9,8 +11,8 @@ import * as remoting from "../../src/plugins/rocketmq/remoting/layer.ts"
 import { settingsFor } from "../support/app.ts"
 import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { cancelAtMoments } from "../support/cancelling.ts"
+import { eventually, together } from "../support/effects.ts"
 import { appOn, billing, patiently } from "./orders.ts"
-import { channel } from "node:diagnostics_channel"
 
 describeWithBroker("rocketmq", "sessions on a real cluster", () => {
   let cluster
@@ -18,36 +20,37 @@ describeWithBroker("rocketmq", "sessions on a real cluster", () => {
     cluster = await sharedBroker("orders", "5.x")
   }, 240_000)
 
-  it("100 identical concurrent misses open one, and invalidation forces another", async () => {
-    let opened = 0
-    const counting = Layer.effect(
-      AdminSessions,
-      Effect.map(AdminSessions, (real) => ({
-        open: (name) => Effect.suspend(() => (opened++, real.open(name))),
-      })),
-    )
-    const settings = settingsFor({
-      rocketmq: { clusters: { main: cluster.settings }, cache_ttl_ms: 600_000 },
-    })
-    const runtime = ManagedRuntime.make(
-      QueryFacade.layer.pipe(
-        Layer.provide(counting),
-        Layer.provide(remoting.layer),
-        Layer.provide(Layer.succeed(Settings, settings)),
-      ),
-    )
-    onTestFinished(() => runtime.dispose())
-    const facade = await runtime.runPromise(QueryFacade)
-    // The facade's own first look at the brokers.
-    await expect.poll(() => opened).toBe(1)
+  it.live("100 identical concurrent misses open one, and invalidation forces another", () =>
+    Effect.gen(function* () {
+      let opened = 0
+      const counting = Layer.effect(
+        AdminSessions,
+        Effect.map(AdminSessions, (real) => ({
+          open: (name) => Effect.suspend(() => (opened++, real.open(name))),
+        })),
+      )
+      const settings = settingsFor({
+        rocketmq: { clusters: { main: cluster.settings }, cache_ttl_ms: 600_000 },
+      })
+      const services = yield* Layer.build(
+        QueryFacade.layer.pipe(
+          Layer.provide(counting),
+          Layer.provide(remoting.layer),
+          Layer.provide(Layer.succeed(Settings, settings)),
+        ),
+      )
+      const facade = Context.get(services, QueryFacade)
+      // The facade's own first look at the brokers.
+      yield* eventually(() => expect(opened).toBe(1))
 
-    const read = () => runtime.runPromise(overview.read({ name: "test" }, "main"))
-    await Promise.all(Array.from({ length: 100 }, read))
-    expect((await read()).cacheStatus).toBe("hit")
-    expect([opened, facade.cacheMetrics]).toMatchObject([2, { misses: 1, coalesced_waiters: 99, hits: 1 }])
-    await runtime.runPromise(facade.invalidateCache)
-    expect([(await read()).cacheStatus, opened]).toEqual(["miss", 3])
-  })
+      const read = () => Effect.provide(overview.read({ name: "test" }, "main"), services)
+      yield* together(Array.from({ length: 100 }, read))
+      expect((yield* read()).cacheStatus).toBe("hit")
+      expect([opened, facade.cacheMetrics]).toMatchObject([2, { misses: 1, coalesced_waiters: 99, hits: 1 }])
+      yield* facade.invalidateCache
+      expect([(yield* read()).cacheStatus, opened]).toEqual(["miss", 3])
+    }),
+  )
 
   it("1,000 calls cancelled at seeded moments leave no socket or fiber", async () => {
     const app = await appOn(cluster)

@@ -1,9 +1,10 @@
+import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { afterAll, beforeAll, expect, it, vi } from "vitest"
+import { afterAll, beforeAll, vi } from "vitest"
 import { errorOf, startApp } from "../support/app.ts"
 import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
 import { startFake } from "./remotingFake.ts"
-import { sessionsOn } from "./sessionSupport.ts"
+import { sessionOn } from "./sessionSupport.ts"
 
 const hex = (value, bytes) => value.toString(16).padStart(bytes * 2, "0")
 const place = (item) => `${item.broker_name}/${item.queue_id}/${item.queue_offset}`
@@ -105,39 +106,41 @@ describeWithBroker("rocketmq", "RocketMQ's message tools", () => {
     expect((await dataOf(find({ message_id: failed[0].offsetMsgId }))).items).toEqual([])
   })
 
-  it("pages through dead letters newest first, changing nothing and naming no host", async () => {
-    const state = () =>
-      sessionsOn(cluster.settings)(function* (session) {
+  it.live("pages through dead letters newest first, changing nothing and naming no host", () =>
+    Effect.gen(function* () {
+      const state = sessionOn(cluster.settings)(function* (session) {
         const masters = (yield* session.brokers).flatMap((set) => set.members)
         return yield* Effect.forEach(masters, (broker) =>
           Effect.all([session.groupConfigs(broker), session.committedOffsets(broker)]),
         )
       })
-    const before = await state()
-    const pages = [await dataOf(peek({ limit: 3 }))]
-    while (pages.at(-1).has_more)
-      pages.push(await dataOf(peek({ limit: 3, cursor: pages.at(-1).next_cursor })))
-    const items = pages.flatMap((page) => page.items)
-    const times = items.map((item) => item.stored_at)
+      const page = (cursor?) => Effect.promise(() => dataOf(peek({ limit: 3, cursor })))
+      const before = yield* state
+      const pages = [yield* page()]
+      while (pages.at(-1).has_more) pages.push(yield* page(pages.at(-1).next_cursor))
+      const items = pages.flatMap((each) => each.items)
+      const times = items.map((item) => item.stored_at)
 
-    expect(pages.map((page) => page.count)).toEqual([3, 3, 1])
-    expect(items.map((item) => item.message_id).toSorted()).toEqual(
-      failed.map(({ msgId }) => msgId).toSorted(),
-    )
-    expect(times).toEqual(times.toSorted().toReversed())
-    expect(items[0]).toMatchObject({
-      topic: "%DLQ%billing",
-      original_topic: "invoices",
-      payload: "unpayable",
-    })
-    expect(JSON.stringify(pages)).not.toContain("127.0.0.1")
-    for (const { offsetMsgId } of failed)
-      expect(JSON.stringify(pages)).not.toContain(offsetMsgId.slice(0, 16))
-    expect(await state()).toEqual(before)
-    expect(errorOf(await peek({ consumer_group: "healthy", cursor: pages[0].next_cursor })).message).toMatch(
-      "another query",
-    )
-  })
+      expect(pages.map((each) => each.count)).toEqual([3, 3, 1])
+      expect(items.map((item) => item.message_id).toSorted()).toEqual(
+        failed.map(({ msgId }) => msgId).toSorted(),
+      )
+      expect(times).toEqual(times.toSorted().toReversed())
+      expect(items[0]).toMatchObject({
+        topic: "%DLQ%billing",
+        original_topic: "invoices",
+        payload: "unpayable",
+      })
+      expect(JSON.stringify(pages)).not.toContain("127.0.0.1")
+      for (const { offsetMsgId } of failed)
+        expect(JSON.stringify(pages)).not.toContain(offsetMsgId.slice(0, 16))
+      expect(yield* state).toEqual(before)
+      const foreign = yield* Effect.promise(() =>
+        peek({ consumer_group: "healthy", cursor: pages[0].next_cursor }),
+      )
+      expect(errorOf(foreign).message).toMatch("another query")
+    }),
+  )
 
   it("is named by a diagnosis only when the group has dead letters", async () => {
     const summaryOf = async (consumer_group: string) => {

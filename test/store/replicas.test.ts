@@ -2,17 +2,18 @@ import { randomBytes } from "node:crypto"
 import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"
-import { Effect, Layer, Stream } from "effect"
-import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { expect, it } from "@effect/vitest"
+import { Effect, Layer, Schedule, Stream } from "effect"
+import { afterAll, beforeAll, onTestFinished } from "vitest"
 import { temporaryFolder } from "../../scripts/support/cleanup.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { inJetStream } from "../../src/store/layer.ts"
 import { AuditStore } from "../../src/store/AuditStore.ts"
 import { settingsFor } from "../support/app.ts"
 import { describeWithBroker, startNats } from "../support/brokers.ts"
 import { runCli, startService } from "../support/process.ts"
-import { eventually, listStreams, ok, startReplicas } from "./replicaSupport.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
+import { listStreams, ok, startReplicas } from "./replicaSupport.ts"
 
 const ping = { jsonrpc: "2.0", id: 1, method: "ping" }
 const inSession = (session, more) => ({ headers: { "mcp-session-id": session }, ...more })
@@ -127,19 +128,24 @@ describeWithBroker("nats", "two replicas on one store", () => {
     expect(await found(one)).toEqual([])
   })
 
-  it("write one audit log", async () => {
-    const settings = Layer.succeed(Settings, settingsFor({ data_dir: "unused", store: { url: nats.url } }))
-    const newest = AuditStore.use((store) => Stream.runCollect(Stream.take(store.newestFirst, 200))).pipe(
-      Effect.map((groups) => groups.flat().map(({ operation }) => operation)),
-      Effect.provide(Layer.provide(inJetStream(builtIn), settings)),
-    )
-    await ok(one, "create_mailbox", { name: "audited" })
-    await ok(other, "register_agent", { name: "audited", payload: "Is watched" })
-    const writes = (await Effect.runPromise(newest)).filter((name) => /^(create|register)_/.test(name))
-    expect(writes.slice(0, 2)).toEqual(["register_agent", "create_mailbox"])
-    await ok(other, "broker_status")
-    await eventually(async () => expect(await Effect.runPromise(newest)).toContain("broker_status"))
-  })
+  it.live("write one audit log", () =>
+    Effect.gen(function* () {
+      const settings = Layer.succeed(Settings, settingsFor({ data_dir: "unused", store: { url: nats.url } }))
+      const newest = AuditStore.use((store) => Stream.runCollect(Stream.take(store.newestFirst, 200))).pipe(
+        Effect.map((groups) => groups.flat().map(({ operation }) => operation)),
+        Effect.provide(Layer.provide(inJetStream(builtIn), settings)),
+      )
+      yield* Effect.promise(() => ok(one, "create_mailbox", { name: "audited" }))
+      yield* Effect.promise(() => ok(other, "register_agent", { name: "audited", payload: "Is watched" }))
+      const writes = (yield* newest).filter((name) => /^(create|register)_/.test(name))
+      expect(writes.slice(0, 2)).toEqual(["register_agent", "create_mailbox"])
+      yield* Effect.promise(() => ok(other, "broker_status"))
+      yield* newest.pipe(
+        Effect.repeat({ until: (names) => names.includes("broker_status"), schedule: Schedule.spaced(50) }),
+        Effect.timeout("20 seconds"),
+      )
+    }),
+  )
 
   it("carry mail of 1 MiB, which exceeds the server's message size", async () => {
     const payload = randomBytes(512 * 1024).toString("hex")
