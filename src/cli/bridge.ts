@@ -4,7 +4,7 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Endpoint } from "../mcp/bridge/Endpoint.ts"
-import { relay } from "../mcp/bridge/relay.ts"
+import { runRelay } from "../mcp/bridge/relay.ts"
 import { Stdio } from "../mcp/Stdio.ts"
 
 const count = (name: string, value: number, description: string) =>
@@ -35,7 +35,7 @@ export const bridge = Command.make(
   },
   ({ maxCalls, timeout, ...endpoint }) =>
     Effect.provide(
-      relay({ maxCalls, silenceMs: timeout * 1000 }),
+      runRelay({ maxCalls, idleTimeoutMs: timeout * 1000 }),
       Layer.merge(
         Endpoint.layer({ ...endpoint, key: process.env.MQDESK_KEY }),
         Stdio.layer(process.stdin, process.stdout),

@@ -12,12 +12,20 @@ export const routedName = (method: string, params: Readonly<Record<string, unkno
   return typeof value === "string" ? value : undefined
 }
 
-const isWrapped = (value: string) => value.startsWith("=?base64?") && value.endsWith("?=")
+const base64Prefix = "=?base64?"
+const base64Suffix = "?="
+
+const isEncoded = (value: string) => value.startsWith(base64Prefix) && value.endsWith(base64Suffix)
+
+const isHeaderSafe = (value: string) => /^[\x20-\x7e]*$/.test(value) && value === value.trim()
 
 export const decodeHeaderValue = (value: string): string =>
-  isWrapped(value) ? Buffer.from(value.slice(9, -2), "base64").toString() : value
+  isEncoded(value)
+    ? Buffer.from(value.slice(base64Prefix.length, -base64Suffix.length), "base64").toString()
+    : value
 
+/** Uses base64 for a value that a header can't carry, or that would be mistaken for an encoded one. */
 export const encodeHeaderValue = (value: string): string =>
-  /^[\x20-\x7e]*$/.test(value) && value === value.trim() && !isWrapped(value)
+  isHeaderSafe(value) && !isEncoded(value)
     ? value
-    : `=?base64?${Buffer.from(value).toString("base64")}?=`
+    : `${base64Prefix}${Buffer.from(value).toString("base64")}${base64Suffix}`

@@ -13,59 +13,52 @@ import { errorText, invalidRequest, parse, type RpcError, type RpcRequest } from
 import { checkMeta, declaredVersion } from "./revisions.ts"
 
 const sessionId = "stdio"
-const mostCalls = 1024
-const grace = "5 seconds"
+const maxCalls = 1024
+const gracePeriod = "5 seconds"
 
-/** Serves until stdin closes and its calls are answered, or until stdout's reader has gone. */
-export const serve = Effect.fnUntraced(function* (toolsets: string) {
+/** A request's own version comes before the one from the handshake. */
+const revisionOf = (
+  dispatcher: Dispatcher["Service"],
+  request: RpcRequest | undefined,
+  negotiatedVersion: string | undefined,
+) => {
+  const declared = request && declaredVersion(request.params)
+  const revision = dispatcher.revisions.named(typeof declared === "string" ? declared : negotiatedVersion)
+  if (request === undefined || Result.isFailure(revision) || revision.success.handshake) return revision
+  const metaError = checkMeta(request.params)
+  return metaError ? Result.fail(metaError) : revision
+}
+
+/** Makes the function that handles a line of input. Each call runs as a fiber of `calls`. */
+const makeLineHandler = Effect.fnUntraced(function* (client: Client, calls: FiberSet.FiberSet<void, never>) {
   const { limits } = yield* Settings
-  const { operator } = yield* Scopes
   const stdio = yield* Stdio
   const dispatcher = yield* Dispatcher
-  const calls = yield* FiberSet.make<void, never>()
   const fork = yield* FiberSet.runtime(calls)()
-  const client: Client = {
-    caller: { ...operator, name: "stdio" },
-    sessionId,
-    options: { toolsets },
-    address: undefined,
-  }
-  let agreed: string | undefined
+  let negotiatedVersion: string | undefined
   let running = 0
 
-  const revisionOf = (request: RpcRequest | undefined) => {
-    const declared = request && declaredVersion(request.params)
-    const revision = dispatcher.revisions.named(typeof declared === "string" ? declared : agreed)
-    const malformed =
-      request && Result.isSuccess(revision) && !revision.success.handshake
-        ? checkMeta(request.params)
-        : undefined
-    return malformed ? Result.fail(malformed) : revision
+  const initialize = (request: RpcRequest) => {
+    const reply = dispatcher.initialize(request)
+    negotiatedVersion = reply.revision?.version ?? negotiatedVersion
+    return stdio.write(reply.text)
   }
 
-  const handle = (line: Line): Effect.Effect<void> => {
+  return (line: Line): Effect.Effect<void> => {
     const parsed =
       typeof line === "string" ? parse(line, limits.batch_length) : Result.fail(invalidRequest(line.problem))
-    if (Result.isFailure(parsed)) {
-      return stdio.write(
-        errorText(
-          JSON.parse(leadingId(typeof line === "string" ? line.slice(0, 1024) : line.start)),
-          parsed.failure,
-        ),
-      )
-    }
+    if (Result.isFailure(parsed)) return stdio.write(errorText(JSON.parse(leadingId(line)), parsed.failure))
     const message = parsed.success
     const request = !Array.isArray(message) && message._tag === "Request" ? message : undefined
+    if (request?.method === "initialize" && declaredVersion(request.params) === undefined)
+      return initialize(request)
+
     const refuse = (error: RpcError) => stdio.write(errorText(request?.id ?? null, error))
-    if (request?.method === "initialize" && declaredVersion(request.params) === undefined) {
-      const reply = dispatcher.initialize(request)
-      agreed = reply.revision?.version ?? agreed
-      return stdio.write(reply.text)
-    }
-    const revision = revisionOf(request)
+    const revision = revisionOf(dispatcher, request, negotiatedVersion)
     if (Result.isFailure(revision)) return refuse(revision.failure)
-    if (running >= mostCalls && (request || Array.isArray(message)))
-      return refuse(invalidRequest(`${mostCalls} calls are in flight; retry shortly`))
+    if (running >= maxCalls && (request || Array.isArray(message)))
+      return refuse(invalidRequest(`${maxCalls} calls are in flight; retry shortly`))
+
     const answer = Effect.flatMap(
       dispatcher.handle(message, { client, revision: revision.success, notify: stdio.write }),
       (reply) => (reply === undefined || reply.withdrawn ? Effect.void : stdio.write(reply.text)),
@@ -74,15 +67,32 @@ export const serve = Effect.fnUntraced(function* (toolsets: string) {
     fork(Effect.scoped(answer)).addObserver(() => running--)
     return Effect.void
   }
+})
 
-  const untilInputEnds = Effect.gen(function* () {
-    yield* stdio.read(limits.request_bytes, handle)
-    yield* Effect.timeoutOption(FiberSet.awaitEmpty(calls), grace)
-    // What is left is told to answer with what it has, and then cancelled.
-    yield* (yield* Shutdown).open
-    yield* Effect.timeoutOption(FiberSet.awaitEmpty(calls), "1 second")
-    yield* dispatcher.endSession(sessionId, client)
-    yield* Effect.timeoutOption(Effect.andThen(FiberSet.awaitEmpty(calls), stdio.flush), grace)
-  })
-  yield* Effect.raceFirst(untilInputEnds, stdio.broken)
+/** Gives the calls in flight time to finish, then asks them to answer with what they have, then cancels them. */
+const drain = Effect.fnUntraced(function* (client: Client, calls: FiberSet.FiberSet<void, never>) {
+  const stdio = yield* Stdio
+  const dispatcher = yield* Dispatcher
+  const shutdown = yield* Shutdown
+  yield* Effect.timeoutOption(FiberSet.awaitEmpty(calls), gracePeriod)
+  yield* shutdown.open
+  yield* Effect.timeoutOption(FiberSet.awaitEmpty(calls), "1 second")
+  yield* dispatcher.endSession(sessionId, client)
+  yield* Effect.timeoutOption(Effect.andThen(FiberSet.awaitEmpty(calls), stdio.flush), gracePeriod)
+})
+
+/** Serves until stdin closes and its calls are answered, or until stdout's reader has gone. */
+export const serve = Effect.fnUntraced(function* (toolsets: string) {
+  const { limits } = yield* Settings
+  const { operator } = yield* Scopes
+  const stdio = yield* Stdio
+  const client: Client = {
+    caller: { ...operator, name: "stdio" },
+    sessionId,
+    options: { toolsets },
+    address: undefined,
+  }
+  const calls = yield* FiberSet.make<void, never>()
+  const readInput = stdio.read(limits.request_bytes, yield* makeLineHandler(client, calls))
+  yield* Effect.raceFirst(Effect.andThen(readInput, drain(client, calls)), stdio.outputClosed)
 }, Effect.scoped)

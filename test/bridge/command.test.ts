@@ -5,7 +5,7 @@ import { hold, notification, request, result, scriptedServer, spawnBridge, until
 const midCall = async (script = {}) => {
   const server = await scriptedServer({ work: hold, ...script })
   const bridge = spawnBridge([server.url])
-  await bridge.greet()
+  await bridge.handshake()
   bridge.send(request(1))
   return { server, bridge, work: await server.nth("work"), standalone: await server.nth("GET") }
 }
@@ -45,8 +45,8 @@ describe("credentials", () => {
   it("follow a redirect within the origin, and no other", async () => {
     const other = await scriptedServer()
     const server = await scriptedServer({
-      work: (exchange, usual) =>
-        exchange.path === "/mcp" ? exchange.status(307, { location: "/mcp/" }) : usual(exchange),
+      work: (exchange, defaultReply) =>
+        exchange.path === "/mcp" ? exchange.status(307, { location: "/mcp/" }) : defaultReply(exchange),
       away: ({ status }) => status(307, { location: other.url }),
     })
     const bridge = spawnBridge([server.url, "--header", "X-A: 1:2", "--header", "X-B: 3"], {
@@ -91,7 +91,7 @@ it("loads none of the server's modules", async () => {
     },
     `${import.meta.dirname}/../../src/main.ts`,
   )
-  await bridge.greet()
+  await bridge.handshake()
   bridge.stdin.end()
   const loaded = (await bridge.exited).stderr.split("\n")
   const source = new URL("../../src/", import.meta.url).href

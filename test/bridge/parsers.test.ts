@@ -4,12 +4,12 @@ import { classify, errorLine } from "../../src/mcp/bridge/frame.ts"
 import { lineSplitter } from "../../src/mcp/lines.ts"
 import { decodeHeaderValue, encodeHeaderValue } from "../../src/mcp/routingHeaders.ts"
 
-const holds = (...property) => fc.assert(fc.property(...property), { seed: 1, numRuns: 500 })
+const assertProperty = (...property) => fc.assert(fc.property(...property), { seed: 1, numRuns: 500 })
 const anyText = fc.string({ unit: "binary" })
 
 it("splits the same lines wherever the chunks end, and refuses only those past the limit", () => {
   const line = anyText.map((text) => text.replaceAll("\n", "").trim())
-  holds(
+  assertProperty(
     fc.array(line),
     fc.constantFrom("\n", "\r\n", "\n\n"),
     fc.array(fc.nat(200)),
@@ -42,7 +42,7 @@ it("classifies a frame by its shape, and keeps its id and text", () => {
     anyText.map((text) => JSON.stringify(text)),
     fc.bigInt().map(String),
   )
-  holds(id, fc.json(), (written, extra) => {
+  assertProperty(id, fc.json(), (written, extra) => {
     for (const [_tag, fields] of [
       ["Request", `"id":${written},"method":"m"`],
       ["Notification", '"method":"m"'],
@@ -57,7 +57,7 @@ it("classifies a frame by its shape, and keeps its id and text", () => {
 
 it("makes one line of valid JSON of any input", () => {
   const cutOff = fc.stringMatching(/^\{"id":[-0-2"\\e]{1,4},$/)
-  holds(fc.oneof(anyText, fc.json(), cutOff), (line) => {
+  assertProperty(fc.oneof(anyText, fc.json(), cutOff), (line) => {
     const frames = classify(line)
     expect(frames).not.toEqual([])
     for (const frame of frames) {
@@ -69,7 +69,7 @@ it("makes one line of valid JSON of any input", () => {
 })
 
 it("carries any text in a header", () => {
-  holds(anyText, (text) => {
+  assertProperty(anyText, (text) => {
     expect(encodeHeaderValue(text)).toMatch(/^[ -~]*$/)
     expect(decodeHeaderValue(encodeHeaderValue(text))).toBe(text)
   })

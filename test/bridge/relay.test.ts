@@ -1,6 +1,6 @@
 import { setTimeout as pause } from "node:timers/promises"
 import { describe, expect, it } from "vitest"
-import { mostMessageBytes } from "../../src/mcp/bridge/body.ts"
+import { maxMessageBytes } from "../../src/mcp/bridge/body.ts"
 import {
   cancellation,
   connected,
@@ -29,7 +29,7 @@ describe("frames", () => {
     client.send(call)
     const work = await server.nth("work")
     work.event(ask)
-    await client.asked()
+    await client.serverMessage()
     client.send(reply)
     const posted = await server.nth("answer")
     work.event(answer)
@@ -42,7 +42,7 @@ describe("frames", () => {
     const { client } = await connected()
     client.send("nonsense", '{"id":1,"method":', '{"id":007,', "[]", "\r", "")
     client.send(
-      request(2, "work", { padding: "x".repeat(mostMessageBytes) }),
+      request(2, "work", { padding: "x".repeat(maxMessageBytes) }),
       `${JSON.stringify(request(3))}\r`,
     )
     await client.answer(3)
@@ -81,7 +81,7 @@ describe("frames", () => {
     expect(client.stdout.writableLength + client.stdout.readableLength).toBeLessThan(500_000)
     expect(standalone.response.writableLength).toBeGreaterThan(0)
     client.stdout.resume()
-    expect(await client.asked(299)).toEqual(bulky)
+    expect(await client.serverMessage(299)).toEqual(bulky)
   })
 })
 
@@ -97,7 +97,7 @@ describe("the handshake", () => {
     )
     const initialize = await server.nth("initialize")
     initialize.event(request(0, "roots/list"))
-    client.send(result((await client.asked()).id))
+    client.send(result((await client.serverMessage()).id))
     await server.nth("answer")
     initialize.event(result(0, { protocolVersion: "2025-11-25" }))
     const initialized = await server.nth("notifications/initialized")
@@ -128,7 +128,7 @@ describe("server requests", () => {
       { maxCalls: 4 },
     )
     client.send(...upTo(6).map((id) => request(id)))
-    await client.asked(3)
+    await client.serverMessage(3)
     client.send(...upTo(4).map((id) => result(id)))
     await server.nth("answer", 3)
     expect(server.all("work")).toHaveLength(4)
@@ -145,20 +145,20 @@ describe("server requests", () => {
     const { server, client, standalone } = await connected({}, { testClock: true })
     for (const id of upTo(257)) standalone.event(sampling(id))
     expect((await server.nth("answer")).frame).toMatchObject({ id: 256, error: { code: -32603 } })
-    await client.skip("10 minutes")
+    await client.advanceClock("10 minutes")
     expect((await server.nth("answer", 256)).frame.error.message).toContain("in time")
     standalone.event(sampling("next"))
-    expect(await client.asked(256)).toEqual(sampling("next"))
+    expect(await client.serverMessage(256)).toEqual(sampling("next"))
   })
 
   it("that nothing awaits get no answer, and a rate-limited warning", async () => {
     const { server, client, standalone } = await connected({}, { testClock: true })
     standalone.event(sampling(0))
     standalone.event(cancellation(0))
-    expect(await client.asked(1)).toEqual(cancellation(0))
+    expect(await client.serverMessage(1)).toEqual(cancellation(0))
     client.send(...upTo(50).map((id) => result(id)))
     await client.call("a")
-    await client.skip("1 second")
+    await client.advanceClock("1 second")
     client.send(result(50))
     await client.call("b")
     expect(client.warnings()).toEqual([
@@ -171,11 +171,11 @@ describe("server requests", () => {
   it("of a dead session lose their answers, even if the new one uses the id", async () => {
     const { server, client, standalone } = await connected()
     standalone.event(sampling(0))
-    await client.asked()
+    await client.serverMessage()
     server.sessions.clear()
     await client.call(1)
     ;(await server.nth("GET", 1)).event(sampling(0))
-    client.send(result(0, { stale: true }), result((await client.asked(1)).id, { fresh: true }))
+    client.send(result(0, { stale: true }), result((await client.serverMessage(1)).id, { fresh: true }))
     await server.nth("answer")
     await client.call(2)
     expect(server.all("answer").map(({ session, frame }) => [session, frame])).toEqual([
@@ -203,7 +203,7 @@ describe("a failing call", () => {
     ["no answer for 0.3 seconds", ({ stream }) => stream().end("retry: 1\nid: a\ndata:\n\n")],
     ["redirects (302)", ({ status }) => status(302, { location: "/other" })],
   ])("gets one error and is not resent: %s (%#)", async (message, work) => {
-    const { server, client } = await connected({ work }, { silenceMs: 300 })
+    const { server, client } = await connected({ work }, { idleTimeoutMs: 300 })
     expect((await client.call(1)).error.message).toContain(message)
     expect(await client.call(2, "ping")).toEqual(result(2))
     expect([client.answers(1).length, server.all("work").length]).toEqual([1, 1])
@@ -238,7 +238,7 @@ describe("recovery", () => {
   it("resumes a call's stream from its last event", async () => {
     const { server, client } = await connected({ work: ({ event }) => event(notification("progress"), "e1") })
     client.send(request(1))
-    await client.asked()
+    await client.serverMessage()
     server.all("work")[0].response.destroy()
     const resumed = await server.nth("GET", 1)
     resumed.event(result(1))
@@ -255,7 +255,7 @@ describe("recovery", () => {
     standalone.response.end()
     const getsAfter = async (millis) => {
       await pause(150)
-      await client.skip(millis)
+      await client.advanceClock(millis)
       await pause(150)
       return server.all("GET").length
     }
@@ -309,7 +309,7 @@ it("fails the calls that outlast the grace period after stdin closes", async () 
   client.send(request(1), request(2))
   client.stdin.end()
   await server.nth("work")
-  await client.skip("5 seconds")
+  await client.advanceClock("5 seconds")
   expect((await client.ended)._tag).toBe("Success")
   expect(client.frames.slice(1)).toMatchObject([1, 2].map((id) => ({ id, error: { code: -32603 } })))
   expect(server.all("DELETE")).toHaveLength(1)

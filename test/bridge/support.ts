@@ -7,7 +7,7 @@ import { Effect, Layer, ManagedRuntime } from "effect"
 import { TestClock, TestConsole } from "effect/testing"
 import { onTestFinished, vi } from "vitest"
 import { Endpoint } from "../../src/mcp/bridge/Endpoint.ts"
-import { relay } from "../../src/mcp/bridge/relay.ts"
+import { runRelay } from "../../src/mcp/bridge/relay.ts"
 import { Stdio } from "../../src/mcp/Stdio.ts"
 import { spawnCli } from "../support/process.ts"
 
@@ -47,6 +47,7 @@ const exchangeOf = (incoming, response, body) => {
   return exchange
 }
 
+/** A script that never replies, so that the test can reply later. */
 export const hold = () => {}
 
 /** A well-behaved loopback server, except for the kinds of exchange that `script` takes over. */
@@ -54,7 +55,7 @@ export const scriptedServer = async (script = {}) => {
   const seen = []
   const sessions = new Set()
   const all = (kind) => seen.filter((exchange) => exchange.kind === kind)
-  const usual = ({ kind, frame, json, status, stream }) => {
+  const defaultReply = ({ kind, frame, json, status, stream }) => {
     if (kind === "initialize") {
       const session = `s${all(kind).length}`
       sessions.add(session)
@@ -67,7 +68,7 @@ export const scriptedServer = async (script = {}) => {
     const exchange = exchangeOf(incoming, response, await text(incoming))
     seen.push(exchange)
     if (exchange.session && !sessions.has(exchange.session)) exchange.status(404)
-    else (script[exchange.kind] ?? usual)(exchange, usual)
+    else (script[exchange.kind] ?? defaultReply)(exchange, defaultReply)
   })
   await once(server.listen(0, "127.0.0.1"), "listening")
   const stop = () => server.close().closeAllConnections()
@@ -90,16 +91,17 @@ const clientOn = (stdin, stdout) => {
     send(request(id, method, params))
     return answer(id)
   }
-  const greet = async () => {
+  const handshake = async () => {
     await call("hello", "initialize")
     send(notification("notifications/initialized"))
   }
-  const asked = (index = 0) => until(() => frames.filter((frame) => frame.method)[index])
-  return { stdin, stdout, lines, frames, send, answers, answer, call, greet, asked }
+  /** Waits for a request or notification from the server, by its position. */
+  const serverMessage = (index = 0) => until(() => frames.filter((frame) => frame.method)[index])
+  return { stdin, stdout, lines, frames, send, answers, answer, call, handshake, serverMessage }
 }
 
 /** The relay in this process. */
-export const startRelay = async (url, { maxCalls = 8, silenceMs = 60_000, testClock = false } = {}) => {
+export const startRelay = async (url, { maxCalls = 8, idleTimeoutMs = 60_000, testClock = false } = {}) => {
   const [stdin, stdout] = [new PassThrough(), new PassThrough()]
   const runtime = ManagedRuntime.make(
     Layer.mergeAll(
@@ -110,13 +112,13 @@ export const startRelay = async (url, { maxCalls = 8, silenceMs = 60_000, testCl
     ),
   )
   await runtime.runPromise(Effect.void)
-  const ended = runtime.runPromiseExit(relay({ maxCalls, silenceMs }))
+  const ended = runtime.runPromiseExit(runRelay({ maxCalls, idleTimeoutMs }))
   onTestFinished(() => runtime.dispose())
   return {
     ...clientOn(stdin, stdout),
     ended,
     warnings: () => runtime.runSync(TestConsole.errorLines),
-    skip: (duration) => runtime.runPromise(TestClock.adjust(duration)),
+    advanceClock: (duration) => runtime.runPromise(TestClock.adjust(duration)),
   }
 }
 
@@ -124,7 +126,7 @@ export const startRelay = async (url, { maxCalls = 8, silenceMs = 60_000, testCl
 export const connected = async (script = {}, options = {}) => {
   const server = await scriptedServer(script)
   const client = await startRelay(server.url, options)
-  await client.greet()
+  await client.handshake()
   return { server, client, standalone: await server.nth("GET") }
 }
 

@@ -3,75 +3,77 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import { cancelledId, codes, errorLine, type Notification, type Request, type Response } from "./frame.ts"
+import type { Session } from "./Session.ts"
 
-/** The session that a request came from. */
-export interface Origin {
-  readonly isLive: () => boolean
-  /** Posts a response there. It never waits, and is dropped if that session has died. */
-  readonly answer: (text: string) => Effect.Effect<void>
+export type ServerRequests = Effect.Success<typeof make>
+
+interface Pending {
+  /** The id that the server gave the request. */
+  readonly serverId: string
+  readonly session: Session
 }
 
-export const mostTracked = 256
+const maxPending = 256
 
 /** Long enough for a person to fill in a form. */
-export const lifetime = Duration.minutes(10)
+const timeout = Duration.minutes(10)
 
-export const make = Effect.fnUntraced(function* () {
-  /** By the id that the client sees. */
-  const tracked = new Map<string, { readonly id: string; readonly origin: Origin }>()
+const withId = (frame: Request | Response, id: string) =>
+  id === frame.id ? frame.text : JSON.stringify({ ...frame.message, id: JSON.parse(id) })
+
+const withRequestId = ({ message, params }: Notification, id: string) =>
+  JSON.stringify({ ...message, params: { ...params, requestId: JSON.parse(id) } })
+
+export const make = Effect.gen(function* () {
+  /** Keyed by the id that the client sees. */
+  const pending = new Map<string, Pending>()
   const timers = yield* FiberMap.make<string>()
-  let renamed = 0
+  let aliases = 0
 
-  const forget = (shownId: string) => {
-    tracked.delete(shownId)
-    return FiberMap.remove(timers, shownId)
+  const remove = (clientId: string) => {
+    pending.delete(clientId)
+    return FiberMap.remove(timers, clientId)
   }
 
-  return {
-    /** Gives the line to show the client, or nothing if the server was refused. */
-    open: Effect.fnUntraced(function* (request: Request, origin: Origin) {
-      const refuse = (reason: string) => origin.answer(errorLine(request.id, codes.internal, reason))
-      if (tracked.size >= mostTracked)
-        return yield* Effect.as(refuse(`The client has ${mostTracked} requests unanswered`), undefined)
-      // A new session counts its ids afresh. Only on such a clash does the client see another id,
-      // so that its late answer to the old request can't be taken for this one's.
-      const alias = tracked.has(request.id) ? `mqdesk-bridge-${++renamed}` : undefined
-      const shownId = alias === undefined ? request.id : JSON.stringify(alias)
-      tracked.set(shownId, { id: request.id, origin })
-      const expire = Effect.andThen(
-        Effect.sync(() => tracked.delete(shownId)),
-        refuse("The client did not answer in time"),
-      )
-      yield* FiberMap.run(timers, shownId, Effect.delay(expire, lifetime))
-      return alias === undefined ? request.text : JSON.stringify({ ...request.message, id: alias })
-    }),
+  const findClientId = (serverId: string, session: Session) =>
+    [...pending].find(([, request]) => request.serverId === serverId && request.session === session)?.[0]
 
-    /** Passes the client's answer back, and says whether anything was waiting for it. */
-    settle: Effect.fnUntraced(function* (response: Response) {
-      const request = tracked.get(response.id)
-      if (request === undefined) return false
-      yield* forget(response.id)
-      yield* request.origin.answer(
-        request.id === response.id
-          ? response.text
-          : JSON.stringify({ ...response.message, id: JSON.parse(request.id) }),
-      )
-      return request.origin.isLive()
-    }),
+  /** Returns the line for the client, or undefined if the request was refused. */
+  const register = Effect.fnUntraced(function* (request: Request, session: Session) {
+    const refuse = (reason: string) => session.respond(errorLine(request.id, codes.internal, reason))
+    if (pending.size >= maxPending) {
+      yield* refuse(`The client has ${maxPending} requests unanswered`)
+      return undefined
+    }
+    // A new session may reuse the id of an unanswered request. The client then sees an alias,
+    // so that its late answer to the old request can't be mistaken for the answer to this one.
+    const clientId = pending.has(request.id) ? `"mqdesk-bridge-${++aliases}"` : request.id
+    pending.set(clientId, { serverId: request.id, session })
+    const expire = Effect.andThen(
+      Effect.sync(() => pending.delete(clientId)),
+      refuse("The client did not answer in time"),
+    )
+    yield* FiberMap.run(timers, clientId, Effect.delay(expire, timeout))
+    return withId(request, clientId)
+  })
 
-    /** Gives the line to show the client for a notification, which may cancel a request. */
-    notify: Effect.fnUntraced(function* (notification: Notification, origin: Origin) {
-      const id = cancelledId(notification)
-      const [shownId] =
-        (id && [...tracked].find(([, request]) => request.id === id && request.origin === origin)) || []
-      if (shownId === undefined) return notification.text
-      yield* forget(shownId)
-      return shownId === id
-        ? notification.text
-        : JSON.stringify({
-            ...notification.message,
-            params: { ...notification.params, requestId: JSON.parse(shownId) },
-          })
-    }),
-  }
+  /** Posts the client's response to the server. Returns false if nothing was waiting for it. */
+  const respond = Effect.fnUntraced(function* (response: Response) {
+    const request = pending.get(response.id)
+    if (request === undefined) return false
+    yield* remove(response.id)
+    yield* request.session.respond(withId(response, request.serverId))
+    return request.session.isLive()
+  })
+
+  /** Removes the request that a notification cancels, if there is one. Returns the line for the client. */
+  const applyCancellation = Effect.fnUntraced(function* (notification: Notification, session: Session) {
+    const serverId = cancelledId(notification)
+    const clientId = serverId === undefined ? undefined : findClientId(serverId, session)
+    if (clientId === undefined) return notification.text
+    yield* remove(clientId)
+    return clientId === serverId ? notification.text : withRequestId(notification, clientId)
+  })
+
+  return { register, respond, applyCancellation }
 })

@@ -1,4 +1,4 @@
-// A frame is classified once, and travels as its original text, so ids and unknown fields pass intact.
+// A frame is one JSON-RPC message. It is relayed as its original text, so ids and unknown fields pass intact.
 import * as Predicate from "effect/Predicate"
 import { leadingId, type Line } from "../lines.ts"
 
@@ -41,27 +41,32 @@ export const codes = { parse: -32700, invalidRequest: -32600, internal: -32603 }
 
 export const fieldsOf = (value: unknown): Fields => (Predicate.isObject(value) ? value : {})
 
-const isId = (value: unknown) => typeof value === "string" || typeof value === "number"
-
-/** The id at `message[field]` or in its params, with the digits of a large integer as they were written. */
-export const idIn = (text: string, value: unknown, field: string): string => {
-  if (typeof value !== "number" || Math.abs(value) <= Number.MAX_SAFE_INTEGER)
-    return isId(value) ? JSON.stringify(value) : "null"
-  let written = String(value)
-  JSON.parse(text, (key, each: unknown, context?: { source?: string }) => {
-    if (key === field && each === value) written = context?.source ?? written
-    return each
+/** An id as JSON text. An integer too large for a number keeps the digits that `field` has in `text`. */
+const idText = (text: string, value: unknown, field: string): string => {
+  if (typeof value === "string") return JSON.stringify(value)
+  if (typeof value !== "number") return "null"
+  if (Math.abs(value) <= Number.MAX_SAFE_INTEGER) return JSON.stringify(value)
+  let digits = String(value)
+  JSON.parse(text, (key, parsed: unknown, context?: { source?: string }) => {
+    if (key === field && parsed === value) digits = context?.source ?? digits
+    return parsed
   })
-  return written
+  return digits
 }
 
 /** A server may round an id that its JSON reader can't hold. */
 export const sameId = (a: string, b: string): boolean => a === b || Number(a) === Number(b)
 
+const invalid = (id: string, code: number, reason: string): Invalid => ({ _tag: "Invalid", id, code, reason })
+
+/** In valid JSON, a raw line break is only white space. */
+const withoutLineBreaks = (json: string) =>
+  json.includes("\n") || json.includes("\r") ? json.replaceAll(/[\r\n]/g, "") : json
+
 const classifyOne = (value: unknown, text: string): Frame => {
   const message = fieldsOf(value)
   const { method } = message
-  const id = idIn(text, message.id, "id")
+  const id = idText(text, message.id, "id")
   if (message.jsonrpc === "2.0" && typeof method === "string") {
     const params = fieldsOf(message.params)
     if (!("id" in message)) return { _tag: "Notification", method, params, text, message }
@@ -69,48 +74,33 @@ const classifyOne = (value: unknown, text: string): Frame => {
   }
   if (message.jsonrpc === "2.0" && method === undefined && ("result" in message || "error" in message))
     return { _tag: "Response", id, text, message }
-  return {
-    _tag: "Invalid",
-    id,
-    code: codes.invalidRequest,
-    reason: "Not a JSON-RPC 2.0 request, notification or response",
-  }
+  return invalid(id, codes.invalidRequest, "Not a JSON-RPC 2.0 request, notification or response")
 }
 
-/** A batch gives one frame for each of its members. */
+/** Returns the line's frame, or one frame for each member of a batch. */
 export const classify = (line: Line): ReadonlyArray<Frame> => {
-  if (typeof line !== "string")
-    return [{ _tag: "Invalid", id: leadingId(line.start), code: codes.invalidRequest, reason: line.problem }]
+  if (typeof line !== "string") return [invalid(leadingId(line), codes.invalidRequest, line.problem)]
   try {
     const value: unknown = JSON.parse(line)
     if (Array.isArray(value) && value.length > 0)
       return value.map((member) => classifyOne(member, JSON.stringify(member)))
-    // In valid JSON a raw line break is only white space.
-    return [
-      classifyOne(value, line.includes("\n") || line.includes("\r") ? line.replaceAll(/[\r\n]/g, "") : line),
-    ]
+    return [classifyOne(value, withoutLineBreaks(line))]
   } catch (error) {
-    return [
-      {
-        _tag: "Invalid",
-        id: leadingId(line.slice(0, 1024)),
-        code: codes.parse,
-        reason: `Not JSON: ${(error as Error).message}`,
-      },
-    ]
+    return [invalid(leadingId(line), codes.parse, `Not JSON: ${(error as Error).message}`)]
   }
 }
 
 export const errorLine = (id: string, code: number, message: string): string =>
   `{"jsonrpc":"2.0","id":${id},"error":${JSON.stringify({ code, message })}}`
 
-/** The revision that a 2026-07-28 request names for itself. */
+/** From 2026-07-28 on, a request names its protocol version in `_meta`. */
 export const declaredVersion = ({ params }: Request | Notification): string | undefined => {
   const version = fieldsOf(params._meta)["io.modelcontextprotocol/protocolVersion"]
   return typeof version === "string" ? version : undefined
 }
 
+/** The id of the request that a notification cancels, if it is a cancellation. */
 export const cancelledId = (frame: Notification): string | undefined =>
   frame.method === "notifications/cancelled"
-    ? idIn(frame.text, frame.params.requestId, "requestId")
+    ? idText(frame.text, frame.params.requestId, "requestId")
     : undefined

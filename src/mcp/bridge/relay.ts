@@ -1,161 +1,105 @@
 // Relays between a stdio client and a Streamable HTTP server, in both directions.
-import * as Clock from "effect/Clock"
-import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import * as FiberSet from "effect/FiberSet"
-import * as Semaphore from "effect/Semaphore"
 import { Stdio } from "../Stdio.ts"
-import { mostMessageBytes } from "./body.ts"
-import {
-  cancelledId,
-  classify,
-  codes,
-  declaredVersion,
-  errorLine,
-  type Frame,
-  type Notification,
-  type Request,
-} from "./frame.ts"
-import { makeGate } from "./gate.ts"
+import { maxMessageBytes } from "./body.ts"
+import * as ClientCalls from "./ClientCalls.ts"
+import { Endpoint } from "./Endpoint.ts"
+import { cancelledId, classify, errorLine, type Frame, type Notification } from "./frame.ts"
+import * as SendQueue from "./SendQueue.ts"
 import * as ServerRequests from "./ServerRequests.ts"
-import * as Session from "./Session.ts"
+import type { Session, Transport } from "./Session.ts"
+import * as Upstream from "./Upstream.ts"
+import { makeWarn } from "./warnings.ts"
 
 export interface RelayOptions {
   readonly maxCalls: number
-  readonly silenceMs: number
+  /** How long the server may stay silent during a call. */
+  readonly idleTimeoutMs: number
 }
 
-interface Call {
-  readonly request: Request
-  fiber?: Fiber.Fiber<void>
-  sent: boolean
-  cancelled: boolean
+interface ClientSide {
+  readonly stdio: Stdio["Service"]
+  readonly warn: Transport["warn"]
+  readonly serverRequests: ServerRequests.ServerRequests
 }
 
-/** Stdin is never paused for calls, or answers and cancellations would wait behind them. So they are bounded. */
-const mostOpenFrames = 10_000
-const mostOpenBytes = 4 * mostMessageBytes
-const grace = "5 seconds"
+interface Relay extends ClientSide {
+  readonly upstream: Upstream.Upstream
+  readonly queue: SendQueue.SendQueue
+  readonly calls: ClientCalls.ClientCalls
+}
 
-/** At most one line a second. */
-const rateLimitedWarning = Effect.map(Clock.Clock, (clock) => {
-  let quietUntil = -Infinity
-  let skipped = 0
-  return (text: string) =>
-    Effect.suspend(() => {
-      const now = clock.currentTimeMillisUnsafe()
-      if (now < quietUntil) return Effect.sync(() => void skipped++)
-      const more = skipped === 0 ? "" : ` (and ${skipped} more warnings)`
-      ;[quietUntil, skipped] = [now + 1000, 0]
-      return Console.error(`mqdesk bridge: ${text.slice(0, 1000).replaceAll(/\p{Cc}+/gu, " ")}${more}`)
-    })
+const gracePeriod = "5 seconds"
+
+/** Handles any frame from the server but the answer to a call, which `ClientCalls` writes. */
+const fromServer = ({ stdio, warn, serverRequests }: ClientSide, frame: Frame, session: Session) => {
+  switch (frame._tag) {
+    case "Request":
+      return Effect.flatMap(serverRequests.register(frame, session), (line) =>
+        line === undefined ? Effect.void : stdio.write(line),
+      )
+    case "Notification":
+      return Effect.flatMap(serverRequests.applyCancellation(frame, session), stdio.write)
+    case "Response":
+      return warn(`dropped the server's answer to ${frame.id}, which nothing awaits`)
+    case "Invalid":
+      return warn(`dropped a message from the server. ${frame.reason}`)
+  }
+}
+
+const notifyServer = ({ warn, upstream, queue, calls }: Relay, notification: Notification) => {
+  const id = cancelledId(notification)
+  if (id !== undefined) calls.cancel(id, notification)
+  else if (queue.isFull())
+    return warn(`dropped ${notification.method}: too many messages are waiting for the server`)
+  else queue.add(notification, upstream.notify(notification))
+  return Effect.void
+}
+
+const fromClient = (relay: Relay, frame: Frame): Effect.Effect<void> => {
+  const { stdio, warn, serverRequests, calls } = relay
+  switch (frame._tag) {
+    case "Request":
+      return calls.start(frame)
+    case "Notification":
+      return notifyServer(relay, frame)
+    case "Response":
+      return Effect.flatMap(serverRequests.respond(frame), (wasAwaited) =>
+        wasAwaited ? Effect.void : warn(`dropped the client's answer to ${frame.id}, which nothing awaits`),
+      )
+    case "Invalid":
+      // This may be a broken response to the server. An error with its id could fail an unrelated call.
+      return stdio.write(errorLine(calls.has(frame.id) ? "null" : frame.id, frame.code, frame.reason))
+  }
+}
+
+const make = Effect.fnUntraced(function* ({ maxCalls, idleTimeoutMs }: RelayOptions) {
+  const { send } = yield* Endpoint
+  const stdio = yield* Stdio
+  const warn = yield* makeWarn
+  const clientSide: ClientSide = { stdio, warn, serverRequests: yield* ServerRequests.make }
+  const receive = (frame: Frame, session: Session) => fromServer(clientSide, frame, session)
+  const upstream = yield* Upstream.make({ send, idleTimeoutMs, receive, warn })
+  // Finalizers run in reverse order, so the queue stops before the session ends.
+  yield* Effect.addFinalizer(() => Effect.timeoutOption(upstream.end, "1 second"))
+  const queue = yield* SendQueue.make
+  const calls = yield* ClientCalls.make(upstream, queue, maxCalls)
+  return { ...clientSide, upstream, queue, calls } satisfies Relay
+})
+
+/** Gives the calls in flight time to finish, and fails the rest. */
+const drain = Effect.fnUntraced(function* ({ stdio, upstream, queue, calls }: Relay) {
+  yield* Effect.timeoutOption(Effect.andThen(queue.awaitEmpty, upstream.flush), gracePeriod)
+  yield* queue.clear
+  const failRest = calls.failAll("stdin closed before the server answered")
+  yield* Effect.timeoutOption(Effect.andThen(failRest, stdio.flush), gracePeriod)
 })
 
 /** Runs until stdin closes and its calls are answered, or until stdout's reader has gone. */
-export const relay = Effect.fnUntraced(function* ({ maxCalls, silenceMs }: RelayOptions) {
-  const stdio = yield* Stdio
-  const warn = yield* rateLimitedWarning
-  const serverRequests = yield* ServerRequests.make()
-  const show = (line: string | undefined) => (line === undefined ? Effect.void : stdio.write(line))
-
-  const receive = (frame: Frame, origin: ServerRequests.Origin) => {
-    if (frame._tag === "Request") return Effect.flatMap(serverRequests.open(frame, origin), show)
-    if (frame._tag === "Notification") return Effect.flatMap(serverRequests.notify(frame, origin), show)
-    return warn(
-      frame._tag === "Invalid"
-        ? `dropped a message from the server. ${frame.reason}`
-        : `dropped the server's answer to ${frame.id}, which nothing awaits`,
-    )
-  }
-  const session = yield* Session.make({ silenceMs, receive, warn })
-  yield* Effect.addFinalizer(() => Effect.timeoutOption(session.end, "1 second"))
-
-  const work = yield* FiberSet.make<void, never>()
-  const fork = yield* FiberSet.runtime(work)()
-  const slots = yield* Semaphore.make(maxCalls)
-  const calls = new Map<string, Call>()
-  const open = { frames: 0, bytes: 0 }
-  const inOrder = makeGate()
-
-  const start = (frame: Request | Notification, send: Effect.Effect<void>) => {
-    const { method, text } = frame
-    open.frames++
-    open.bytes += text.length
-    // 2026-07-28 has no handshake to wait for.
-    const fiber = fork(declaredVersion(frame) === undefined ? inOrder(method, send) : send)
-    fiber.addObserver(() => {
-      open.frames--
-      open.bytes -= text.length
-    })
-    return fiber
-  }
-
-  const startCall = (request: Request) => {
-    const call: Call = { request, sent: false, cancelled: false }
-    const exchange = Effect.suspend(() => {
-      call.sent = true
-      return session.call(request)
-    }).pipe(
-      Effect.match({
-        onSuccess: (answer) => answer.text,
-        onFailure: (error) => errorLine(request.id, codes.internal, `mqdesk bridge: ${error.message}`),
-      }),
-      // The slot is held until the answer is out, so a slow reader stops further calls.
-      Effect.flatMap((line) => (call.cancelled ? Effect.void : stdio.write(line))),
-      Effect.map(() => void (calls.get(request.id) === call && calls.delete(request.id))),
-    )
-    calls.set(request.id, call)
-    call.fiber = start(request, slots.withPermit(exchange))
-  }
-
-  const notify = (notification: Notification) =>
-    Effect.catch(session.notify(notification), (error) => warn(error.message))
-
-  /** Closing the request's stream is itself the cancellation on 2026-07-28, and frees its slot on any revision. */
-  const cancel = (id: string, notification: Notification) => {
-    const call = calls.get(id)
-    if (call?.fiber === undefined) return
-    calls.delete(id)
-    call.cancelled = true
-    if (!call.sent || declaredVersion(call.request) !== undefined) call.fiber.interruptUnsafe()
-    else fork(Effect.ensuring(notify(notification), Fiber.interrupt(call.fiber)))
-  }
-
-  const handle = (frame: Frame): Effect.Effect<void> => {
-    // The line may be a broken answer to the server, whose ids can equal those of calls in flight.
-    if (frame._tag === "Invalid")
-      return stdio.write(errorLine(calls.has(frame.id) ? "null" : frame.id, frame.code, frame.reason))
-    if (frame._tag === "Response") {
-      return Effect.flatMap(serverRequests.settle(frame), (awaited) =>
-        awaited ? Effect.void : warn(`dropped the client's answer to ${frame.id}, which nothing awaits`),
-      )
-    }
-    const isFull = open.frames >= mostOpenFrames || open.bytes >= mostOpenBytes
-    if (frame._tag === "Notification") {
-      const id = cancelledId(frame)
-      if (id !== undefined) cancel(id, frame)
-      else if (isFull) return warn(`dropped ${frame.method}: too many messages are waiting for the server`)
-      else start(frame, notify(frame))
-      return Effect.void
-    }
-    if (calls.has(frame.id))
-      return stdio.write(errorLine(frame.id, codes.invalidRequest, "A call with this id is still in flight"))
-    if (isFull)
-      return stdio.write(
-        errorLine(frame.id, codes.internal, "mqdesk bridge: too many calls are waiting; retry shortly"),
-      )
-    startCall(frame)
-    return Effect.void
-  }
-
-  const untilInputEnds = Effect.gen(function* () {
-    yield* stdio.read(mostMessageBytes, (line) => Effect.forEach(classify(line), handle, { discard: true }))
-    yield* Effect.timeoutOption(Effect.andThen(FiberSet.awaitEmpty(work), session.settled), grace)
-    yield* FiberSet.clear(work)
-    const abandon = (id: string) =>
-      stdio.write(errorLine(id, codes.internal, "mqdesk bridge: stdin closed before the server answered"))
-    yield* Effect.timeoutOption(Effect.andThen(Effect.forEach(calls.keys(), abandon), stdio.flush), grace)
-  })
-  yield* Effect.raceFirst(untilInputEnds, stdio.broken)
+export const runRelay = Effect.fnUntraced(function* (options: RelayOptions) {
+  const relay = yield* make(options)
+  const readInput = relay.stdio.read(maxMessageBytes, (line) =>
+    Effect.forEach(classify(line), (frame) => fromClient(relay, frame), { discard: true }),
+  )
+  yield* Effect.raceFirst(Effect.andThen(readInput, drain(relay)), relay.stdio.outputClosed)
 }, Effect.scoped)

@@ -2,47 +2,56 @@
 import { encodeHeaderValue, routedName } from "../routingHeaders.ts"
 import { fieldsOf, type Notification, type Request, type Response } from "./frame.ts"
 
-interface Mirrored {
+/** A tool argument that the server wants repeated in an `Mcp-Param-*` header. */
+interface HeaderParam {
   readonly header: string
   readonly path: ReadonlyArray<string>
 }
 
-const deepest = 32
+const maxSchemaDepth = 32
 
-const mirroredIn = (schema: unknown, path: ReadonlyArray<string>): Array<Mirrored> =>
-  Object.entries(path.length < deepest ? fieldsOf(fieldsOf(schema).properties) : {}).flatMap(
-    ([name, property]) => {
-      const header = fieldsOf(property)["x-mcp-header"]
-      const own =
-        typeof header === "string" && /^[\w!#$%&'*+.^`|~-]+$/.test(header)
-          ? [{ header, path: [...path, name] }]
-          : []
-      return [...own, ...mirroredIn(property, [...path, name])]
-    },
-  )
+const isHeaderName = (value: unknown): value is string =>
+  typeof value === "string" && /^[\w!#$%&'*+.^`|~-]+$/.test(value)
+
+const findHeaderParams = (schema: unknown, parentPath: ReadonlyArray<string>): Array<HeaderParam> => {
+  if (parentPath.length >= maxSchemaDepth) return []
+  return Object.entries(fieldsOf(fieldsOf(schema).properties)).flatMap(([name, property]) => {
+    const path = [...parentPath, name]
+    const header = fieldsOf(property)["x-mcp-header"]
+    const nested = findHeaderParams(property, path)
+    return isHeaderName(header) ? [{ header, path }, ...nested] : nested
+  })
+}
 
 export const makeRouting = () => {
-  const mirrored = new Map<unknown, ReadonlyArray<Mirrored>>()
-  return {
-    learn: (request: Request, response: Response): void => {
-      const { tools } = fieldsOf(response.message.result)
-      if (request.method !== "tools/list" || !Array.isArray(tools)) return
-      for (const tool of tools.map(fieldsOf)) mirrored.set(tool.name, mirroredIn(tool.inputSchema, []))
-    },
+  const paramsByTool = new Map<unknown, ReadonlyArray<HeaderParam>>()
 
-    headersFor: ({ method, params }: Request | Notification, version: string): Record<string, string> => {
-      const headers: Record<string, string> = {
-        "mcp-protocol-version": encodeHeaderValue(version),
-        "mcp-method": encodeHeaderValue(method),
-      }
-      const name = routedName(method, params)
-      if (name !== undefined) headers["mcp-name"] = encodeHeaderValue(name)
-      for (const { header, path } of (method === "tools/call" && mirrored.get(name)) || []) {
-        const value = path.reduce((inner, key) => fieldsOf(inner)[key], params.arguments)
-        if (value !== undefined && typeof value !== "object")
-          headers[`mcp-param-${header}`] = encodeHeaderValue(String(value))
-      }
-      return headers
-    },
+  /** If the call was `tools/list`, remembers which arguments of each tool go into headers. */
+  const recordTools = (request: Request, response: Response): void => {
+    const { tools } = fieldsOf(response.message.result)
+    if (request.method !== "tools/list" || !Array.isArray(tools)) return
+    for (const tool of tools.map(fieldsOf))
+      paramsByTool.set(tool.name, findHeaderParams(tool.inputSchema, []))
   }
+
+  const headersFor = (
+    { method, params }: Request | Notification,
+    version: string,
+  ): Record<string, string> => {
+    const headers: Record<string, string> = {
+      "mcp-protocol-version": encodeHeaderValue(version),
+      "mcp-method": encodeHeaderValue(method),
+    }
+    const name = routedName(method, params)
+    if (name !== undefined) headers["mcp-name"] = encodeHeaderValue(name)
+    if (method !== "tools/call") return headers
+    for (const { header, path } of paramsByTool.get(name) ?? []) {
+      const value = path.reduce((parent, key) => fieldsOf(parent)[key], params.arguments)
+      if (value !== undefined && typeof value !== "object")
+        headers[`mcp-param-${header}`] = encodeHeaderValue(String(value))
+    }
+    return headers
+  }
+
+  return { recordTools, headersFor }
 }
