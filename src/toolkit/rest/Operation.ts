@@ -116,70 +116,73 @@ const makeReader = (document: Node) => {
 const mostBodyCharacters = 6000
 const deepestBody = 5
 
+type Reader = ReturnType<typeof makeReader>
+
+const bodyShape = ({ shape }: Reader, schema: unknown) => {
+  let fitting = shape(schema, 0)
+  for (let depth = 1; depth <= deepestBody; depth++) {
+    const deeper = shape(schema, depth)
+    if (JSON.stringify(portable(deeper)).length > mostBodyCharacters) break
+    fitting = deeper
+  }
+  return fitting
+}
+
+const readBody = (reader: Reader, operation: Node): Operation["body"] => {
+  const requestBody = reader.follow(operation.requestBody)
+  const content = asNode(requestBody.content)
+  const contentType = "application/json" in content ? "application/json" : Object.keys(content)[0]
+  if (contentType === undefined) return undefined
+  const shape = bodyShape(reader, asNode(content[contentType]).schema)
+  return { contentType, shape, required: requestBody.required === true }
+}
+
+const parameterShape = ({ follow, shape }: Reader, { schema, description }: Node) =>
+  shape({ ...follow(schema), ...(description !== undefined && { description }) }, 1)
+
+const readQuery = (reader: Reader, parameters: ReadonlyArray<Node>): Operation["query"] => {
+  const inQuery = parameters.filter((parameter) => parameter.in === "query")
+  if (inQuery.length === 0) return undefined
+  return {
+    type: "object",
+    properties: Object.fromEntries(
+      inQuery.map((parameter) => [String(parameter.name), parameterShape(reader, parameter)]),
+    ),
+    required: inQuery.filter(({ required }) => required === true).map(({ name }) => String(name)),
+    additionalProperties: false,
+  }
+}
+
+const readPathFields = (reader: Reader, path: string, parameters: ReadonlyArray<Node>) =>
+  Object.fromEntries(
+    [...path.matchAll(/\{([^}]+)\}/g)].map(([, name = ""]) => {
+      const declared = parameters.find((parameter) => parameter.in === "path" && parameter.name === name)
+      return [name, parameterShape(reader, declared ?? {})]
+    }),
+  )
+
+const readOperation = (
+  reader: Reader,
+  path: string,
+  method: Method,
+  pathItem: Node,
+  operation: Node,
+): Operation => {
+  const parameters = [...asList(pathItem.parameters), ...asList(operation.parameters)].map((parameter) =>
+    reader.follow(parameter),
+  )
+  return {
+    method,
+    path,
+    summary: brief(operation.description, operation.summary),
+    pathFields: readPathFields(reader, path, parameters),
+    query: readQuery(reader, parameters),
+    body: readBody(reader, operation),
+  }
+}
+
 export const operationsOf = (document: unknown): Array<Operation> => {
-  const { follow, shape } = makeReader(asNode(document))
-
-  const boundedShape = (schema: unknown) => {
-    let fitting = shape(schema, 0)
-    for (let depth = 1; depth <= deepestBody; depth++) {
-      const deeper = shape(schema, depth)
-      if (JSON.stringify(portable(deeper)).length > mostBodyCharacters) break
-      fitting = deeper
-    }
-    return fitting
-  }
-
-  const read = (path: string, method: Method, item: Node, operation: Node): Operation => {
-    const parameters = [...asList(item.parameters), ...asList(operation.parameters)].map((parameter) =>
-      follow(parameter),
-    )
-    const fieldOf = (parameter: Node) =>
-      shape(
-        {
-          ...follow(parameter.schema),
-          ...(parameter.description !== undefined && { description: parameter.description }),
-        },
-        1,
-      )
-    const inQuery = parameters.filter((parameter) => parameter.in === "query")
-    const requestBody = follow(operation.requestBody)
-    const content = asNode(requestBody.content)
-    const contentType = "application/json" in content ? "application/json" : Object.keys(content)[0]
-    const pathNames = [...path.matchAll(/\{([^}]+)\}/g)].map(([, name = ""]) => name)
-    return {
-      method,
-      path,
-      summary: brief(operation.description, operation.summary),
-      pathFields: Object.fromEntries(
-        pathNames.map((name) => [
-          name,
-          fieldOf(parameters.find((each) => each.in === "path" && each.name === name) ?? {}),
-        ]),
-      ),
-      query:
-        inQuery.length === 0
-          ? undefined
-          : {
-              type: "object",
-              properties: Object.fromEntries(
-                inQuery.map((parameter) => [String(parameter.name), fieldOf(parameter)]),
-              ),
-              required: inQuery
-                .filter((parameter) => parameter.required === true)
-                .map((parameter) => String(parameter.name)),
-              additionalProperties: false,
-            },
-      body:
-        contentType === undefined
-          ? undefined
-          : {
-              contentType,
-              shape: boundedShape(asNode(content[contentType]).schema),
-              required: requestBody.required === true,
-            },
-    }
-  }
-
+  const reader = makeReader(asNode(document))
   // EMQX leaves the prefix to `servers`. Paths outside it, in a document that has it, are another API's.
   const paths = Object.entries(asNode(asNode(document).paths))
   const isPrefixed = !String(asNode(asList(asNode(document).servers)[0]).url).endsWith(apiPrefix)
@@ -190,7 +193,13 @@ export const operationsOf = (document: unknown): Array<Operation> => {
         const operation = asNode(item)[method.toLowerCase()]
         return operation === undefined
           ? []
-          : read(isPrefixed ? path.slice(apiPrefix.length) : path, method, asNode(item), asNode(operation))
+          : readOperation(
+              reader,
+              isPrefixed ? path.slice(apiPrefix.length) : path,
+              method,
+              asNode(item),
+              asNode(operation),
+            )
       }),
     )
 }
