@@ -1,9 +1,10 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
 import type { MqttSettings } from "../settings.ts"
 import { type Connection, open } from "./Connection.ts"
-import { cannotConnect, type Disconnected } from "./errors.ts"
+import { cannotConnect, type Disconnected, failureCode } from "./errors.ts"
 import type { Target } from "./target.ts"
 
 export type Dial = Effect.Effect<Connection, ToolError, Scope.Scope>
@@ -27,5 +28,9 @@ export const dialer = (target: Target, protocol: MqttSettings["protocol"]): Dial
     Effect.catchIf(lacksVersion5, () => open(target, 4)),
   )
   const dial = protocol === "auto" ? negotiate : open(target, protocol === "5" ? 5 : 4)
-  return Effect.mapError(dial, (loss) => cannotConnect(target.url, loss))
+  return withRequestSpan(
+    "mqtt connect",
+    Effect.mapError(dial, (loss) => cannotConnect(target.url, loss)),
+    failureCode,
+  )
 }

@@ -38,6 +38,10 @@ const codeOf = (reasonCode = 0): ErrorCode =>
 
 const lossCode = ({ kind }: Disconnected) => (kind === "mute" ? "backend_timeout" : "backend_error")
 
+/** What a span records of a failure. */
+export const failureCode = (failure: ToolError | Disconnected): ErrorCode =>
+  failure._tag === "Disconnected" ? lossCode(failure) : failure.code
+
 export const cannotConnect = (url: string, loss: Disconnected): ToolError =>
   toolError(
     notAllowed.has(loss.reasonCode ?? 0) ? "permission_denied" : lossCode(loss),

@@ -4,17 +4,25 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as RcRef from "effect/RcRef"
 import * as Semaphore from "effect/Semaphore"
+import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
 import { propertiesUnsupported, type Publication, type Receipt } from "../MqttBroker.ts"
 import type { Connection } from "./Connection.ts"
 import type { Dial } from "./dialer.ts"
-import { connectionLost, type Disconnected, overBrokerLimit, publishRefused, unconfirmed } from "./errors.ts"
+import {
+  connectionLost,
+  type Disconnected,
+  failureCode,
+  overBrokerLimit,
+  publishRefused,
+  unconfirmed,
+} from "./errors.ts"
 
 const noMatchingSubscribers = 16
 const mostInFlight = 1000
 /** MQTT 3.1.1 can't announce its limit, so this is the lowest common default. */
 const mostInFlightUnannounced = 20
-/** How mqtt.js begins its error for a message over a limit that the broker announced. */
+/** How mqtt.js begins its error for a message over a limit that the broker announced. It has no code. */
 const localRefusal = "Publish refused: "
 
 /** Gives the loss, as a value, if the connection ended before the message was written. */
@@ -102,11 +110,12 @@ export const makePublisher = Effect.fnUntraced(function* (url: string, dial: Dia
   }, Effect.scoped)
 
   // A message that was never written may safely try a new connection. The first may have died while idle.
-  return Effect.fnUntraced(function* (publication: Publication) {
+  const publish = Effect.fnUntraced(function* (publication: Publication) {
     for (let attemptsLeft = 2; ; attemptsLeft--) {
       const outcome = yield* attempt(publication)
       if (typeof outcome === "string") return outcome
       if (attemptsLeft === 0) return yield* connectionLost(url, outcome)
     }
   })
+  return (publication: Publication) => withRequestSpan("mqtt publish", publish(publication), failureCode)
 })

@@ -1,15 +1,16 @@
 import * as Effect from "effect/Effect"
+import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
 import type { Deliver, MqttBroker, QoS } from "../MqttBroker.ts"
 import type { Connection } from "./Connection.ts"
 import type { Dial } from "./dialer.ts"
-import { connectionLost, type Disconnected, subscriptionRefused } from "./errors.ts"
+import { connectionLost, type Disconnected, failureCode, subscriptionRefused } from "./errors.ts"
 
 const lowestRefusal = 128
 
 /** Sends one SUBSCRIBE, and fails if the broker refuses its first filter. */
-export const subscribeOn = ({ client, exchange }: Connection, filters: Array<string>, qos: QoS) =>
-  exchange<void, ToolError>((resume) => {
+export const subscribeOn = ({ client, exchange }: Connection, filters: Array<string>, qos: QoS) => {
+  const subscribed = exchange<void, ToolError>((resume) => {
     client.subscribe(filters, { qos }, (_error, _granted, suback) => {
       const [code] = suback?.granted ?? []
       // Without a SUBACK the connection is ending, which fails the exchange.
@@ -17,6 +18,8 @@ export const subscribeOn = ({ client, exchange }: Connection, filters: Array<str
         resume(code < lowestRefusal ? Effect.void : Effect.fail(subscriptionRefused(code)))
     })
   })
+  return withRequestSpan("mqtt subscribe", subscribed, failureCode)
+}
 
 /**
  * Gives each subscription a connection of its own. On a shared one, overlapping filters would see each other's

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schedule from "effect/Schedule"
 import { Settings } from "../../../toolkit/core.ts"
+import * as Jobs from "../../../toolkit/Jobs.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { toolName } from "../../../toolkit/rest/toolName.ts"
 import { bindingsOf } from "./bindings.ts"
@@ -37,7 +38,7 @@ export const layer = Layer.effectDiscard(
         Effect.logWarning(
           [`No management tools until ${client.url} answers: ${message}.`, ...suggestions].join(" "),
         ),
-        Effect.forkScoped(serveLater),
+        Jobs.start("discover the MQTT management API", serveLater),
       ),
     )
   }),

@@ -3,9 +3,10 @@ import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import type { Connection } from "../client/Connection.ts"
-import { publishRefused } from "../client/errors.ts"
+import { failureCode, publishRefused } from "../client/errors.ts"
 import { subscribeOn } from "../client/subscriber.ts"
 import { type Link, withConnection } from "./Link.ts"
 
@@ -29,8 +30,8 @@ const decodeResponses = Schema.decodeUnknownOption(
 
 const listen = (connection: Connection) => subscribeOn(connection, [`${commandTopic}/response`], 0)
 
-const request = ({ client, exchange }: Connection, command: Command) =>
-  exchange<Response, ToolError>((resume) => {
+const request = ({ client, exchange }: Connection, command: Command) => {
+  const answered = exchange<Response, ToolError>((resume) => {
     // Every administrator hears every answer.
     const correlationData = randomUUID()
     client.on("message", (_topic, payload) => {
@@ -44,6 +45,8 @@ const request = ({ client, exchange }: Connection, command: Command) =>
         resume(Effect.fail(publishRefused(error.code)))
     })
   })
+  return withRequestSpan(`mosquitto ${command.command}`, answered, failureCode)
+}
 
 /** Whether the plugin answers this account. Without it the command is just acknowledged, so silence means no. */
 export const administers = Effect.fnUntraced(function* (connection: Connection, username: string) {
@@ -58,6 +61,7 @@ export const administers = Effect.fnUntraced(function* (connection: Connection, 
 
 const dataOf = ({ command }: Command, { data, error }: Response) => {
   if (error === undefined) return Effect.succeed(data)
+  // The plugin has no error codes, only these texts.
   const code = /not found/i.test(error) ? "not_found" : /already/i.test(error) ? "conflict" : "backend_error"
   const apiCode = { not_found: "NOT_FOUND", conflict: "ALREADY_EXISTS", backend_error: undefined }[code]
   const message = `Mosquitto refused ${command}: ${error}`

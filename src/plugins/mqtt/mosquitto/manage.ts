@@ -4,6 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
+import * as Jobs from "../../../toolkit/Jobs.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import type { Route } from "../../../toolkit/rest/Route.ts"
 import type { MqttBroker } from "../MqttBroker.ts"
@@ -79,6 +80,7 @@ export const manage = Effect.fnUntraced(function* (link: Link) {
   })
 
   yield* restApi.serve([statusRoute(link)])
-  yield* Effect.forkScoped(watch)
+  // Probes belong to no call, so each would be a trace of its own.
+  yield* Jobs.start("probe the MQTT broker", Effect.withTracerEnabled(watch, false))
   yield* Effect.timeoutOption(Deferred.await(probed), longestStartDelay)
 })
