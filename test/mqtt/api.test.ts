@@ -15,6 +15,8 @@ const stopped = async (starting) => {
   return started
 }
 const json = (result) => JSON.parse(result.content[0].text)
+const routeTools = async (app) =>
+  (await app.toolNames(all)).filter((name) => name.includes("_api_v5_")).toSorted()
 
 describe("against a second mqdesk", () => {
   let far, near, key
@@ -30,9 +32,7 @@ describe("against a second mqdesk", () => {
   })
 
   test("its routes are tools at once", async () => {
-    const routes = async (app) =>
-      (await app.toolNames(all)).filter((name) => name.includes("_api_v5_")).toSorted()
-    expect(await routes(near)).toEqual(await routes(far))
+    expect(await routeTools(near)).toEqual(await routeTools(far))
   })
 
   test("a retained message with an awkward topic is published, read and deleted", async () => {
@@ -80,6 +80,11 @@ test.each([
     status: 204,
   })
   expect(broker.requests.at(-1)).toMatchObject({ method: "DELETE", url: "/api/v5/clients/a%2Fb" })
+
+  const embedded = await stopped(startApp())
+  expect(await routeTools(app)).toEqual(await routeTools(embedded))
+  await app.callTool("post_api_v5_banned", { body: { as: "clientid", who: "a" } })
+  expect(broker.requests.at(-1)).toMatchObject({ method: "POST", url: "/api/v5/banned" })
 })
 
 test("a broker that is down, then refuses the key, is logged once and picked up later", async () => {

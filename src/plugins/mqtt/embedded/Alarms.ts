@@ -3,6 +3,7 @@ import { getHeapStatistics } from "node:v8"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Jobs from "../../../toolkit/Jobs.ts"
 import { MqttListener } from "./listen.ts"
 import { manyRefusals, Traffic } from "./Traffic.ts"
 
@@ -82,6 +83,6 @@ export const watchAlarms = Effect.gen(function* () {
     }
     return { active: [...active.values()].toReversed(), ended }
   })
-  yield* check.pipe(Effect.delay(checkInterval), Effect.forever, Effect.forkScoped)
+  yield* Jobs.repeat("check MQTT alarms", checkInterval, check)
   return Alarms.of({ check })
 })

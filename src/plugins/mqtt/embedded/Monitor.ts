@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Jobs from "../../../toolkit/Jobs.ts"
 import { Sessions } from "./Sessions.ts"
 import { Traffic } from "./Traffic.ts"
 
@@ -64,7 +65,10 @@ export const monitor = Effect.fnUntraced(function* (countRetained: () => number)
     if (samples.length > historySeconds / sampleSeconds) samples.shift()
   }
   sample()
-  yield* Effect.sync(sample).pipe(Effect.delay(sampleSeconds * 1000), Effect.forever, Effect.forkScoped)
+  yield* Jobs.start(
+    "sample MQTT traffic",
+    Effect.sync(sample).pipe(Effect.delay(sampleSeconds * 1000), Effect.forever),
+  )
 
   return Monitor.of({
     startedAt: last.at,

@@ -100,8 +100,17 @@ const make = Effect.gen(function* () {
     }
   }
 
+  const messages = (filter: string): Iterable<Message> =>
+    matching(filter).map(({ topic, qos, payload }) => ({
+      topic,
+      qos,
+      payload: Buffer.from(payload, "base64"),
+      retain: true,
+    }))
+
   return {
     keep,
+    messages,
     remove,
     matching,
     get: (topic: string) => table.rows.get(topic),

@@ -3,7 +3,7 @@ import type { Aedes } from "aedes"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { watchQueues } from "./queues.ts"
+import { beforeRouting, hasLiveSubscriber, type SessionStore } from "./aedesAdapter.ts"
 import type { Sessions } from "./Sessions.ts"
 
 /** This many refused logins within a minute raise an alarm. */
@@ -31,49 +31,29 @@ export class Traffic extends Context.Service<
   }
 >()("mqdesk/mqtt/Traffic") {}
 
-interface Packet {
-  readonly topic: string
-  readonly payload: Buffer | string
-  readonly clientId?: string
-}
-
-/** What aedes's types leave out. */
-interface Internals {
-  readonly mq: {
-    emit: (packet: Packet, done: () => void) => void
-    readonly _matcher: { readonly match: (topic: string) => ReadonlyArray<unknown> }
-  }
-}
-
+/** The CONNACK codes for a bad user name or password, and for "not authorized". */
 const authRefusals = new Set<number | undefined>([4, 5])
 
 /** Wraps `authorizeForward`, so call it once that is set. */
 export const countTraffic = Effect.fnUntraced(function* (
   broker: Aedes,
   sessions: Sessions["Service"],
-  queues: ReturnType<typeof watchQueues>,
+  store: SessionStore,
 ): Effect.fn.Return<Traffic["Service"]> {
   const clock = yield* Clock.Clock
-  const { mq } = broker as Aedes & Internals
   const totals = zeroes()
   const refusals: Array<{ at: number; clientid: string }> = []
 
-  // Not the "publish" event: it comes after delivery, when a subscriber may have left.
-  const emit = mq.emit.bind(mq)
-  mq.emit = (packet, done) => {
-    if (!packet.topic.startsWith("$SYS/")) {
-      totals["messages.received"]++
-      if (!queues.wasQueued(packet) && mq["_matcher"].match(packet.topic).length === 0)
-        totals["messages.dropped"]++
-      const sender = packet.clientId === undefined ? undefined : sessions.byId.get(packet.clientId)
-      if (sender !== undefined) {
-        sender.messages.received++
-        sender.messages.receivedBytes += Buffer.byteLength(packet.payload)
-        sender.messages.lastTopic = packet.topic
-      }
-    }
-    emit(packet, done)
-  }
+  beforeRouting(broker, (packet) => {
+    if (packet.topic.startsWith("$SYS/")) return
+    totals["messages.received"]++
+    if (!store.wasQueued(packet) && !hasLiveSubscriber(broker, packet.topic)) totals["messages.dropped"]++
+    const sender = packet.clientId === undefined ? undefined : sessions.byId.get(packet.clientId)
+    if (sender === undefined) return
+    sender.messages.received++
+    sender.messages.receivedBytes += Buffer.byteLength(packet.payload)
+    sender.messages.lastTopic = packet.topic
+  })
 
   const { authorizeForward } = broker
   broker.authorizeForward = (client, packet) => {
@@ -96,5 +76,5 @@ export const countTraffic = Effect.fnUntraced(function* (
     if (refusals.length > manyRefusals) refusals.shift()
   })
 
-  return { totals, queued: queues.lengths, refusals }
+  return { totals, queued: store.queueLengths, refusals }
 })

@@ -4,11 +4,10 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { filterProblem, matches, topicProblem } from "../topics.ts"
 import type { Access } from "./access.ts"
+import { grantsOf } from "./aedesAdapter.ts"
 import { Retained } from "./Retained.ts"
 import { type Attempt, Rules } from "./Rules.ts"
 import { Users } from "./Users.ts"
-
-type Subscribed = Client & { readonly subscriptions: Record<string, { readonly qos: number }> }
 
 const qosLevels = [0, 1, 2]
 
@@ -59,9 +58,7 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
     const allowedAt = (qos: number) => permits(client, { action: "subscribe", topic, qos })
     const allowed =
       qosLevels.every(allowedAt) ||
-      Object.entries((client as Subscribed).subscriptions).some(
-        ([filter, { qos }]) => matches(filter, topic) && allowedAt(qos),
-      )
+      Object.entries(grantsOf(client)).some(([filter, { qos }]) => matches(filter, topic) && allowedAt(qos))
     return allowed ? packet : null
   }
 })

@@ -11,8 +11,8 @@ import {
   type QoS,
 } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
-import { isFirstCopy } from "./duplicates.ts"
-import type { Store } from "./store.ts"
+import { isFirstCopy, type SessionStore } from "./aedesAdapter.ts"
+import type { Retained } from "./Retained.ts"
 
 const packetBytes = ({ topic, payload, qos }: Message) => {
   const body = 2 + Buffer.byteLength(topic) + (qos > 0 ? 2 : 0) + payload.length
@@ -20,7 +20,12 @@ const packetBytes = ({ topic, payload, qos }: Message) => {
   return 1 + lengthBytes + body
 }
 
-export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number): MqttBroker["Service"] => {
+export const inProcess = (
+  broker: Aedes,
+  store: SessionStore,
+  retained: Retained["Service"],
+  mostPacketBytes: number,
+): MqttBroker["Service"] => {
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const awaitingSubscriber = new WeakSet<object>()
   const permitted = broker.authorizeForward
@@ -52,11 +57,13 @@ export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number):
         "Send a smaller payload, or ask an operator to raise mqtt.max_packet_bytes.",
       )
     }
-    if (publication.retain) yield* store.keep(publication)
+    if (publication.retain) yield* retained.keep(publication)
     awaitingSubscriber.add(publication.payload)
     yield* route(publication)
     if (!awaitingSubscriber.has(publication.payload)) return "accepted"
-    return (yield* Effect.promise(() => store.hasSession(publication.topic))) ? "accepted" : "no_subscribers"
+    return (yield* Effect.promise(() => store.hasSubscriber(publication.topic)))
+      ? "accepted"
+      : "no_subscribers"
   })
 
   const subscribe = Effect.fnUntraced(function* (filter: string, mostQoS: QoS, deliver: Deliver) {
@@ -82,7 +89,7 @@ export const inProcess = (broker: Aedes, store: Store, mostPacketBytes: number):
         Effect.callback<void>((resume) => broker.unsubscribe(filter, listener, () => resume(Effect.void))),
     )
 
-    for (const message of store.retained(filter)) {
+    for (const message of retained.messages(filter)) {
       if (!forward(message, true)) break
     }
     for (const message of held) forward(message, false)

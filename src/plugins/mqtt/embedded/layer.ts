@@ -7,49 +7,76 @@ import * as Layer from "effect/Layer"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
+import { mqttSettings } from "../settings.ts"
+import { Access, enforceAccess } from "./access.ts"
+import { openSessionStore, replaceRetainedStore } from "./aedesAdapter.ts"
 import { Alarms, watchAlarms } from "./Alarms.ts"
-import { guard } from "./guard.ts"
+import { authorize } from "./authorize.ts"
+import { Bans } from "./Bans.ts"
 import { inProcess } from "./inProcess.ts"
 import { listen, MqttListener } from "./listen.ts"
 import { Monitor, monitor } from "./Monitor.ts"
-import { watchQueues } from "./queues.ts"
+import { Retained } from "./Retained.ts"
 import { embeddedRoutes } from "./routes/index.ts"
+import { Rules } from "./Rules.ts"
 import { Sessions, trackSessions } from "./Sessions.ts"
 import { countTraffic, Traffic } from "./Traffic.ts"
-import { mqttSettings } from "../settings.ts"
+import { Users } from "./Users.ts"
 
-type Observed = Sessions | Traffic | MqttListener | Monitor | Alarms
+type RouteServices =
+  | Bans
+  | Users
+  | Rules
+  | Retained
+  | Access
+  | Sessions
+  | Traffic
+  | MqttListener
+  | Monitor
+  | Alarms
+
+const storedState = Layer.mergeAll(Bans.layer, Users.layer, Rules.layer, Retained.layer)
+
+const startAedes = Effect.fnUntraced(function* (timeoutSeconds: number) {
+  const fork = yield* FiberSet.makeRuntime()
+  const broker = yield* Effect.acquireRelease(
+    Effect.promise(() =>
+      Aedes.createBroker({
+        // With a limit, one subscriber that stops reading would hold up every topic.
+        concurrency: 0,
+        drainTimeout: timeoutSeconds * 1000,
+      }),
+    ),
+    (running) => Effect.callback<void>((resume) => running.close(() => resume(Effect.void))),
+  )
+  const events: EventEmitter = broker
+  events.on("error", (error: Error) => fork(Effect.logError(`the embedded MQTT broker: ${error.message}`)))
+  return broker
+})
 
 /** Runs aedes in this process. */
 export const layer = Layer.effectContext(
   Effect.gen(function* () {
     const mqtt = yield* mqttSettings.read
-    const fork = yield* FiberSet.makeRuntime()
-    const broker = yield* Effect.acquireRelease(
-      Effect.promise(() =>
-        Aedes.createBroker({
-          // With a limit, one subscriber that stops reading would hold up every topic.
-          concurrency: 0,
-          drainTimeout: mqtt.timeout_seconds * 1000,
-        }),
-      ),
-      (running) => Effect.callback<void>((resume) => running.close(() => resume(Effect.void))),
-    )
-    const events: EventEmitter = broker
-    events.on("error", (error: Error) => fork(Effect.logError(`the embedded MQTT broker: ${error.message}`)))
+    const retained = yield* Retained
+    const broker = yield* startAedes(mqtt.timeout_seconds)
+    const store = openSessionStore(broker)
+    replaceRetainedStore(broker, retained.messages)
 
-    const queues = watchQueues(broker)
-    const { store, access, retained } = yield* guard(broker)
-    const service = inProcess(broker, store, mqtt.max_packet_bytes)
+    // The order matters: `authorize` sets the broker's `authorizeForward`, which later steps wrap.
+    const access = yield* enforceAccess(broker, store)
+    yield* authorize(broker, access)
+    const service = inProcess(broker, store, retained, mqtt.max_packet_bytes)
     const sessions = yield* trackSessions(broker, access)
-    const traffic = yield* countTraffic(broker, sessions, queues)
+    const traffic = yield* countTraffic(broker, sessions, store)
     const listener = yield* listen(broker, mqtt)
 
-    const observed = Layer.merge(
+    const monitoring = Layer.merge(
       Layer.effect(Monitor, monitor(retained.count)),
       Layer.effect(Alarms, watchAlarms),
     )
-    yield* Layer.build(Layer.provide(RestApi.add<Observed>(embeddedRoutes), observed)).pipe(
+    yield* Layer.build(Layer.provide(RestApi.add<RouteServices>(embeddedRoutes), monitoring)).pipe(
+      Effect.provideService(Access, access),
       Effect.provideService(Sessions, sessions),
       Effect.provideService(Traffic, traffic),
       Effect.provideService(MqttListener, listener),
@@ -57,4 +84,4 @@ export const layer = Layer.effectContext(
     const endpoint = { url: `mqtt://${listener.bind}`, embedded: true }
     return Context.make(MqttBroker, service).pipe(Context.add(MqttEndpoint, endpoint))
   }),
-)
+).pipe(Layer.provide(storedState))

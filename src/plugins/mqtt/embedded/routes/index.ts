@@ -1,7 +1,23 @@
+import { banRoutes } from "./guardBans.ts"
 import { clientRoutes } from "./clients.ts"
 import { metricRoutes } from "./metrics.ts"
 import { nodeRoutes } from "./node.ts"
+import { retainedRoutes } from "./guardRetained.ts"
+import { ruleRoutes } from "./guardRules.ts"
 import { subscriptionRoutes } from "./subscriptions.ts"
+import { userRoutes } from "./guardUsers.ts"
 
-/** The routes that watch and control connections. Importing them starts no broker. */
-export const embeddedRoutes = [...nodeRoutes, ...clientRoutes, ...subscriptionRoutes, ...metricRoutes]
+/**
+ * Every management route of the embedded broker. An outside API with no OpenAPI document is assumed to have
+ * the same ones, so importing them must start no broker.
+ */
+export const embeddedRoutes = [
+  ...banRoutes,
+  ...userRoutes,
+  ...ruleRoutes,
+  ...retainedRoutes,
+  ...nodeRoutes,
+  ...clientRoutes,
+  ...subscriptionRoutes,
+  ...metricRoutes,
+]

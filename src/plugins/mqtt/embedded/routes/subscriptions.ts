@@ -4,7 +4,8 @@ import * as Field from "../../../../lib/schema/Field.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { route } from "../../rest/route.ts"
 import { matches } from "../../topics.ts"
-import { type Session, Sessions } from "../Sessions.ts"
+import type { Session } from "../SessionIndex.ts"
+import { Sessions } from "../Sessions.ts"
 import { node } from "./rows.ts"
 
 export const SubscriptionRow = Schema.Struct({
