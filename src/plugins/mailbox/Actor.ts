@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Result from "effect/Result"
 import { StoreError } from "../../toolkit/core.ts"
-import { type MailboxError, refusal, unavailable } from "./MailboxError.ts"
+import { type MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
 import { nextChange } from "./rules/mailbox.ts"
 import type { State } from "./rules/state.ts"
 import { decodeState } from "./store/documents.ts"
@@ -74,7 +74,7 @@ const idleMs = 1000
 const maxConflicts = 200
 const maxPreloadedJobs = 200
 
-export const crashed = refusal(
+export const crashed = mailboxError(
   "crashed",
   "the mailbox's actor stopped before it could answer",
   "Retry; it restarts from the store.",

@@ -17,13 +17,13 @@ import {
   unpark,
 } from "./Actor.ts"
 import { makeDepths } from "./depths.ts"
-import { type MailboxError, refusal } from "./MailboxError.ts"
+import { type MailboxError, mailboxError } from "./MailboxError.ts"
 import { mailboxSettings } from "./settings.ts"
 import { MailStore } from "./store/MailStore.ts"
 
 const inboxCapacity = 10_000
 
-const busy = refusal("busy", "the mailbox has too many commands waiting", "Retry in a moment.")
+const busy = mailboxError("busy", "the mailbox has too many commands waiting", "Retry in a moment.")
 
 const logCrash = (cause: Cause.Cause<unknown>) =>
   Cause.hasDies(cause) ? Effect.logError("a mailbox actor crashed", cause) : Effect.void

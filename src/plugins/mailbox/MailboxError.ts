@@ -19,11 +19,11 @@ export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxErr
   missingMailbox: Schema.optionalKey(Schema.String),
 }) {}
 
-export const refusal = (reason: MailboxError["reason"], message: string, next: string): MailboxError =>
+export const mailboxError = (reason: MailboxError["reason"], message: string, next: string): MailboxError =>
   new MailboxError({ reason, message, next })
 
 export const unavailable = (error: { readonly message: string }): MailboxError =>
-  refusal(
+  mailboxError(
     "unavailable",
     `the mailbox store failed: ${error.message}`,
     "Retry shortly. Give a send an idempotency_key, since it may have been stored.",

@@ -11,7 +11,7 @@ import { type Handlers, inboxOf, type Input, type Requester } from "./protocol.t
 import type { Group } from "./rules/state.ts"
 import { ack } from "./steps/ack.ts"
 import { fetch, type Fetched, undoFetch } from "./steps/fetch.ts"
-import { create, readable } from "./steps/open.ts"
+import { create, openForReading } from "./steps/open.ts"
 import { query } from "./steps/query.ts"
 import { marksOf, send } from "./steps/send.ts"
 import { MailStore, type Scan } from "./store/MailStore.ts"
@@ -62,7 +62,7 @@ const queryMail = Effect.fnUntraced(function* (
   const name = input.mail_address ?? inboxOf(requester.agent)
   const view = yield* ask(name, {
     step: (transaction) =>
-      Effect.map(readable(transaction, requester), (state) => ({
+      Effect.map(openForReading(transaction, requester), (state) => ({
         name,
         state,
         moment: { now: transaction.now, maxDeliveries: transaction.maxDeliveries },
@@ -75,7 +75,7 @@ const queryMail = Effect.fnUntraced(function* (
 const deleteMail = (ask: Ask, { mail_address, msg_id }: Input<"delete">, requester: Requester) =>
   ask(mail_address, {
     step: Effect.fnUntraced(function* (transaction) {
-      const state = yield* readable(transaction, requester)
+      const state = yield* openForReading(transaction, requester)
       const mail = yield* transaction.get(msg_id)
       if (mail !== undefined) transaction.remove(state, [mail])
       return { msg_id, deleted: mail !== undefined }

@@ -9,7 +9,7 @@ import type { MailboxSettings } from "./settings.ts"
 
 export type Limits = MailboxSettings
 
-/** A sender is a key together with its agent label. */
+/** The name of the mark for a `message_key`. Each sender, an API key with an agent name, has its own. */
 export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: string): string =>
   `key ${JSON.stringify([sender, agent, key])}`
 
@@ -113,7 +113,7 @@ export class Transaction implements Moment {
     return isStored ? this.#store.get(uid, id, lane) : Effect.succeed(this.#added.get(id))
   }
 
-  /** As the store's scan: in id order, perhaps short, and empty only at the lane's end. */
+  /** Like the store's scan: in id order, perhaps fewer than `limit`, and empty only at the lane's end. */
   scan(scan: Scan): Effect.Effect<ReadonlyArray<Mail>, StoreError> {
     const uid = this.#storedUid
     const unstored = () =>
@@ -134,13 +134,13 @@ export class Transaction implements Moment {
 
   countFrom(id: number): Effect.Effect<number, StoreError> {
     const uid = this.#storedUid
-    const among = (changes: ReadonlyMap<number, Mail>) =>
+    const countIn = (changes: ReadonlyMap<number, Mail>) =>
       [...changes.keys()].filter((each) => each >= id).length
     const stored = uid === undefined ? Effect.succeed(0) : this.#store.countFrom(uid, id)
-    return Effect.map(stored, (count) => count + among(this.#added) - among(this.#removed))
+    return Effect.map(stored, (count) => count + countIn(this.#added) - countIn(this.#removed))
   }
 
-  /** Applies what time has done. Gives false if more has expired than one commit should remove. */
+  /** Releases delayed mail that is due, and removes what has expired. False if too much has for one commit. */
   catchUp(): Effect.Effect<boolean, StoreError> {
     if ((this.state?.head.expiresAt ?? Infinity) <= this.now) this.drop()
     if (this.state === undefined) return Effect.succeed(true)
@@ -157,15 +157,15 @@ export class Transaction implements Moment {
   toCommit(expected: string | undefined): Commit | undefined {
     const { state } = this
     if (state === this.#loaded) return undefined
-    const continued = this.#storedUid !== undefined
+    const isSameMailbox = this.#storedUid !== undefined
     return {
       name: this.name,
       expected,
-      dropped: continued ? undefined : this.#loaded?.head.uid,
+      dropped: isSameMailbox ? undefined : this.#loaded?.head.uid,
       uid: state?.head.uid,
       sweepAt: state === undefined ? null : Rules.earliest(state.head.expiresAt, state.head.nextExpiry),
       documents:
-        state === undefined ? new Map() : changedDocuments(continued ? this.#loaded : undefined, state),
+        state === undefined ? new Map() : changedDocuments(isSameMailbox ? this.#loaded : undefined, state),
       added: [...this.#added.values()],
       removed: [...this.#removed.values()],
       marks: this.#marks,

@@ -5,11 +5,11 @@ import * as Result from "effect/Result"
 import type { Caller } from "../../toolkit/Caller.ts"
 import type * as Lag from "../../toolkit/Lag.ts"
 import { Actors } from "./Actors.ts"
-import { refusal, toToolError, unavailable } from "./MailboxError.ts"
+import { mailboxError, toToolError, unavailable } from "./MailboxError.ts"
 import { counts, pendingStatus } from "./rules/group.ts"
 import { mayRead } from "./rules/mailbox.ts"
 import { type Group, type Lane, lanes, type State } from "./rules/state.ts"
-import { missing } from "./steps/open.ts"
+import { mailboxNotFound } from "./steps/open.ts"
 import { decodeState } from "./store/documents.ts"
 import { MailStore } from "./store/MailStore.ts"
 import type { Transaction } from "./Transaction.ts"
@@ -70,10 +70,10 @@ const oldestAgeMs = Effect.fnUntraced(function* (transaction: Transaction, state
 
 const measureGroup = Effect.fnUntraced(function* (transaction: Transaction, groupName: string) {
   const { state, name } = transaction
-  if (state === undefined) return yield* missing(name)
+  if (state === undefined) return yield* mailboxNotFound(name)
   const group = state.groups.get(groupName)
   if (group === undefined) {
-    return yield* refusal(
+    return yield* mailboxError(
       "not_found",
       `mailbox ${name} has no group ${JSON.stringify(groupName)}`,
       "A group exists from its first fetch.",
@@ -98,7 +98,7 @@ export const lagSource: Lag.Source<Actors | MailStore> = {
   broker: "mailbox",
   scope: "mailbox",
   list: () => Effect.mapError(listGroups, storeFailure),
-  // As for a query, the actor first applies what time has done, so expired mail is not counted as waiting.
+  // As for a query, the actor first removes expired mail, so none of it is counted as waiting.
   measure: ({ source, name }) =>
     Actors.use(({ ask }) => ask(source, { step: (transaction) => measureGroup(transaction, name) })).pipe(
       Effect.mapBoth({ onSuccess: (value) => ({ value, warnings: [] }), onFailure: toToolError }),

@@ -1,15 +1,15 @@
 // What `mqdesk mailboxes` does. It runs beside the service, and commits as any replica does.
 import * as Effect from "effect/Effect"
 import { Actors } from "./Actors.ts"
-import { refusal } from "./MailboxError.ts"
+import { mailboxError } from "./MailboxError.ts"
 import { counts } from "./rules/group.ts"
 import { MailStore } from "./store/MailStore.ts"
 
 /** What the functions below need besides the store. */
 export const layer = Actors.layer
 
-const missing = (name: string) =>
-  refusal("not_found", `mailbox ${name} does not exist`, "`mqdesk mailboxes list` shows those that do.")
+const mailboxNotFound = (name: string) =>
+  mailboxError("not_found", `mailbox ${name} does not exist`, "`mqdesk mailboxes list` shows those that do.")
 
 const describe = (name: string) =>
   Actors.use(({ ask }) =>
@@ -37,7 +37,7 @@ export const listMailboxes = Effect.gen(function* () {
 
 export const listGroups = (name: string) =>
   Effect.flatMap(describe(name), (mailbox) =>
-    mailbox === undefined ? Effect.fail(missing(name)) : Effect.succeed(mailbox.groups),
+    mailbox === undefined ? Effect.fail(mailboxNotFound(name)) : Effect.succeed(mailbox.groups),
   )
 
 export type Target = { readonly message: number } | { readonly group: string } | "mailbox"
@@ -48,8 +48,8 @@ export const remove = (name: string, target: Target) =>
       step: Effect.fnUntraced(function* (transaction) {
         const { state } = transaction
         const lacks = (what: string, next: string) =>
-          refusal("not_found", `mailbox ${name} has no ${what}`, next)
-        if (state === undefined) return yield* missing(name)
+          mailboxError("not_found", `mailbox ${name} has no ${what}`, next)
+        if (state === undefined) return yield* mailboxNotFound(name)
         if (target === "mailbox") return transaction.drop()
         if ("message" in target) {
           const mail = yield* transaction.get(target.message)

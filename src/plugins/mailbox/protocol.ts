@@ -38,15 +38,15 @@ const Seconds = Field.intBetween(0, tenYears)
 const Tags = Schema.Array(Label).check(Schema.isMaxLength(32))
 const Status = Schema.Literals(["waiting", "delayed", "in_flight", "set_aside", "acked", "skipped"])
 
-const ownAddress = Field.optional(Address, "The mailbox; your own inbox if left out.")
+const ownAddress = Field.optional(Address, "The mailbox's address. Defaults to your own inbox.")
 const groupName = Field.optional(
   Label,
-  "Each group gets all mail, so workers on one queue pass the same name. Default: your agent name.",
+  "The reader group. Each group gets every message, so workers that share a queue use the same name. Defaults to your agent name.",
 )
 const replyBudget = Field.withDefault(
   Field.intBetween(1000, maxPayloadBytes),
   20_000,
-  "Stop at this much mail; one message always comes.",
+  "Size limit for the messages returned. The first message is returned even if it is larger.",
 )
 
 export const Message = Schema.Struct({
@@ -68,7 +68,7 @@ export const Message = Schema.Struct({
 })
 export type Message = typeof Message.Type
 
-const standing = {
+const groupCounts = {
   mail_address: Schema.String,
   group_name: Schema.String,
   waiting: Schema.Int,
@@ -89,12 +89,15 @@ export const Create = command(
       Address,
       "Lowercase letters, digits and dots, such as team.tasks. Random if left out.",
     ),
-    ttl: Field.optional(Seconds, "Seconds until it is deleted with its mail. Never, if left out or 0."),
-    desc: Field.optional(Schema.String.check(Schema.isMaxLength(1000)), "What it is for."),
+    ttl: Field.optional(
+      Seconds,
+      "Seconds until the mailbox and its mail are deleted. If left out or 0, it never expires.",
+    ),
+    desc: Field.optional(Schema.String.check(Schema.isMaxLength(1000)), "What the mailbox is for."),
     shared: Field.withDefault(
       Schema.Boolean,
       false,
-      "Let other keys read it too. Anyone may send either way.",
+      "Let other API keys read this mailbox. Anyone can send to it, shared or not.",
     ),
   },
   {
@@ -112,14 +115,17 @@ export const Send = command(
     mail_address: Field.required(Address, "The recipient's mailbox."),
     payload: Schema.Uint8Array,
     priority: Field.withDefault(Priority, "normal", "Higher priorities are fetched first."),
-    message_key: Field.optional(Label, "Replaces your earlier message with this key."),
+    message_key: Field.optional(Label, "If you sent an earlier message with this key, this one replaces it."),
     idempotency_key: Field.optional(
       Label,
-      "Makes a retry safe: for 24 hours, your sends with this key store one message.",
+      "Makes retries safe: sending again with the same key within 24 hours stores no duplicate.",
     ),
-    tags: Field.optional(Tags, "Labels for query_mailbox."),
-    delay: Field.optional(Seconds, "Seconds before it can be fetched."),
-    ttl: Field.optional(Seconds, "Seconds to keep it, after any delay. For ever, if left out or 0."),
+    tags: Field.optional(Tags, "Labels that query_mailbox can filter by."),
+    delay: Field.optional(Seconds, "Seconds before the message can be fetched."),
+    ttl: Field.optional(
+      Seconds,
+      "Seconds to keep the message, counted after any delay. If left out or 0, it never expires.",
+    ),
     header: Schema.optionalKey(Schema.String.check(Schema.isMaxLength(65_536))),
     create: Schema.optionalKey(Schema.Boolean),
   },
@@ -147,7 +153,7 @@ export const Fetch = command(
     max_messages: Field.withDefault(
       Field.intBetween(1, 1000),
       100,
-      "The most to take. Workers that share a group should take 1.",
+      "Maximum number of messages to fetch. Workers that share a group should take 1.",
     ),
     wait_seconds: Field.withDefault(
       Schema.Finite.check(Schema.isBetween({ minimum: 0, maximum: 50 })),
@@ -157,16 +163,16 @@ export const Fetch = command(
     lease_seconds: Field.withDefault(
       Field.intBetween(1, 86_400),
       300,
-      "Unacknowledged mail returns after this long.",
+      "Seconds you have to acknowledge a message before it can be fetched again.",
     ),
     auto_ack: Field.withDefault(
       Schema.Boolean,
       false,
-      "Acknowledge at once. At-most-once: mail is lost if you then fail.",
+      "Acknowledge messages as they are fetched. If you then fail, they are not delivered again.",
     ),
     reset_to: Field.optional(
       Position,
-      "Move the whole group first: earliest, latest, time:<unix seconds> or id:<msg_id>.",
+      "Before fetching, move the whole group's position to earliest, latest, time:<unix seconds> or id:<msg_id>.",
     ),
     max_bytes: replyBudget,
     /** Where a group that doesn't exist yet starts. */
@@ -174,7 +180,7 @@ export const Fetch = command(
     /** Read from `start_at` as no group, and save nothing. */
     ungrouped: Schema.optionalKey(Schema.Boolean),
   },
-  { messages: Schema.Array(Message), ...standing, hint: Schema.optionalKey(Schema.String) },
+  { messages: Schema.Array(Message), ...groupCounts, hint: Schema.optionalKey(Schema.String) },
 )
 
 export const Ack = command(
@@ -188,17 +194,17 @@ export const Ack = command(
     group_name: groupName,
     renew_seconds: Field.optional(
       Field.intBetween(0, 86_400),
-      "Don't acknowledge: keep the lease this much longer. 0 gives the mail back now.",
+      "Instead of acknowledging, keep the lease for this many seconds from now. 0 releases the messages for another fetch.",
     ),
   },
-  { acked: Schema.Boolean, msg_ids: Schema.Array(Schema.Int), ...standing },
+  { acked: Schema.Boolean, msg_ids: Schema.Array(Schema.Int), ...groupCounts },
 )
 
 export const Query = command(
   "query",
   {
     mail_address: ownAddress,
-    key: Field.optional(Label, "Only this message_key."),
+    key: Field.optional(Label, "Only mail with this message_key."),
     tags: Field.optional(Tags, "Only mail with any of these tags."),
     since: Field.optional(
       Field.intBetween(0, 99_999_999_999),
@@ -207,7 +213,7 @@ export const Query = command(
     status: Field.optional(Status, "Only mail in this state for the group."),
     from_id: Field.optional(Schema.Natural, "Start at this msg_id, such as the last reply's next_id."),
     group_name: groupName,
-    limit: Field.withDefault(Field.intBetween(1, 1000), 20, "The most to return."),
+    limit: Field.withDefault(Field.intBetween(1, 1000), 20, "Maximum number of messages to return."),
     max_bytes: replyBudget,
   },
   {
@@ -215,7 +221,7 @@ export const Query = command(
     next_id: Schema.NullOr(Schema.Int),
     stored: Schema.Int,
     delayed: Schema.Int,
-    ...standing,
+    ...groupCounts,
   },
 )
 
@@ -233,13 +239,13 @@ export const Register = command(
     name: agentName,
     payload: Field.required(
       Schema.String.check(Schema.isBetweenLength(1, 65_536)),
-      "What it can do: plain text, or an A2A AgentCard as JSON text.",
+      "What the agent can do: plain text, or an A2A AgentCard as JSON text.",
     ),
     mailbox: Field.optional(
       Address,
-      "Where others should send to it. If left out, the card's mailbox or your inbox.",
+      "The address at which others reach the agent. Defaults to the card's mailbox, or else your inbox.",
     ),
-    tags: Field.optional(Tags, "Labels for tag: searches."),
+    tags: Field.optional(Tags, "Labels that discover_agents finds with tag:NAME."),
   },
   {
     name: Schema.String,
@@ -266,14 +272,14 @@ export const Discover = command(
   {
     query: Field.optional(
       Schema.String.check(Schema.isMaxLength(2000)),
-      "What you need, in words, or tag:NAME. Lists all if left out.",
+      "What you need, in words, or tag:NAME. If left out, all agents are listed.",
     ),
-    limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most to return."),
-    page: Field.withDefault(Field.positiveInt, 1, "The page, from 1."),
+    limit: Field.withDefault(Field.intBetween(1, 100), 10, "Maximum number of agents to return."),
+    page: Field.withDefault(Field.positiveInt, 1, "The page number, starting at 1."),
     max_bytes: Field.withDefault(
       Field.intBetween(1000, maxPayloadBytes),
       12_000,
-      "Long agent_info is cut to fit this much in all.",
+      "Size limit for all agent_info fields together. Long ones are truncated to fit.",
     ),
   },
   {
@@ -311,9 +317,9 @@ export class Mq9 extends RpcGroup.make(
   Discover,
 ) {}
 
-/** Who gives a command. */
+/** Who sends a command. */
 export interface Requester {
-  /** The API key's name, on which all rights rest. */
+  /** The API key's name, which decides all rights. */
   readonly key: string
   /** A label of the caller's choosing. It grants nothing. */
   readonly agent: string

@@ -3,15 +3,15 @@ import * as Field from "../../lib/schema/Field.ts"
 import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
 export const mailboxSettings = SettingsTable.make("mailbox", {
-  max_messages: Field.withDefault(Field.positiveInt, 1_000_000, "The most messages in one mailbox."),
-  max_bytes: Field.withDefault(Field.positiveInt, 1024 ** 3, "The most bytes of mail in one mailbox."),
+  max_messages: Field.withDefault(Field.positiveInt, 1_000_000, "Maximum number of messages in one mailbox."),
+  max_bytes: Field.withDefault(Field.positiveInt, 1024 ** 3, "Maximum bytes of mail in one mailbox."),
   max_deliveries: Field.withDefault(
     Field.positiveInt,
     10,
-    "Unacknowledged deliveries after which a group sets a message aside.",
+    "How many times a group gets a message without acknowledging it before the message is set aside.",
   ),
-  max_groups: Field.withDefault(Field.positiveInt, 1000, "The most groups that read one mailbox."),
-  max_agents: Field.withDefault(Field.positiveInt, 20_000, "The most registered agents."),
+  max_groups: Field.withDefault(Field.positiveInt, 1000, "Maximum number of groups that read one mailbox."),
+  max_agents: Field.withDefault(Field.positiveInt, 20_000, "Maximum number of registered agents."),
   presence_timeout_seconds: Field.withDefault(
     Field.positiveInt,
     600,

@@ -20,14 +20,14 @@ const ShownMessage = Schema.Struct({
 })
 
 /** Bytes that are mostly control characters would grow thirteenfold in a reply, so they count as binary. */
-const readsAsText = (bytes: Uint8Array) => {
+const looksLikeText = (bytes: Uint8Array) => {
   let controls = 0
   for (const byte of bytes) if (byte < 32 && byte !== 9 && byte !== 10 && byte !== 13) controls++
   return (controls <= 256 || controls <= bytes.length / 16) && isUtf8(bytes)
 }
 
 export const showMessage = ({ header: _, payload, ...message }: Message): typeof ShownMessage.Type => {
-  const isText = readsAsText(payload)
+  const isText = looksLikeText(payload)
   const bytes = Buffer.from(payload.buffer, payload.byteOffset, payload.length)
   return {
     ...message,
@@ -36,7 +36,7 @@ export const showMessage = ({ header: _, payload, ...message }: Message): typeof
   }
 }
 
-const showing = <Reply extends { readonly messages: ReadonlyArray<Message> }>(reply: Reply) => ({
+const withShownMessages = <Reply extends { readonly messages: ReadonlyArray<Message> }>(reply: Reply) => ({
   ...reply,
   messages: reply.messages.map(showMessage),
 })
@@ -44,7 +44,7 @@ const showing = <Reply extends { readonly messages: ReadonlyArray<Message> }>(re
 const createMailbox = Tool.make({
   name: "create_mailbox",
   description:
-    "Create a durable mailbox, or get yours if it exists. Others send to its address, and mail waits until you fetch it.",
+    "Create a durable mailbox, or return it if you already own it. Others send to its address, and mail waits until you fetch it.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
@@ -78,8 +78,8 @@ const sendMessage = Tool.make({
 const fetchMessages = Tool.make({
   name: "fetch_messages",
   description:
-    "Take waiting mail, by priority and then oldest first. It is leased to you: call ack_message when each is handled, or it comes back. " +
-    "To only look, use query_mailbox.",
+    "Fetch waiting messages, by priority and then oldest first. Each is leased to you: call ack_message once it is handled, or it will be delivered again. " +
+    "To look without fetching, use query_mailbox.",
   scope,
   access: "write",
   hints: { openWorld: false },
@@ -91,21 +91,24 @@ const fetchMessages = Tool.make({
   handler: (input, call) =>
     Effect.andThen(
       input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
-      Effect.map(runForCaller(call, "fetch", input), showing),
+      Effect.map(runForCaller(call, "fetch", input), withShownMessages),
     ),
 })
 
 const ackMessage = Tool.make({
   name: "ack_message",
   description:
-    "Mark fetched mail as handled, so that it doesn't come back. On a long task, pass renew_seconds to keep it instead.",
+    "Mark fetched messages as handled, so that they are not delivered again. If you need more time, pass renew_seconds to extend the lease instead.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
   input: Schema.Struct({
     ...Ack.payloadSchema.fields,
-    msg_id: Field.optional(Ack.payloadSchema.fields.msg_id, "The fetched message."),
-    msg_ids: Field.optional(Ack.payloadSchema.fields.msg_id.members[1], "Several at once."),
+    msg_id: Field.optional(Ack.payloadSchema.fields.msg_id, "The id of a fetched message."),
+    msg_ids: Field.optional(
+      Ack.payloadSchema.fields.msg_id.members[1],
+      "The ids of several fetched messages.",
+    ),
   }),
   output: Ack.successSchema,
   handler: ({ msg_id = [], msg_ids = [], ...input }, call) => {
@@ -124,7 +127,7 @@ const queryMailbox = Tool.make({
   hints: { openWorld: false },
   input: Query.payloadSchema,
   output: Schema.Struct({ ...Query.successSchema.fields, messages: Schema.Array(ShownMessage) }),
-  handler: (input, call) => Effect.map(runForCaller(call, "query", input), showing),
+  handler: (input, call) => Effect.map(runForCaller(call, "query", input), withShownMessages),
 })
 
 export const mailboxTools = [createMailbox, sendMessage, fetchMessages, ackMessage, queryMailbox]

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import type * as Rpc from "effect/rpc/Rpc"
 import * as Schema from "effect/Schema"
 import { decoder, describeProblems } from "../../../lib/schema/codecs.ts"
-import { type MailboxError, refusal } from "../MailboxError.ts"
+import { type MailboxError, mailboxError } from "../MailboxError.ts"
 import * as Protocol from "../protocol.ts"
 
 export interface Request {
@@ -17,21 +17,22 @@ export interface Request {
 
 type Read<A> = Effect.Effect<A, MailboxError>
 
-const invalid = (reason: string) => refusal("invalid", `invalid request: ${reason}`, "Correct it and retry.")
+const invalid = (reason: string) =>
+  mailboxError("invalid", `invalid request: ${reason}`, "Correct it and retry.")
 
-const checked = <A>(schema: Schema.Codec<A, unknown>) => {
+const validator = <A>(schema: Schema.Codec<A, unknown>) => {
   const decode = decoder(schema)
   return (value: unknown): Read<A> =>
     Effect.fromResult(Result.mapError(decode(value), (problems) => invalid(describeProblems(problems))))
 }
 
 /** The SDKs write an unset field as null or as empty text. */
-const given = (fields: object) =>
+const withoutUnset = (fields: object) =>
   Object.fromEntries(Object.entries(fields).filter(([, value]) => (value ?? "") !== ""))
 
 const inputOf = <A>(command: Rpc.Any & { readonly payloadSchema: Schema.Codec<A, unknown> }) => {
-  const check = checked(command.payloadSchema)
-  return (fields: object) => check(given(fields))
+  const check = validator(command.payloadSchema)
+  return (fields: object) => check(withoutUnset(fields))
 }
 
 type Body = Readonly<Record<string, unknown>>
@@ -45,7 +46,7 @@ const bodyOf = ({ data }: Request): Read<Body> =>
   data.length === 0
     ? Effect.succeed({})
     : Effect.mapBoth(parseBody(utf8.decode(data)), {
-        onSuccess: given,
+        onSuccess: withoutUnset,
         onFailure: () => invalid("the body must be a JSON object"),
       })
 
@@ -57,9 +58,9 @@ const fromBody =
 /** Text that isn't a number stays text, for the Schema to refuse by name. */
 const numeric = (text: string | undefined) => (text && /^\d+$/.test(text) ? Number(text) : text)
 
-/** Zero means unset, and asking for too much gets the most there is. */
-const bounded = (value: unknown, usual: number, most: number) =>
-  value === undefined || value === 0 ? usual : Predicate.isNumber(value) ? Math.min(value, most) : value
+/** Zero means unset, and a value over the maximum is lowered to it. */
+const bounded = (value: unknown, fallback: number, max: number) =>
+  value === undefined || value === 0 ? fallback : Predicate.isNumber(value) ? Math.min(value, max) : value
 
 const asText = (value: unknown) =>
   value === undefined || Predicate.isString(value) ? value : JSON.stringify(value)
@@ -92,19 +93,19 @@ export const send = ({ target, data, headers }: Request) =>
     }),
   })
 
-const maybe = <S extends Schema.Top>(schema: S) => Schema.optionalKey(Schema.NullOr(schema))
+const optionalOrNull = <S extends Schema.Top>(schema: S) => Schema.optionalKey(Schema.NullOr(schema))
 
-const fetchOptions = checked(
+const fetchOptions = validator(
   Schema.Struct({
-    deliver: maybe(Schema.Literals(["latest", "earliest", "from_time", "from_id"])),
-    from_time: maybe(Schema.Natural),
-    from_id: maybe(Schema.Natural),
-    force_deliver: maybe(Schema.Boolean),
-    config: maybe(
+    deliver: optionalOrNull(Schema.Literals(["latest", "earliest", "from_time", "from_id"])),
+    from_time: optionalOrNull(Schema.Natural),
+    from_id: optionalOrNull(Schema.Natural),
+    force_deliver: optionalOrNull(Schema.Boolean),
+    config: optionalOrNull(
       Schema.Struct({
-        num_msgs: maybe(Schema.Natural),
-        max_wait_ms: maybe(Schema.Natural),
-        lease_seconds: maybe(Schema.Natural),
+        num_msgs: optionalOrNull(Schema.Natural),
+        max_wait_ms: optionalOrNull(Schema.Natural),
+        lease_seconds: optionalOrNull(Schema.Natural),
       }),
     ),
   }),
@@ -161,16 +162,16 @@ export const register = fromBody(inputOf(Protocol.Register), (body) => ({
   mailbox: body.mailbox,
 }))
 
-/** The SDKs name an agent by its mailbox alone, which `namesAt` looks up. */
+/** The SDKs name an agent by its mailbox alone, which `agentsWithMailbox` looks up. */
 const forEachNamed =
   <A>(read: (fields: object) => Read<A>) =>
   <R>(
     request: Request,
-    namesAt: (mailbox: string) => Effect.Effect<ReadonlyArray<string>, MailboxError, R>,
+    agentsWithMailbox: (mailbox: string) => Effect.Effect<ReadonlyArray<string>, MailboxError, R>,
   ) =>
     Effect.gen(function* () {
       const { name, mailbox, report_info } = yield* bodyOf(request)
-      const found = name === undefined && Predicate.isString(mailbox) ? yield* namesAt(mailbox) : []
+      const found = name === undefined && Predicate.isString(mailbox) ? yield* agentsWithMailbox(mailbox) : []
       return yield* Effect.forEach(found.length > 0 ? found : [name ?? mailbox], (each) =>
         read({ name: each, report_info: asText(report_info) }),
       )

@@ -11,7 +11,7 @@ import type { Call, Request } from "../../../toolkit/Call.ts"
 import { Settings } from "../../../toolkit/core.ts"
 import { Pipeline } from "../../../toolkit/Pipeline.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { refusal, toToolError } from "../MailboxError.ts"
+import { mailboxError, toToolError } from "../MailboxError.ts"
 import { type Exchange, nativeKey, type Route, routes, type RouteServices } from "./routes.ts"
 import { mq9Settings } from "./settings.ts"
 
@@ -48,7 +48,7 @@ const unknownSubject = (subject: string) => {
   })
 }
 
-const replyTooLarge = refusal(
+const replyTooLarge = mailboxError(
   "invalid",
   "the reply exceeds the server's max_payload or limits.result_bytes",
   "Ask with a smaller limit.",

@@ -2,10 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import { type Mq9Handlers, runCommand } from "../handlers.ts"
-import { type MailboxError, refusal } from "../MailboxError.ts"
+import { type MailboxError, mailboxError } from "../MailboxError.ts"
 import type { CommandName, Input, Requester } from "../protocol.ts"
 import { Directory } from "../registry/Directory.ts"
-import { budgetFor, fitting, tooLarge } from "./messages.ts"
+import { budgetFor, messagesThatFit, tooLarge } from "./messages.ts"
 import * as Requests from "./requests.ts"
 
 /** The key name of every native caller. No API key's name can start with a dollar sign. */
@@ -58,7 +58,7 @@ const agentsWithMailbox = (mailbox: string) =>
 const createNew = Effect.fnUntraced(function* (input: Input<"create">, { requester }: Exchange) {
   const { created, mail_address } = yield* runCommand("create", input, requester)
   if (created) return { mail_address }
-  return yield* refusal(
+  return yield* mailboxError(
     "conflict",
     `mailbox ${mail_address} already exists`,
     "Use it, or choose another name.",
@@ -69,7 +69,7 @@ const createNew = Effect.fnUntraced(function* (input: Input<"create">, { request
 const fetchWhatFits = (input: Input<"fetch">, exchange: Exchange): Outcome<object> =>
   Effect.flatMap(runCommand("fetch", input, exchange.requester), ({ messages: taken, hint }) => {
     const { maxReplyBytes, alwaysBase64 } = exchange
-    const messages = fitting(taken, maxReplyBytes, alwaysBase64)
+    const messages = messagesThatFit(taken, maxReplyBytes, alwaysBase64)
     const [first] = taken
     if (first && messages.length === 0 && input.ungrouped)
       return Effect.fail(tooLarge(first, maxReplyBytes, "A later from_id reads past it."))
@@ -86,7 +86,7 @@ const fetchWhatFits = (input: Input<"fetch">, exchange: Exchange): Outcome<objec
 const queryWhatFits = Effect.fnUntraced(function* (input: Input<"query">, exchange: Exchange) {
   const { requester, maxReplyBytes, alwaysBase64 } = exchange
   const found = yield* runCommand("query", { ...input, max_bytes: budgetFor(maxReplyBytes) }, requester)
-  const messages = fitting(found.messages, maxReplyBytes, alwaysBase64)
+  const messages = messagesThatFit(found.messages, maxReplyBytes, alwaysBase64)
   const firstLeftOut = found.messages[messages.length]
   if (firstLeftOut && messages.length === 0)
     return yield* tooLarge(firstLeftOut, maxReplyBytes, "A later from_id reads past it.")

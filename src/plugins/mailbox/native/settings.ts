@@ -13,6 +13,6 @@ export const mq9Settings = SettingsTable.make("mq9", {
   max_in_flight: Field.withDefault(
     Field.positiveInt,
     1024,
-    "Requests of each command that one replica works on at once. It refuses more.",
+    "Maximum number of requests of each command that one replica works on at once. It refuses more.",
   ),
 })

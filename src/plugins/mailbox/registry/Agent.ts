@@ -11,7 +11,7 @@ export const Agent = Schema.Struct({
   label: Schema.String,
   seenAt: Schema.Number,
   report: Schema.optionalKey(Schema.String),
-  /** When each session that keeps it registered was last active. Null if it stays until it is unregistered. */
+  /** The sessions that keep it registered, and their last activity. Null if it stays until it is unregistered. */
   holders: Schema.NullOr(Schema.Array(Schema.Struct({ session: Schema.String, seenAt: Schema.Number }))),
 })
 export type Agent = typeof Agent.Type
@@ -23,20 +23,20 @@ export const sessionOf = (requester: Requester): string => requester.sessionId ?
 
 export const identityOf = (key: string, label: string): string => `${key}\n${label}`
 
-/** `cutoff` is the time of the latest activity that no longer counts. */
+/** Whether the agent is still registered. Activity at or before `cutoff` is too old to count. */
 export const isLive = ({ holders }: Agent, cutoff: number): boolean =>
   holders === null || holders.some((holder) => holder.seenAt > cutoff)
 
 export const isHeldBy = ({ holders }: Agent, session: string): boolean =>
   holders?.some((holder) => holder.session === session) ?? false
 
-export const released = (agent: Agent, session: string): Agent => ({
+export const withoutSession = (agent: Agent, session: string): Agent => ({
   ...agent,
   holders: agent.holders && agent.holders.filter((holder) => holder.session !== session),
 })
 
-export const seen = (agent: Agent, session: string, seenAt: number): Agent => {
-  const { holders } = released(agent, session)
+export const withHeartbeat = (agent: Agent, session: string, seenAt: number): Agent => {
+  const { holders } = withoutSession(agent, session)
   return {
     ...agent,
     seenAt: Math.max(agent.seenAt, seenAt),

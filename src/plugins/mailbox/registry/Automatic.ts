@@ -16,7 +16,15 @@ import { Mailboxes } from "../Mailboxes.ts"
 import { inboxOf, type Requester } from "../protocol.ts"
 import { behavioursOf, requesterOf } from "../requester.ts"
 import { mailboxSettings } from "../settings.ts"
-import { type Agent, identityOf, isHeldBy, isLive, released, seen, sessionOf } from "./Agent.ts"
+import {
+  type Agent,
+  identityOf,
+  isHeldBy,
+  isLive,
+  sessionOf,
+  withHeartbeat,
+  withoutSession,
+} from "./Agent.ts"
 import { Directory } from "./Directory.ts"
 
 const maxRememberedInboxes = 100_000
@@ -139,7 +147,7 @@ const makePresence = Effect.gen(function* () {
       return agent !== undefined && isLive(agent, cutoff) && represents(requester, name, agent)
     })
     yield* updateAgents(client, names, (name, agent) =>
-      represents(requester, name, agent) ? seen(agent, session, now) : agent,
+      represents(requester, name, agent) ? withHeartbeat(agent, session, now) : agent,
     )
   }, Effect.catch(logFailure))
 
@@ -149,7 +157,7 @@ const makePresence = Effect.gen(function* () {
     for (const [sessionId, time] of heartbeats.get(identityOf(agent.owner, agent.label)) ?? []) {
       const other = { ...requester, agent: agent.label, sessionId }
       if (!isHeldBy(updated, sessionId) && represents(other, name, updated))
-        updated = seen(updated, sessionId, time)
+        updated = withHeartbeat(updated, sessionId, time)
     }
     return updated
   }
@@ -163,7 +171,9 @@ const makePresence = Effect.gen(function* () {
       .filter(({ agent }) => agent.owner === requester.key && isHeldBy(agent, session))
       .map(({ name }) => name)
     yield* updateAgents(client, names, (name, agent) =>
-      agent.owner === requester.key ? released(withActiveSessions(requester, name, agent), session) : agent,
+      agent.owner === requester.key
+        ? withoutSession(withActiveSessions(requester, name, agent), session)
+        : agent,
     )
   }, Effect.catch(logFailure))
 

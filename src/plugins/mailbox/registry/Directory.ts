@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import { Buckets } from "../../../toolkit/core.ts"
-import { type MailboxError, refusal, unavailable } from "../MailboxError.ts"
+import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
 import { Agent, identityOf, isLive } from "./Agent.ts"
 import { type Profile, profileOf } from "./profile.ts"
 import { makeRanker } from "./ranker.ts"
@@ -59,8 +59,8 @@ const make = Effect.gen(function* () {
   )
 
   /**
-   * Replaces an agent by compare-and-set, and gives the one that was there. An agent that no session
-   * keeps is absent on both sides of `decide`.
+   * Replaces an agent by compare-and-set, and gives the one that was there. `decide` sees an expired agent
+   * as undefined. If it returns undefined or an expired agent, the entry is removed.
    */
   const change = Effect.fnUntraced(function* (
     name: string,
@@ -78,17 +78,18 @@ const make = Effect.gen(function* () {
       const write = next && isLive(next, since) ? store(next) : bucket.remove(name, expected)
       if (yield* Effect.mapError(write, unavailable)) return current
     }
-    return yield* refusal("busy", "other calls keep changing this agent", "Retry shortly.")
+    return yield* mailboxError("busy", "other calls keep changing this agent", "Retry shortly.")
   })
 
   return {
-    /** Brings `listings`, `registeredBy` and `rank` up to date. It costs as much as has changed. */
+    /** Brings `listings`, `registeredBy` and `rank` up to date. It reads only what has changed. */
     refresh,
     /** It holds expired agents until they are swept. */
     listings: listings as ReadonlyMap<string, Listing>,
     registeredBy: (key: string, label: string): Iterable<string> =>
       byIdentity.get(identityOf(key, label)) ?? [],
     rank: ranker.rank,
+    /** Activity at or before this time is too old to keep an agent registered. */
     cutoff,
     change,
     sweep: Effect.gen(function* () {

@@ -6,9 +6,9 @@ import * as Schema from "effect/Schema"
 import { quote } from "../../../lib/schema/nearest.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { Actors } from "../Actors.ts"
-import { refusal } from "../MailboxError.ts"
+import { mailboxError } from "../MailboxError.ts"
 import { Address, type Handlers, inboxOf, type Input, type Requester } from "../protocol.ts"
-import { type Agent, seen, sessionOf } from "./Agent.ts"
+import { type Agent, sessionOf, withHeartbeat } from "./Agent.ts"
 import { Directory } from "./Directory.ts"
 import { discover } from "./discover.ts"
 import { cardMailbox } from "./profile.ts"
@@ -17,7 +17,7 @@ import { mailboxSettings } from "../settings.ts"
 const isAddress = Schema.is(Address)
 
 const ownedByAnotherKey = (reason: "conflict" | "forbidden", name: string, next: string) =>
-  refusal(reason, `agent ${quote(name)} was registered by another key`, next)
+  mailboxError(reason, `agent ${quote(name)} was registered by another key`, next)
 
 const notYours = (name: string) => ownedByAnotherKey("forbidden", name, "Use the key that registered it.")
 
@@ -38,7 +38,7 @@ const mailboxFor = (
   return isAddress(named)
     ? Effect.succeed(named)
     : Effect.fail(
-        refusal(
+        mailboxError(
           "invalid",
           `the card's mailbox ${quote(named)} is not an address`,
           "Pass mailbox, in lowercase letters, digits and dots.",
@@ -62,7 +62,7 @@ const makeReserveName = Effect.gen(function* () {
       max_agents
     if (isFull()) yield* directory.sweep
     if (isFull()) {
-      return yield* refusal(
+      return yield* mailboxError(
         "full",
         `the registry has ${max_agents} agents, which is the limit`,
         "Unregister one, or ask an operator to raise mailbox.max_agents.",
@@ -107,7 +107,7 @@ export class Registry extends Context.Service<
               seenAt: now,
               holders,
             }
-            return Effect.succeed(seen(agent, sessionOf(requester), now))
+            return Effect.succeed(withHeartbeat(agent, sessionOf(requester), now))
           })
           const hint = "Others can't write to it yet. Call create_mailbox, then register again with mailbox."
           return { name, registered: true, mailbox, ...(mailbox === null && { hint }) }
@@ -125,11 +125,11 @@ export class Registry extends Context.Service<
           yield* directory.change(name, (current) => {
             if (!current)
               return Effect.fail(
-                refusal("not_found", `agent ${quote(name)} is not registered`, "Register it first."),
+                mailboxError("not_found", `agent ${quote(name)} is not registered`, "Register it first."),
               )
             if (current.owner !== requester.key) return Effect.fail(notYours(name))
             return Effect.succeed({
-              ...seen(current, sessionOf(requester), now),
+              ...withHeartbeat(current, sessionOf(requester), now),
               ...(report_info !== undefined && { report: report_info }),
             })
           })

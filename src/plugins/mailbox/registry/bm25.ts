@@ -4,15 +4,16 @@ import MiniSearch from "minisearch"
 import { stemmer } from "stemmer"
 
 const segmenter = new Intl.Segmenter("zh", { granularity: "word" })
-const unspaced = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u
-const fillers = new Set("a an and are can for i in is me of on or that the to who with 的 了 和".split(" "))
-const indexedAtOnce = 100
+const unspacedScript =
+  /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}]/u
+const stopWords = new Set("a an and are can for i in is me of on or that the to who with 的 了 和".split(" "))
+const indexedPerYield = 100
 
 // The segmenter is slow and keeps `a.b` and `a_b` whole, so it gets only the scripts that need it.
 const wordsIn = (run: string): Array<string> => {
-  if (unspaced.test(run)) return Array.from(segmenter.segment(run), ({ segment }) => segment)
-  const humps = run.split(/(?<=\p{Ll})(?=\p{Lu})/u)
-  return humps.length > 1 ? [run, ...humps] : humps
+  if (unspacedScript.test(run)) return Array.from(segmenter.segment(run), ({ segment }) => segment)
+  const camelCaseParts = run.split(/(?<=\p{Ll})(?=\p{Lu})/u)
+  return camelCaseParts.length > 1 ? [run, ...camelCaseParts] : camelCaseParts
 }
 
 const tokenize = (text: string) =>
@@ -21,7 +22,7 @@ const tokenize = (text: string) =>
     .match(/[\p{L}\p{M}\p{N}]{1,256}/gu)
     ?.flatMap(wordsIn) ?? []
 
-const processTerm = (word: string) => (fillers.has(word.toLowerCase()) ? null : stemmer(word.toLowerCase()))
+const processTerm = (word: string) => (stopWords.has(word.toLowerCase()) ? null : stemmer(word.toLowerCase()))
 
 export const makeBm25 = () => {
   const index = new MiniSearch<{ id: string; text: string }>({
@@ -29,7 +30,7 @@ export const makeBm25 = () => {
     tokenize,
     processTerm,
     // These scripts have no stemmer, and their compounds start with the shorter word.
-    searchOptions: { prefix: (term) => term.length > 1 && unspaced.test(term) },
+    searchOptions: { prefix: (term) => term.length > 1 && unspacedScript.test(term) },
   })
   const pending = new Map<string, string | undefined>()
 
@@ -40,7 +41,7 @@ export const makeBm25 = () => {
       pending.delete(id)
       if (index.has(id)) index.discard(id)
       if (text !== undefined) index.add({ id, text })
-      if (++count % indexedAtOnce === 0) yield* Effect.yieldNow
+      if (++count % indexedPerYield === 0) yield* Effect.yieldNow
     }
   })
 

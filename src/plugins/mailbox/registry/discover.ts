@@ -1,6 +1,6 @@
 // Reads a query, and fits one page of its matches into a reply.
 import * as Effect from "effect/Effect"
-import { refusal } from "../MailboxError.ts"
+import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output } from "../protocol.ts"
 import { isLive } from "./Agent.ts"
 import type { Directory, Listing } from "./Directory.ts"
@@ -15,7 +15,7 @@ export const parseQuery = (query: string) => ({
 
 const sizeOf = (text: string) => Buffer.byteLength(JSON.stringify(text))
 
-const clip = (text: string, bytes: number): string => {
+const truncate = (text: string, bytes: number): string => {
   let kept = text.slice(0, bytes)
   while (sizeOf(kept) > bytes) kept = kept.slice(0, Math.floor(kept.length * 0.9))
   return kept === text ? text : `${kept.toWellFormed()}…`
@@ -26,7 +26,7 @@ const firstTags = (tags: ReadonlyArray<string>) => {
   return tags.filter((tag) => (bytes += sizeOf(tag)) <= summaryBytes)
 }
 
-/** The most that one payload may take, when the short ones leave their unused share to the long. */
+/** The size limit for each payload of a page. Short payloads leave their unused share to the long ones. */
 const fairShare = (page: ReadonlyArray<Listing>, budget: number) => {
   const sizes = page.map(({ agent }) => sizeOf(agent.payload)).toSorted((a, b) => a - b)
   for (const [index, size] of sizes.entries()) {
@@ -38,17 +38,17 @@ const fairShare = (page: ReadonlyArray<Listing>, budget: number) => {
 }
 
 const show = ({ name, agent, profile }: Listing, share: number) => {
-  const agent_info = clip(agent.payload, share)
+  const agent_info = truncate(agent.payload, share)
   return {
     name,
     mailbox: agent.mailbox,
-    description: clip(profile.description, summaryBytes),
+    description: truncate(profile.description, summaryBytes),
     tags: firstTags(profile.tags),
     agent_info,
     ...(agent_info !== agent.payload && { truncated: true }),
     registered_by: agent.owner,
     last_seen: Math.floor(agent.seenAt / 1000),
-    ...(agent.report !== undefined && { report_info: clip(agent.report, summaryBytes) }),
+    ...(agent.report !== undefined && { report_info: truncate(agent.report, summaryBytes) }),
   }
 }
 
@@ -58,7 +58,11 @@ export const discover = Effect.fnUntraced(function* (
 ) {
   const { tags, prose } = parseQuery(query)
   if (tags.includes(""))
-    return yield* refusal("invalid", "tag: needs a name after it", 'Write tag:billing, or tag:"two words".')
+    return yield* mailboxError(
+      "invalid",
+      "tag: needs a name after it",
+      'Write tag:billing, or tag:"two words".',
+    )
   yield* directory.refresh
   const { ranking, names } =
     prose === ""

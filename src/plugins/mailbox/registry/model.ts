@@ -3,7 +3,7 @@ import { createRequire } from "node:module"
 import { join } from "node:path"
 import * as Effect from "effect/Effect"
 import { StartupError } from "../../../lib/StartupError.ts"
-import { type MailboxError, refusal } from "../MailboxError.ts"
+import { type MailboxError, mailboxError } from "../MailboxError.ts"
 
 /** Gives a vector of length 1. */
 export type Embed = (text: string) => Effect.Effect<Float32Array, MailboxError>
@@ -48,7 +48,7 @@ export const loadModel = Effect.fnUntraced(function* (model: string, dataFolder:
     Effect.tryPromise({
       try: async () => (await extract(text, { pooling: "mean", normalize: true })).data,
       catch: (cause) =>
-        refusal(
+        mailboxError(
           "unavailable",
           `the embedding model failed: ${firstLine(cause)}`,
           "Retry, or search with tag:NAME.",

@@ -13,7 +13,7 @@ export interface Profile {
 
 const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Record(Schema.String, Schema.Unknown)))
 
-// Cards in the wild bend their schema, and one odd field shouldn't hide the rest.
+// Real cards often break their schema, and one odd field shouldn't hide the rest.
 const strings = (...values: Array<unknown>) => values.flat().filter(Predicate.isString)
 
 const cardOf = (payload: string) =>

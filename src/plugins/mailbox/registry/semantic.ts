@@ -45,7 +45,7 @@ export const makeSemantic = Effect.fnUntraced(function* (model: string, embed: E
       } else vectors.set(name, yield* vectorOf(name, text))
       const latest = pending.get(name)
       pending.delete(name)
-      // It changed meanwhile, and goes round again.
+      // The text changed while it was being embedded, so it is queued again.
       if (latest !== text) pending.set(name, latest)
     }
   }).pipe(lock.withPermits(1))

@@ -18,25 +18,25 @@ export interface Moment {
   readonly maxDeliveries: number
 }
 
-type Place = Pick<Mail, "id" | "lane">
+type MailRef = Pick<Mail, "id" | "lane">
 
 export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: [], skipped: [] }
 
-export const hasPassed = (group: Group, { id, lane }: Place): boolean => id < group.cursors[lane]
+export const hasPassed = (group: Group, { id, lane }: MailRef): boolean => id < group.cursors[lane]
 
-const covers = (span: Span, { id, lane }: Place) => span.lane === lane && span.from <= id && id < span.to
+const covers = (span: Span, { id, lane }: MailRef) => span.lane === lane && span.from <= id && id < span.to
 
-export const skippedSpan = (group: Group, place: Place): Span | undefined =>
+export const skippedSpan = (group: Group, place: MailRef): Span | undefined =>
   group.skipped.find((span) => covers(span, place))
 
 export const pendingStatus = ({ until, deliveries }: Pending, { now, maxDeliveries }: Moment) =>
   until > now ? "in_flight" : deliveries >= maxDeliveries ? "set_aside" : "waiting"
 
-/** Gives a function that tells where any stored message stands for the group. */
+/** Gives a function that gives any stored message's status for the group. */
 export const statusIn = (state: State, group: Group, moment: Moment) => {
   const pending = new Map(group.pending.map((entry) => [entry.id, entry]))
   const delayed = new Set(state.delayed.map((entry) => entry.id))
-  return (place: Place) => {
+  return (place: MailRef) => {
     const entry = pending.get(place.id)
     if (entry !== undefined)
       return { status: pendingStatus(entry, moment), deliveries: entry.deliveries } as const
@@ -57,7 +57,7 @@ export const counts = (state: State, group: Group, moment: Moment) => {
 }
 
 /** The pending messages of a lane that can be delivered again, oldest first. */
-export const returned = (group: Group, lane: Lane, moment: Moment): Array<number> =>
+export const redeliverable = (group: Group, lane: Lane, moment: Moment): Array<number> =>
   group.pending
     .filter((entry) => entry.lane === lane && pendingStatus(entry, moment) === "waiting")
     .map((entry) => entry.id)
@@ -77,7 +77,7 @@ export const acknowledge = (group: Group, ids: ReadonlySet<number>): Group => {
 /** Leases messages, returned or new, and moves the cursors, which may also jump over gaps and delayed mail. */
 export const lease = (
   group: Group,
-  taken: ReadonlyArray<Place>,
+  taken: ReadonlyArray<MailRef>,
   cursors: PerLane,
   holder: string,
   until: number,
@@ -118,22 +118,25 @@ export const unlease = (group: Group, leases: ReadonlyArray<Pending>, wereAcknow
   }
 }
 
-/** Joins spans that touch. While there are too many it also joins near ones, which errs towards keeping mail. */
-const tidy = (spans: ReadonlyArray<Span>, reach = 0): ReadonlyArray<Span> => {
+/**
+ * Merges spans that touch. While there are too many, it also merges ones that are close. Some acknowledged
+ * mail then counts as skipped, which only makes the mailbox keep it longer.
+ */
+const mergeSpans = (spans: ReadonlyArray<Span>, maxGap = 0): ReadonlyArray<Span> => {
   const joined: Array<Span> = []
   for (const span of spans
     .filter(({ from, to }) => from < to)
     .toSorted((a, b) => a.lane - b.lane || a.from - b.from)) {
     const last = joined.at(-1)
-    if (last?.lane === span.lane && span.from <= last.to + reach)
+    if (last?.lane === span.lane && span.from <= last.to + maxGap)
       joined[joined.length - 1] = { ...last, to: Math.max(last.to, span.to) }
     else joined.push(span)
   }
-  return joined.length <= maxSpans ? joined : tidy(joined, reach * 2 + 1)
+  return joined.length <= maxSpans ? joined : mergeSpans(joined, maxGap * 2 + 1)
 }
 
 /** Gives the group mail that its cursors went past while it was delayed. */
-export const receiveLate = (group: Group, late: ReadonlyArray<Place>): Group => ({
+export const receiveLate = (group: Group, late: ReadonlyArray<MailRef>): Group => ({
   ...group,
   passed: group.passed + late.length,
   pending: [
@@ -142,7 +145,7 @@ export const receiveLate = (group: Group, late: ReadonlyArray<Place>): Group => 
   ],
   skipped: late.reduce(
     (spans, place) =>
-      tidy(
+      mergeSpans(
         spans.flatMap((span) =>
           covers(span, place)
             ? [
@@ -168,7 +171,7 @@ export const reset = (state: State, group: Group, id: number, storedFrom: number
     cursors: [id, id, id],
     passed: state.head.count - storedFrom - state.delayed.filter((entry) => entry.id < id).length,
     pending: [],
-    skipped: tidy(unacknowledged.map((span) => ({ ...span, to: Math.min(span.to, id) }))),
+    skipped: mergeSpans(unacknowledged.map((span) => ({ ...span, to: Math.min(span.to, id) }))),
   }
 }
 

@@ -6,8 +6,20 @@ import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "
 export const earliest = (a: number | null, b: number | null): number | null =>
   a === null || b === null ? (a ?? b) : Math.min(a, b)
 
-export const empty = (uid: number, terms: Pick<Head, "owner" | "shared" | "desc" | "expiresAt">): State => ({
-  head: { uid, ...terms, nextId: 0, laneEnds: [0, 0, 0], count: 0, bytes: 0, lastTime: 0, nextExpiry: null },
+export const empty = (
+  uid: number,
+  properties: Pick<Head, "owner" | "shared" | "desc" | "expiresAt">,
+): State => ({
+  head: {
+    uid,
+    ...properties,
+    nextId: 0,
+    laneEnds: [0, 0, 0],
+    count: 0,
+    bytes: 0,
+    lastTime: 0,
+    nextExpiry: null,
+  },
   groups: new Map(),
   delayed: [],
 })
@@ -42,7 +54,7 @@ export const append = (state: State, mail: Mail, due: number | null): State => {
 
 export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
   const ids = new Set(removed.map((mail) => mail.id))
-  const hidden = new Set(state.delayed.filter((entry) => ids.has(entry.id)).map((entry) => entry.id))
+  const wereDelayed = new Set(state.delayed.filter((entry) => ids.has(entry.id)).map((entry) => entry.id))
   const { head } = state
   return {
     head: {
@@ -51,10 +63,11 @@ export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
       bytes: removed.reduce((bytes, mail) => bytes - sizeOf(mail), head.bytes),
     },
     groups: mapGroups(state, (group) => {
-      const passed = removed.filter((mail) => !hidden.has(mail.id) && hasPassed(group, mail)).length
+      const passed = removed.filter((mail) => !wereDelayed.has(mail.id) && hasPassed(group, mail)).length
       return passed === 0 ? group : { ...withoutPending(group, ids), passed: group.passed - passed }
     }),
-    delayed: hidden.size === 0 ? state.delayed : state.delayed.filter((entry) => !hidden.has(entry.id)),
+    delayed:
+      wereDelayed.size === 0 ? state.delayed : state.delayed.filter((entry) => !wereDelayed.has(entry.id)),
   }
 }
 
@@ -83,7 +96,7 @@ export const releaseDue = (state: State, now: number): State => {
   }
 }
 
-/** When time alone next changes what these groups can fetch. */
+/** The next time at which a lease, a delay or the mailbox itself ends, for these groups. */
 export const nextChange = (state: State, groups: Iterable<string>, now: number): number | null => {
   const leaseEnds = [...groups].flatMap(
     (name) => state.groups.get(name)?.pending.map((entry) => entry.until) ?? [],

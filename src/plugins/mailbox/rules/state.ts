@@ -1,7 +1,7 @@
 // A mailbox is a log of immutable messages and a few small documents, which are committed together.
 import * as Schema from "effect/Schema"
 
-/** An index into `priorities`; 0 is fetched first. */
+/** A mailbox has one lane of mail for each priority. This is an index into `priorities`; 0 is fetched first. */
 export type Lane = 0 | 1 | 2
 export const lanes = [0, 1, 2] as const
 
@@ -36,6 +36,7 @@ export const sizeOf = (mail: Pick<Mail, "payload" | "header" | "tags" | "key">):
     mail.payload.length + (mail.header?.length ?? 0) + (mail.key?.length ?? 0),
   )
 
+/** A mailbox's own properties and totals. */
 export const Head = Schema.Struct({
   /** Random, so that a mailbox made again under the same name shares nothing with the old one. */
   uid: Schema.Int,
@@ -77,7 +78,7 @@ export const Group = Schema.Struct({
   /** How many stored, undelayed messages are before the cursors. */
   passed: Schema.Int,
   pending: Schema.Array(Pending),
-  /** What resets jumped over, which doesn't count as acknowledged. */
+  /** The ids that `reset_to` jumped over. They don't count as acknowledged. */
   skipped: Schema.Array(Span),
   /** Running totals: messages that it acknowledged, and messages that expired before it did. Absent means 0. */
   acked: Schema.optionalKey(Schema.Int),

@@ -1,22 +1,22 @@
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
-import { refusal } from "../MailboxError.ts"
+import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output, Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
 import { holderOf } from "./fetch.ts"
-import { readable } from "./open.ts"
+import { openForReading } from "./open.ts"
 
 /** Acknowledges, or renews, all of the ids or none. */
 export const ack = (input: Input<"ack">, requester: Requester, groupName: string): Step<Output<"ack">> =>
   Effect.fnUntraced(function* (transaction) {
-    const state = yield* readable(transaction, requester)
+    const state = yield* openForReading(transaction, requester)
     const { now, name: mail_address } = transaction
     const ids = new Set([input.msg_id].flat())
     const { renew_seconds } = input
     const before = state.groups.get(groupName)
     const notFetched = (id: number | undefined) =>
-      refusal(
+      mailboxError(
         "not_found",
         `the group ${JSON.stringify(groupName)} has not fetched message ${id} from ${mail_address}`,
         "Use a msg_id from fetch_messages, with the same group_name.",
@@ -28,7 +28,7 @@ export const ack = (input: Input<"ack">, requester: Requester, groupName: string
       const entry = pending.get(id)
       if (renew_seconds !== undefined) {
         if (entry !== undefined && entry.until > now && entry.holder === holderOf(requester)) continue
-        return yield* refusal(
+        return yield* mailboxError(
           "conflict",
           `you hold no lease on message ${id}; it ended, or the message is gone`,
           "Another worker may have it now. Fetch again before you go on.",

@@ -1,21 +1,21 @@
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
-import { refusal } from "../MailboxError.ts"
+import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output, Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
 import { type Group, lanes, type Mail, maxPending, type Pending, sizeOf, type State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
-import { readable, toMessage } from "./open.ts"
+import { openForReading, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
 
 export const holderOf = ({ key, agent }: Requester): string => `${key} ${agent}`
 
-/** A message's share of a reply: itself, and about this much around it. */
+/** The bytes that a message takes in a reply: its content, and about 160 for the fields around it. */
 export const replyCost = (mail: Mail): number => sizeOf(mail) + mail.sender.length + mail.agent.length + 160
 
 /** Picks the group's next mail by priority, then id, within the count and the size asked for. */
-const choose = Effect.fnUntraced(function* (
+const chooseMail = Effect.fnUntraced(function* (
   transaction: Transaction,
   state: State,
   group: Group,
@@ -25,26 +25,33 @@ const choose = Effect.fnUntraced(function* (
   const taken: Array<Mail> = []
   let { cursors } = group
   let bytesLeft = input.max_bytes
-  let freshLeft = input.auto_ack ? Infinity : maxPending - group.pending.length
+  let newLeasesLeft = input.auto_ack ? Infinity : maxPending - group.pending.length
+  /** Says whether the mail was taken. The first always is, whatever its size. */
   const take = (mail: Mail) => {
     bytesLeft -= replyCost(mail)
-    return (bytesLeft >= 0 || taken.length === 0) && taken.push(mail) > 0
+    const fits = bytesLeft >= 0 || taken.length === 0
+    if (fits) taken.push(mail)
+    return fits
   }
   const isDone = () => taken.length >= input.max_messages || bytesLeft <= 0
 
   for (const lane of lanes) {
-    for (const id of Groups.returned(group, lane, transaction)) {
+    for (const id of Groups.redeliverable(group, lane, transaction)) {
       if (isDone()) break
       const mail = yield* transaction.get(id, lane)
       if (mail !== undefined) take(mail)
     }
     const end = state.head.laneEnds[lane]
-    while (!isDone() && freshLeft > 0 && cursors[lane] < end) {
-      const limit = Math.min(input.max_messages - taken.length, freshLeft) + Math.min(delayed.size, 100)
+    while (!isDone() && newLeasesLeft > 0 && cursors[lane] < end) {
+      const limit = Math.min(input.max_messages - taken.length, newLeasesLeft) + Math.min(delayed.size, 100)
       const page = yield* transaction.scan({ lane, fromId: cursors[lane], limit, maxBytes: bytesLeft })
       if (page.length === 0) cursors = Groups.advance(cursors, lane, end)
       for (const mail of page) {
-        if (!delayed.has(mail.id) && (isDone() || freshLeft-- <= 0 || !take(mail))) break
+        // The cursor passes over delayed mail, which the group gets as pending once it is due.
+        if (!delayed.has(mail.id)) {
+          if (isDone() || newLeasesLeft <= 0 || !take(mail)) break
+          newLeasesLeft--
+        }
         cursors = Groups.advance(cursors, lane, mail.id + 1)
       }
     }
@@ -68,11 +75,11 @@ export const fetch = (
   resumed: Group | undefined,
 ): Step<Fetched> =>
   Effect.fnUntraced(function* (transaction) {
-    const state = yield* readable(transaction, requester)
+    const state = yield* openForReading(transaction, requester)
     const { max_groups } = transaction.limits
     const existing = input.ungrouped ? resumed : state.groups.get(groupName)
     if (existing === undefined && !input.ungrouped && state.groups.size >= max_groups) {
-      return yield* refusal(
+      return yield* mailboxError(
         "full",
         `mailbox ${transaction.name} has ${max_groups} groups, which is the limit`,
         "Use an existing group_name.",
@@ -82,7 +89,7 @@ export const fetch = (
     let group = existing ?? Groups.newGroup
     if (position !== undefined) group = yield* moveTo(transaction, state, group, position)
 
-    const { taken, cursors } = yield* choose(transaction, state, group, input)
+    const { taken, cursors } = yield* chooseMail(transaction, state, group, input)
     const leased = Groups.lease(
       group,
       taken,
@@ -98,7 +105,7 @@ export const fetch = (
     if (!input.ungrouped) transaction.state = withGroup(state, groupName, group)
 
     const counts = Groups.counts(state, group, transaction)
-    const stalled = taken.length === 0 && group.pending.length >= maxPending
+    const isAtLeaseLimit = taken.length === 0 && group.pending.length >= maxPending
     const output = {
       messages: taken.map((mail, index) => ({
         ...toMessage(mail),
@@ -107,10 +114,10 @@ export const fetch = (
       mail_address: transaction.name,
       group_name: groupName,
       ...counts,
-      ...(stalled && {
+      ...(isAtLeaseLimit && {
         hint: `The group has ${maxPending} unacknowledged messages, which is the limit. Acknowledge some to get new mail.`,
       }),
-      ...(!stalled &&
+      ...(!isAtLeaseLimit &&
         counts.set_aside > 0 && {
           hint: "query_mailbox with this group_name and status set_aside shows the mail set aside. To retry one, send it again and ack the old one; reset_to also replays acknowledged mail.",
         }),

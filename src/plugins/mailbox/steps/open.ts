@@ -1,14 +1,14 @@
-// Making a mailbox, and getting at one.
+// Creating a mailbox, and opening one for a reader.
 import { randomInt } from "node:crypto"
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
-import { MailboxError, refusal } from "../MailboxError.ts"
+import { MailboxError, mailboxError } from "../MailboxError.ts"
 import { type Input, type Message, type Output, priorities, type Requester } from "../protocol.ts"
 import { empty, mayRead } from "../rules/mailbox.ts"
 import type { Mail, State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
 
-export const missing = (name: string): MailboxError =>
+export const mailboxNotFound = (name: string): MailboxError =>
   new MailboxError({
     reason: "not_found",
     message: `mailbox ${name} does not exist`,
@@ -16,25 +16,27 @@ export const missing = (name: string): MailboxError =>
     missingMailbox: name,
   })
 
-export const after = (time: number, seconds: number | undefined): number | null =>
+/** Null, which means never, if `seconds` is left out or 0. */
+export const secondsAfter = (time: number, seconds: number | undefined): number | null =>
   seconds ? time + seconds * 1000 : null
 
-export const newMailbox = (terms: Parameters<typeof empty>[1]): State => empty(randomInt(1, 2 ** 47), terms)
+export const newMailbox = (properties: Parameters<typeof empty>[1]): State =>
+  empty(randomInt(1, 2 ** 47), properties)
 
-export const readable = (
+export const openForReading = (
   { state, name }: Transaction,
   requester: Requester,
 ): Effect.Effect<State, MailboxError> => {
-  if (state === undefined) return Effect.fail(missing(name))
+  if (state === undefined) return Effect.fail(mailboxNotFound(name))
   if (mayRead(state.head, requester)) return Effect.succeed(state)
   return Effect.fail(
     state.head.owner === null
-      ? refusal(
+      ? mailboxError(
           "forbidden",
           `mailbox ${name} was made by a send, and has no owner yet`,
           "If it is yours, claim it with create_mailbox.",
         )
-      : refusal(
+      : mailboxError(
           "forbidden",
           `mailbox ${name} belongs to another key`,
           "Read your own mailbox, or use one that was created with shared: true.",
@@ -50,16 +52,15 @@ export const create =
     if (owner !== null && owner !== requester.key) {
       const next = state?.head.shared ? "It is shared, so you can use it as it is." : "Choose another name."
       return Effect.fail(
-        refusal("conflict", `mailbox ${name} already exists, and belongs to another key`, next),
+        mailboxError("conflict", `mailbox ${name} already exists, and belongs to another key`, next),
       )
     }
-    const terms = { owner: requester.key, shared, desc, expiresAt: after(transaction.now, ttl) }
-    const { head } = (transaction.state =
-      state === undefined
-        ? newMailbox(terms)
-        : owner === null
-          ? { ...state, head: { ...state.head, ...terms } }
-          : state)
+    const properties = { owner: requester.key, shared, desc, expiresAt: secondsAfter(transaction.now, ttl) }
+    const existing = state ?? newMailbox(properties)
+    // A mailbox that a send made has no owner yet, and this call claims it.
+    const isClaim = existing.head.owner === null
+    transaction.state = isClaim ? { ...existing, head: { ...existing.head, ...properties } } : existing
+    const { head } = transaction.state
     return Effect.succeed({
       mail_address: name,
       created: owner === null,

@@ -9,7 +9,7 @@ export interface Reader {
   readonly scan: (scan: Scan) => Effect.Effect<ReadonlyArray<Mail>, StoreError>
 }
 
-/** The first id from which all stored mail was sent at or after this time. */
+/** A binary search for the first id from which all stored mail was sent at or after this time. */
 export const idAtTime = Effect.fnUntraced(function* (reader: Reader, { head }: State, time: number) {
   if (time > head.lastTime) return head.nextId
   let low = 0
@@ -43,5 +43,8 @@ export const moveTo = Effect.fnUntraced(function* (
       : form === "latest"
         ? nextId
         : Math.min(Number(value), nextId)
-  return reset(state, group, id, id === 0 ? count : id === nextId ? 0 : yield* transaction.countFrom(id))
+  // At either end of the mailbox the count is known without asking the store.
+  if (id === 0) return reset(state, group, id, count)
+  if (id === nextId) return reset(state, group, id, 0)
+  return reset(state, group, id, yield* transaction.countFrom(id))
 })

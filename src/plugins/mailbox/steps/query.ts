@@ -24,14 +24,14 @@ export const query = Effect.fnUntraced(function* (
     (tags?.some((tag) => mail.tags.includes(tag)) ?? true) &&
     (status === undefined || statusOf(mail).status === status)
 
-  // The documents name the mail of some statuses, which lets the search jump over the rest.
-  const named = (status === "delayed" ? state.delayed : group.pending)
+  // The mailbox's state lists its delayed and pending mail by id, so a search by status can jump to those.
+  const listedMail = (status === "delayed" ? state.delayed : group.pending)
     .filter((entry) => statusOf(entry).status === status)
     .toSorted((a, b) => a.id - b.id)
   const nextCandidate = (lane: Lane, from: number) => {
     if (status === undefined) return from
     if (status === "acked" || status === "skipped") return from < group.cursors[lane] ? from : Infinity
-    const listed = named.find((entry) => entry.lane === lane && entry.id >= from)?.id ?? Infinity
+    const listed = listedMail.find((entry) => entry.lane === lane && entry.id >= from)?.id ?? Infinity
     return status === "waiting" ? Math.min(listed, Math.max(from, group.cursors[lane])) : listed
   }
 
@@ -50,7 +50,8 @@ export const query = Effect.fnUntraced(function* (
       })
       for (const mail of page) {
         if (mail.id >= state.head.nextId || !matches(mail)) continue
-        if (found.push(mail) > input.limit || bytes > input.max_bytes) return found
+        found.push(mail)
+        if (found.length > input.limit || bytes > input.max_bytes) return found
         bytes += replyCost(mail)
       }
       fromId = nextCandidate(lane, (page.at(-1)?.id ?? Infinity) + 1)
@@ -67,11 +68,11 @@ export const query = Effect.fnUntraced(function* (
   for (const mail of found.slice(0, input.limit)) {
     bytesLeft -= replyCost(mail)
     if (bytesLeft < 0 && messages.length > 0) break
-    const standing = statusOf(mail)
+    const delivery = statusOf(mail)
     messages.push({
       ...toMessage(mail),
-      status: standing.status,
-      ...("deliveries" in standing && { delivery_count: standing.deliveries }),
+      status: delivery.status,
+      ...("deliveries" in delivery && { delivery_count: delivery.deliveries }),
     })
   }
   return {

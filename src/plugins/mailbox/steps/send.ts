@@ -1,30 +1,30 @@
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
-import { refusal } from "../MailboxError.ts"
+import { mailboxError } from "../MailboxError.ts"
 import { type Input, maxPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
 import { counts, skippedSpan, statusIn } from "../rules/group.ts"
 import { type Lane, lanes, type Mail, maxDelayed, sizeOf, type State } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
-import { after, missing, newMailbox } from "./open.ts"
+import { secondsAfter, mailboxNotFound, newMailbox } from "./open.ts"
 
 const idempotencySeconds = 24 * 3600
 const scanStep = { limit: 32, maxBytes: maxPayloadBytes }
 
-const full = (transaction: Transaction, state: State) => {
+const mailboxFull = (transaction: Transaction, state: State) => {
   const backlogs = [...state.groups].map(([name, group]) => {
     const { waiting, in_flight, set_aside } = counts(state, group, transaction)
-    return { name, open: waiting + in_flight + set_aside }
+    return { name, unacked: waiting + in_flight + set_aside }
   })
-  const [worst] = backlogs.toSorted((a, b) => b.open - a.open)
-  return worst === undefined || worst.open === 0
-    ? refusal(
+  const [slowest] = backlogs.toSorted((a, b) => b.unacked - a.unacked)
+  return slowest === undefined || slowest.unacked === 0
+    ? mailboxError(
         "full",
         `mailbox ${transaction.name} is full of mail that no group has acknowledged`,
         "Retry once its reader has fetched and acknowledged some.",
       )
-    : refusal(
+    : mailboxError(
         "full",
-        `mailbox ${transaction.name} is full, and the group ${JSON.stringify(worst.name)} has ${worst.open} messages unacknowledged`,
+        `mailbox ${transaction.name} is full, and the group ${JSON.stringify(slowest.name)} has ${slowest.unacked} messages unacknowledged`,
         "Retry once that group has caught up. If it is abandoned, an operator can remove it with `mqdesk mailboxes delete`.",
       )
 }
@@ -37,7 +37,7 @@ const findRoom = Effect.fnUntraced(function* (
   except: Mail | undefined,
 ) {
   const groups = [...state.groups.values()]
-  if (groups.length === 0) return yield* full(transaction, state)
+  if (groups.length === 0) return yield* mailboxFull(transaction, state)
   const statuses = groups.map((group) => statusIn(state, group, transaction))
   const chosen: Array<Mail> = []
   let bytes = 0
@@ -47,23 +47,27 @@ const findRoom = Effect.fnUntraced(function* (
       const page = yield* transaction.scan({ lane, fromId, ...scanStep })
       if (page.length === 0) break
       for (const mail of page) {
-        const views = statuses.map((statusOf) => statusOf(mail).status)
-        const skippedByAll = views.every((status) => status === "skipped")
+        const groupStatuses = statuses.map((statusOf) => statusOf(mail).status)
+        const skippedByAll = groupStatuses.every((status) => status === "skipped")
         fromId = skippedByAll
           ? Math.min(...groups.map((group) => skippedSpan(group, mail)?.to ?? Infinity))
           : mail.id + 1
         if (skippedByAll) break
-        if (mail.id === except?.id || views.some((status) => status !== "acked" && status !== "skipped"))
+        if (
+          mail.id === except?.id ||
+          groupStatuses.some((status) => status !== "acked" && status !== "skipped")
+        )
           continue
         bytes += sizeOf(mail)
-        if (chosen.push(mail) >= needed.count && bytes >= needed.bytes) return chosen
+        chosen.push(mail)
+        if (chosen.length >= needed.count && bytes >= needed.bytes) return chosen
       }
     }
   }
-  return yield* full(transaction, state)
+  return yield* mailboxFull(transaction, state)
 })
 
-// Agents that share a key choose their keys without knowing of each other, so the label counts too.
+// Agents that share an API key choose idempotency keys independently, so the agent's name is part of the mark.
 const retryMarkOf = ({ key, agent }: Requester, idempotencyKey: string) =>
   `retry ${JSON.stringify([key, agent, idempotencyKey])}`
 
@@ -80,21 +84,21 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
     const { name: mail_address, now, limits } = transaction
     const { payload, message_key: key = null, idempotency_key } = input
     if (payload.length > maxPayloadBytes) {
-      return yield* refusal(
+      return yield* mailboxError(
         "invalid",
         `the payload is ${payload.length} bytes, and the limit is ${maxPayloadBytes}`,
         "Split it, or send a link to it.",
       )
     }
     const created = transaction.state === undefined
-    if (created && !input.create) return yield* missing(mail_address)
+    if (created && !input.create) return yield* mailboxNotFound(mail_address)
     const state = transaction.state ?? newMailbox({ owner: null, shared: false, desc: "", expiresAt: null })
 
     const retryMark = idempotency_key && retryMarkOf(requester, idempotency_key)
     const earlier = retryMark ? yield* transaction.mark(retryMark) : undefined
     if (earlier !== undefined) return { msg_id: earlier, mail_address, duplicate: true }
 
-    const due = after(now, input.delay)
+    const due = secondsAfter(now, input.delay)
     const mail: Mail = {
       id: state.head.nextId,
       lane: priorities.indexOf(input.priority) as Lane,
@@ -104,13 +108,13 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
       key,
       tags: input.tags ?? [],
       header: input.header ?? null,
-      expiresAt: after(due ?? now, input.ttl),
+      expiresAt: secondsAfter(due ?? now, input.ttl),
       payload,
     }
     const replacedId = key === null ? undefined : yield* transaction.mark(keyMark(mail, key))
     const replaced = replacedId === undefined ? undefined : yield* transaction.get(replacedId)
     if (due !== null && state.delayed.length >= maxDelayed) {
-      return yield* refusal(
+      return yield* mailboxError(
         "full",
         `mailbox ${mail_address} holds ${maxDelayed} delayed messages, which is the limit`,
         "Retry once some are due.",
@@ -124,6 +128,7 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
       excess.count > 0 || excess.bytes > 0 ? yield* findRoom(transaction, state, excess, replaced) : []
 
     transaction.append(transaction.remove(state, replaced ? [...evicted, replaced] : evicted), mail, due)
-    if (retryMark) transaction.setMark(retryMark, { id: mail.id, expiresAt: after(now, idempotencySeconds) })
+    if (retryMark)
+      transaction.setMark(retryMark, { id: mail.id, expiresAt: secondsAfter(now, idempotencySeconds) })
     return { msg_id: mail.id, mail_address, ...(created && { mailbox_created: true }) }
   })

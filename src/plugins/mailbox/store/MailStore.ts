@@ -6,7 +6,7 @@ import type { Lane, Mail } from "../rules/state.ts"
 
 type Stored<A> = Effect.Effect<A, StoreError>
 
-/** No address starts so. `names` leaves out such mailboxes, which hold a migration's unfinished copies. */
+/** Starts the names of a migration's unfinished copies, which `names` leaves out. No address starts with it. */
 export const hiddenPrefix = "."
 
 export interface Snapshot {
@@ -25,9 +25,9 @@ export interface Mark {
 /** Applied all or nothing. In the maps, null deletes. */
 export interface Commit {
   readonly name: string
-  /** The revision that the change rests on; undefined for a mailbox that doesn't exist. */
+  /** The revision that the change is based on; undefined for a mailbox that doesn't exist. */
   readonly expected: string | undefined
-  /** The uid of an earlier mailbox of this name, whose documents, mail and marks all go first. */
+  /** The uid of an earlier mailbox of this name, whose documents, mail and marks are deleted first. */
   readonly dropped: number | undefined
   /** Undefined if no mailbox remains, in which case the rest is empty. */
   readonly uid: number | undefined
@@ -51,7 +51,7 @@ export interface Scan {
   readonly tags?: ReadonlyArray<string> | undefined
 }
 
-/** Keeps bytes in order and commits by compare-and-set. It knows none of the rules. */
+/** Stores mail in id order, and commits by compare-and-set. It knows none of the mailbox rules. */
 export class MailStore extends Context.Service<
   MailStore,
   {
@@ -65,7 +65,7 @@ export class MailStore extends Context.Service<
     readonly get: (uid: number, id: number, lane?: Lane) => Stored<Mail | undefined>
     readonly countFrom: (uid: number, id: number) => Stored<number>
     readonly mark: (uid: number, key: string) => Stored<Mark | undefined>
-    /** A bounded share of the mail that has expired, and the earliest expiry among the rest. */
+    /** Some of the mail that has expired, no more than one commit should remove, and the earliest expiry among the rest. */
     readonly expired: (
       uid: number,
       now: number,

@@ -22,17 +22,18 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
     const { revision, documents } = yield* Effect.orDie(Effect.flatMap(from.load(name), Effect.fromNullishOr))
     const { uid, count, expiresAt, nextExpiry } = (yield* decodeState({ revision, documents })).head
     const entry = `mailbox ${uid}`
-    const result = (outcome: "copied" | "earlier" | "taken") => ({ name, count, outcome })
+    const result = (outcome: "copied" | "copied earlier" | "name taken") => ({ name, count, outcome })
     const finish = Effect.andThen(staging.close(uid, "keep"), ledger.put(entry, "done"))
 
     while (true) {
-      const noted = (yield* ledger.get(entry))?.value
-      if (noted === "done") return result("earlier")
-      const holder = yield* uidInStore(name)
-      if (holder === uid || (noted === "publishing" && !(yield* staging.isIntact(uid))))
-        return yield* Effect.as(finish, result("earlier"))
-      if (noted !== undefined) yield* ledger.remove(entry)
-      if (holder !== undefined) return yield* Effect.as(staging.close(uid, "discard"), result("taken"))
+      const progress = (yield* ledger.get(entry))?.value
+      if (progress === "done") return result("copied earlier")
+      const existingUid = yield* uidInStore(name)
+      if (existingUid === uid || (progress === "publishing" && !(yield* staging.isIntact(uid))))
+        return yield* Effect.as(finish, result("copied earlier"))
+      if (progress !== undefined) yield* ledger.remove(entry)
+      if (existingUid !== undefined)
+        return yield* Effect.as(staging.close(uid, "discard"), result("name taken"))
 
       yield* staging.fill(uid, revision)
       yield* ledger.put(entry, "publishing")
@@ -54,7 +55,7 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
   return {
     tallies: [tally("mailboxes", () => 1), tally("messages", (count) => count)],
     notes: results
-      .filter((each) => each.outcome === "taken")
+      .filter((each) => each.outcome === "name taken")
       .map(
         ({ name }) =>
           `Not copied: the store has another mailbox named ${name}. To replace it, delete it there and migrate again.`,

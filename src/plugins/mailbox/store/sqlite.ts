@@ -24,7 +24,7 @@ const toMail = (row: Row): Mail => ({
   payload: row.payload as Uint8Array,
 })
 
-const take = (rows: Iterable<Row>, maxBytes: number) => {
+const readUpTo = (rows: Iterable<Row>, maxBytes: number) => {
   const mail: Array<Mail> = []
   let bytes = 0
   for (const row of rows) {
@@ -115,7 +115,7 @@ const prepareReads = ({
     `${inLane} AND tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(tags, json_quote(value))) ORDER BY id LIMIT ?`,
   )
   const inAnyLane = "FROM mail WHERE uid = ? AND lane IN (0, 1, 2)"
-  const one = sql(`SELECT * ${inAnyLane} AND id = ?`)
+  const byId = sql(`SELECT * ${inAnyLane} AND id = ?`)
   const count = sql(`SELECT count(*) AS count ${inAnyLane} AND id >= ?`)
   const mark = sql("SELECT id, expires_at FROM mail_marks WHERE uid = ? AND key = ?")
   const expired = sql("SELECT * FROM mail WHERE uid = ? AND expires_at <= ? ORDER BY expires_at LIMIT 1000")
@@ -137,15 +137,15 @@ const prepareReads = ({
     revision: (name) => read(() => revisionOf(mailbox.get(name))),
     scan: (uid, { lane, fromId, limit, maxBytes, key, tags }) =>
       read(() => {
-        if (key !== undefined) return take(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes)
-        return take(
+        if (key !== undefined) return readUpTo(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes)
+        return readUpTo(
           tags
             ? scanTags.iterate(uid, lane, fromId, JSON.stringify(tags), limit)
             : scanAll.iterate(uid, lane, fromId, limit),
           maxBytes,
         )
       }),
-    get: (uid, id) => read(() => one.all(uid, id).map(toMail)[0]),
+    get: (uid, id) => read(() => byId.all(uid, id).map(toMail)[0]),
     countFrom: (uid, id) => read(() => Number(count.get(uid, id)?.count)),
     mark: (uid, key) =>
       read(() => {
@@ -154,7 +154,7 @@ const prepareReads = ({
       }),
     expired: (uid, now) =>
       read(() => {
-        const mail = take(expired.iterate(uid, now), 16 * 1024 * 1024)
+        const mail = readUpTo(expired.iterate(uid, now), 16 * 1024 * 1024)
         return { mail, next: (nextExpiry.get(uid, mail.length)?.expires_at ?? null) as number | null }
       }),
     names: read(() => toNames(names.all())),

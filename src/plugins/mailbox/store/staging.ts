@@ -11,8 +11,8 @@ import type { Migration } from "../../../toolkit/State.ts"
 const maxPerCommit = 400
 const maxBytes = 4 * 1024 * 1024
 
-/** A mark that goes when the mailbox is deleted, which tells a deleted copy from an unpublished one. */
-const witness = "\0migrated"
+/** This mark is deleted with the mailbox, so it tells a deleted copy from one that was never published. */
+const migratedMark = "\0migrated"
 
 const Progress = Schema.Struct({ source: Schema.String, nextId: Schema.Int, lastMark: Schema.String })
 type Progress = typeof Progress.Type
@@ -35,7 +35,7 @@ const mailFrom = Effect.fnUntraced(function* (from: MailStore["Service"], uid: n
     from.scan(uid, { lane, fromId, limit: maxPerCommit, maxBytes }),
   )
   // Past the end of any lane's scan, that lane may have more.
-  const horizon = Math.min(...scans.map((scan) => scan.at(-1)?.id ?? Infinity))
+  const lastSafeId = Math.min(...scans.map((scan) => scan.at(-1)?.id ?? Infinity))
   const taken: Array<Mail> = []
   let bytes = 0
   for (const mail of scans
@@ -43,7 +43,7 @@ const mailFrom = Effect.fnUntraced(function* (from: MailStore["Service"], uid: n
     .toSorted((a, b) => a.id - b.id)
     .slice(0, maxPerCommit)) {
     bytes += sizeOf(mail)
-    if (mail.id > horizon || (bytes > maxBytes && taken.length > 0)) break
+    if (mail.id > lastSafeId || (bytes > maxBytes && taken.length > 0)) break
     taken.push(mail)
   }
   return taken
@@ -100,7 +100,7 @@ export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
         ]),
       )
       const isLast = rows.length < maxPerCommit
-      if (isLast) marks.set(witness, { id: 0, expiresAt: null })
+      if (isLast) marks.set(migratedMark, { id: 0, expiresAt: null })
       yield* advance({ lastMark: String(rows.at(-1)?.key ?? progress.lastMark) }, { marks })
       if (isLast) return
     }
@@ -116,6 +116,6 @@ export const makeStaging = ({ folder, store }: Migration<MailStore>) => {
   return {
     fill,
     close,
-    isIntact: (uid: number) => Effect.map(to.mark(uid, witness), (mark) => mark !== undefined),
+    isIntact: (uid: number) => Effect.map(to.mark(uid, migratedMark), (mark) => mark !== undefined),
   }
 }

@@ -52,7 +52,7 @@ export type Log = ReturnType<typeof makeLog>
 export const makeLog = (records: Records) => {
   const { subject } = records
   const readEnvelope = records.reader(Envelope)
-  const places = new WeakMap<Mail, Found<unknown>>()
+  const locations = new WeakMap<Mail, Found<unknown>>()
   /** By mailbox and lane: a stream sequence before which all ids are lower than `id`. */
   const bookmarks = new BoundedMap<string, { readonly id: number; readonly seq: number }>(10_000)
 
@@ -63,19 +63,19 @@ export const makeLog = (records: Records) => {
     Effect.map(readEnvelope(selector), (found) => {
       if (found === undefined) return undefined
       const mail: Mail = { ...found.meta, payload: found.bytes }
-      places.set(mail, found)
+      locations.set(mail, found)
       return mail
     })
-  const seqOf = (mail: Mail) => places.get(mail)?.seq ?? 0
-  const exact = (uid: number, lane: Lane, id: number) => read({ last_by_subj: mailSubject(uid, lane, id) })
+  const seqOf = (mail: Mail) => locations.get(mail)?.seq ?? 0
+  const readById = (uid: number, lane: Lane, id: number) => read({ last_by_subj: mailSubject(uid, lane, id) })
 
   /** The lane's first message with this id or a later one. Without a bookmark or a neighbour, it searches the stream. */
   const firstFrom = Effect.fnUntraced(function* (uid: number, lane: Lane, id: number) {
-    const hit = yield* exact(uid, lane, id)
+    const hit = yield* readById(uid, lane, id)
     if (hit !== undefined) return hit
     const next = (seq: number) => read({ seq, next_by_subj: mailSubject(uid, lane, "*") })
     const bookmark = bookmarks.get(`${uid}.${lane}`)
-    const before = bookmark?.id === id || id === 0 ? undefined : yield* exact(uid, lane, id - 1)
+    const before = bookmark?.id === id || id === 0 ? undefined : yield* readById(uid, lane, id - 1)
     let low = before ? seqOf(before) + 1 : bookmark && bookmark.id <= id ? bookmark.seq : 1
     // An exponential search: the stride grows while it lands before the id, and shrinks after it overshoots.
     for (let stride = 0; ;) {
@@ -93,7 +93,7 @@ export const makeLog = (records: Records) => {
     const more = Math.min(limit, maxScanMessages, Math.ceil(maxBytes / (first.payload.length + 160))) - 1
     const following = yield* Effect.forEach(
       Array.from({ length: Math.max(0, more) }),
-      (_, n) => exact(uid, lane, first.id + 1 + n),
+      (_, n) => readById(uid, lane, first.id + 1 + n),
       { concurrency: "unbounded" },
     )
     const mail = [first, ...following.filter((each) => each !== undefined)]
@@ -128,7 +128,7 @@ export const makeLog = (records: Records) => {
     },
     /** The stream messages of mail that was read from here, its timer included. */
     seqsOf: (mail: Mail): Array<number> => {
-      const { seq = 0, span = 0 } = places.get(mail) ?? {}
+      const { seq = 0, span = 0 } = locations.get(mail) ?? {}
       return Array.from({ length: span + (mail.expiresAt === null ? 0 : 1) }, (_, n) => seq + n)
     },
   }
