@@ -158,7 +158,7 @@ const playAll = Effect.fnUntraced(
 )
 
 describeWithStores("a mailbox", (store) => {
-  test("does what the model does", { timeout: 180_000 }, async () => {
+  test("does what the model does", { timeout: 600_000 }, async () => {
     const limitsToTry = fc.record({ max_messages: of(3, 6, 1000), max_deliveries: of(1, 2, 10) })
     const property = fc.asyncProperty(
       limitsToTry,

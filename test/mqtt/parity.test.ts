@@ -1,6 +1,6 @@
 // Every route of the embedded broker, over HTTP and as a tool.
 import { connectAsync, type MqttClient } from "mqtt"
-import { afterAll, beforeAll, describe, expect, it } from "vitest"
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
 import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
 import type { Method } from "../../src/toolkit/rest/Operation.ts"
 import { toolName } from "../../src/toolkit/rest/toolName.ts"
@@ -42,6 +42,9 @@ describe("the routes", () => {
   let pump: MqttClient | undefined
   beforeAll(async () => {
     app = await startApp({ settings: { mqtt: { allow_anonymous: true } } })
+    // A page and more for GET /audit. A read's record is stored a moment after its reply.
+    await Promise.all([run("GET /status"), run("GET /status")])
+    await vi.waitUntil(async () => (await app.auditRecords()).length === 2, patiently)
   })
   afterAll(async () => {
     await pump?.endAsync(true)

@@ -42,8 +42,7 @@ export const samples: Record<string, Sample> = {
   "GET /nodes": { ...monitoring, moving: true },
   "GET /audit": {
     ...manage,
-    query: { operation_id: "get_api_v5_status", limit: 1 },
-    after: ["GET /status"],
+    query: { operation_id: "get_api_v5_status", from: "rest_api", limit: 1 },
     moving: true,
   },
   "POST /publish": { scope: "publish", body: message },

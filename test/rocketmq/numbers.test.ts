@@ -148,7 +148,7 @@ describeWithBroker("rocketmq", "on a real cluster", () => {
       ).toContain("Its consumers would stop receiving.")
     })
 
-    it("give commands that do what they say", async () => {
+    it("give commands that do what they say", { timeout: 240_000 }, async () => {
       const [created, broker] = [
         await plan("create_topic", { topic: "a|b", write_queue_nums: 3 }),
         await plan("update_broker_config", {

@@ -142,10 +142,7 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
         "org.apache.rocketmq.tools.command.MQAdminStartup",
         ...args,
       )
-      const { stdout, stderr } = await run("java", command, { timeout: patienceMs, maxBuffer: 2 ** 26 })
-      // It exits with 0 even when it fails.
-      if (stderr.includes("SubCommandException")) throw new Error(stderr)
-      return stdout
+      return runTool(command)
     },
     /** Deletes every message stored so far, in all topics. 4.9 moves only queues with a later message. */
     async expire(): Promise<void> {
@@ -160,6 +157,15 @@ export async function startRocketMq(options: RocketMqOptions = {}) {
       }
     },
   }
+}
+
+/** mqadmin waits a fixed five seconds for a reply, which its own start can use up on a busy machine. */
+async function runTool(javaArgs: ReadonlyArray<string>, triesLeft = 3): Promise<string> {
+  const { stdout, stderr } = await run("java", javaArgs, { timeout: patienceMs, maxBuffer: 2 ** 26 })
+  // It exits with 0 even when it fails.
+  if (!stderr.includes("SubCommandException")) return stdout
+  if (stderr.includes("RemotingTimeoutException") && triesLeft > 1) return runTool(javaArgs, triesLeft - 1)
+  throw new Error(stderr)
 }
 
 function restartable(args: ReadonlyArray<string>) {
