@@ -14,7 +14,7 @@ import {
 } from "@modelcontextprotocol/sdk/types.js"
 import { Aedes } from "aedes"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
-import { appForTest, patiently } from "../mqtt/support.ts"
+import { appForTest, longWait } from "../mqtt/support.ts"
 import { tempFolder } from "../support/app.ts"
 import { main, startService } from "../support/process.ts"
 
@@ -106,10 +106,10 @@ describe.each([
       { topic_filter: "t", qos: 1, max_messages: 1, timeout_seconds: 30 },
       { signal: cancel.signal },
     )
-    await expect.poll(subscriptions, patiently).toBe(1)
+    await expect.poll(subscriptions, longWait).toBe(1)
     cancel.abort("enough")
     await expect(collecting).rejects.toThrow("enough")
-    await expect.poll(subscriptions, patiently).toBe(0)
+    await expect.poll(subscriptions, longWait).toBe(0)
   })
 
   it("is told when its key is wrong", async () => {

@@ -15,12 +15,12 @@ const payload = fc.oneof(
 describe("cutting messages", () => {
   it("keeps the longest start of a text that fits, in whole characters", () => {
     fc.assert(
-      fc.property(text, fc.nat(800), (whole, mostBytes) => {
-        const kept = cutText(Buffer.from(whole), mostBytes)
+      fc.property(text, fc.nat(800), (whole, maxBytes) => {
+        const kept = cutText(Buffer.from(whole), maxBytes)
         const [next] = whole.slice(kept.length)
         expect(whole.startsWith(kept) && kept.isWellFormed()).toBe(true)
-        expect(Buffer.byteLength(kept)).toBeLessThanOrEqual(mostBytes)
-        expect(next === undefined || Buffer.byteLength(kept + next) > mostBytes).toBe(true)
+        expect(Buffer.byteLength(kept)).toBeLessThanOrEqual(maxBytes)
+        expect(next === undefined || Buffer.byteLength(kept + next) > maxBytes).toBe(true)
       }),
       seeded,
     )

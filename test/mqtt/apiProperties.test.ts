@@ -61,19 +61,19 @@ test("a secret at any depth of JSON is replaced, and its neighbours stay", () =>
 })
 
 test("a secret in text is replaced in each notation, once", () => {
-  const property = fc.property(name, around(fc.string()), around(word), (key, any, plain) => {
+  const property = fc.property(name, around(fc.string()), around(word), (key, any, bare) => {
     const quoted = JSON.stringify(any)
     for (const line of [
       `${key} = ${quoted}`,
       `{"${key}":${quoted}}`,
       `<<"${key}">> => <<${quoted}>>`,
-      `${key} = """\n${plain}\n"""`,
-      `error: ${key}=${plain}`,
-      `${key}: Bearer ${plain}`,
-      JSON.stringify(JSON.stringify({ [key]: plain })),
-      `url = "http://u:p@${plain}@host/"`,
-      `url = "http://host/?a=1&${key}=${plain}"`,
-      `-----BEGIN RSA PRIVATE KEY-----\n${plain}\n-----END RSA PRIVATE KEY-----`,
+      `${key} = """\n${bare}\n"""`,
+      `error: ${key}=${bare}`,
+      `${key}: Bearer ${bare}`,
+      JSON.stringify(JSON.stringify({ [key]: bare })),
+      `url = "http://u:p@${bare}@host/"`,
+      `url = "http://host/?a=1&${key}=${bare}"`,
+      `-----BEGIN RSA PRIVATE KEY-----\n${bare}\n-----END RSA PRIVATE KEY-----`,
     ]) {
       const shown = redactText(`${line}\nuser = ann`)
       expect(shown).not.toContain("hunter2")

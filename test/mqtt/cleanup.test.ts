@@ -8,7 +8,7 @@ import {
   collected,
   device,
   mosquittoForTest,
-  patiently,
+  longWait,
   publish,
   startCollect,
 } from "./support.ts"
@@ -57,10 +57,10 @@ const endThousandCollects = async (mqtt: object, subscriptions: () => number) =>
     const waiting = started.filter((check) => check !== undefined)
 
     // Checked before the shutdown, which would hide a leak from the other endings.
-    await expect.poll(subscriptions, patiently).toBe(waiting.length)
+    await expect.poll(subscriptions, longWait).toBe(waiting.length)
     await Promise.all([app.stop(), ...waiting.map((check) => check())])
     expect(app.fiberCount()).toBe(0)
-    await expect.poll(subscriptions, patiently).toBe(0)
+    await expect.poll(subscriptions, longWait).toBe(0)
   }
 }
 
@@ -72,7 +72,7 @@ const leavesNoFiberWhileRunning = async (mqtt: object) => {
     .filter((ending) => ending !== "shutdown")
     .flatMap((ending) => Array.from({ length: 10 }, () => ending))
   await Promise.all(mix.map((ending, id) => runCollect(app, session, id, ending)))
-  await expect.poll(app.fiberCount, patiently).toBeLessThanOrEqual(idle)
+  await expect.poll(app.fiberCount, longWait).toBeLessThanOrEqual(idle)
 }
 
 describe("cleanup on the embedded broker", () => {
@@ -105,7 +105,7 @@ describeWithBroker("mosquitto", "cleanup on Mosquitto", () => {
     const ours = (name: string) => (counts.get(`$SYS/broker/${name}`) ?? Number.NaN) - 1
 
     await endThousandCollects({ url: broker.url }, () => ours("subscriptions/count"))
-    await expect.poll(() => [ours("clients/connected"), ours("clients/total")], patiently).toEqual([0, 0])
+    await expect.poll(() => [ours("clients/connected"), ours("clients/total")], longWait).toEqual([0, 0])
   })
 
   it("leaves no fiber in a service that keeps running", async () =>

@@ -9,8 +9,8 @@ import {
   collect,
   collected,
   device,
-  heardBy,
-  patiently,
+  receivedBy,
+  longWait,
   publish,
 } from "./support.ts"
 
@@ -51,12 +51,12 @@ describe("the embedded broker", () => {
   it("delivers each message of a burst at mixed QoS once, through overlapping subscriptions", async () => {
     const app = await appForTest({ allow_anonymous: true })
     const [sender, receiver] = [await device(app.mqttUrl), await device(app.mqttUrl)]
-    const heard: Array<number> = []
-    receiver.on("message", (_, payload) => heard.push(Number(payload)))
+    const received: Array<number> = []
+    receiver.on("message", (_, payload) => received.push(Number(payload)))
     await receiver.subscribeAsync(["burst/#", "burst/+"], { qos: 1 })
     const sent = Array.from({ length: 200 }, (_, n) => n)
     await Promise.all(sent.map((n) => sender.publishAsync("burst/a", String(n), { qos: n % 2 ? 0 : 1 })))
-    await expect.poll(() => heard.toSorted((a, b) => a - b), patiently).toEqual(sent)
+    await expect.poll(() => received.toSorted((a, b) => a - b), longWait).toEqual(sent)
   })
 
   it("admits nobody in read-only mode", async () => {
@@ -81,7 +81,7 @@ describe("the embedded broker", () => {
     expect((await publish(app, { qos: 1 })).structuredContent).toHaveProperty("id")
 
     await (await device(app.mqttUrl, owner)).endAsync()
-    await expect.poll(() => device(app.mqttUrl, other), patiently).toHaveProperty("connected", true)
+    await expect.poll(() => device(app.mqttUrl, other), longWait).toHaveProperty("connected", true)
   })
 
   it("applies the tools' topic rules to its clients", async () => {
@@ -104,22 +104,22 @@ describe("the embedded broker", () => {
     const socket = createConnection(Number(new URL(app.mqttUrl).port), "127.0.0.1").resume()
     // A CONNECT that announces 2 MiB. The broker would otherwise wait 30 s for the rest.
     socket.write(Buffer.from([0x10, 0x80, 0x80, 0x80, 0x01]))
-    await once(socket, "close", { signal: AbortSignal.timeout(patiently.timeout) })
+    await once(socket, "close", { signal: AbortSignal.timeout(longWait.timeout) })
     expect(socket.bytesRead).toBe(0)
   })
 
   it("has one size limit for clients and tools", async () => {
     const app = await appForTest({ allow_anonymous: true, max_packet_bytes: 1024 })
-    const heard = await heardBy(await device(app.mqttUrl), "t")
+    const received = await receivedBy(await device(app.mqttUrl), "t")
     // At QoS 0, on the topic "t", a packet is six bytes longer than its payload.
     const [largest, tooLarge] = ["x".repeat(1018), "x".repeat(1019)]
     const sender = await device(app.mqttUrl)
     sender.publish("t", largest)
-    await expect.poll(() => heard, patiently).toHaveLength(1)
+    await expect.poll(() => received, longWait).toHaveLength(1)
     await closing(sender.publish("t", tooLarge))
     expect(errorOf(await publish(app, { payload: tooLarge })).message).toContain("1025 bytes")
     await publish(app, { payload: largest })
-    await expect.poll(() => heard, patiently).toEqual([largest, largest])
+    await expect.poll(() => received, longWait).toEqual([largest, largest])
   })
 
   it("refuses MQTT 5 properties rather than drop them", async () => {

@@ -2,7 +2,16 @@
 import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { errorOf, startApp } from "../support/app.ts"
 import { describeWithBroker, startMosquitto } from "../support/brokers.ts"
-import { type App, collect, collected, device, heardBy, patiently, publish, startCollect } from "./support.ts"
+import {
+  type App,
+  collect,
+  collected,
+  device,
+  receivedBy,
+  longWait,
+  publish,
+  startCollect,
+} from "./support.ts"
 
 const anonymous = { mqtt: { allow_anonymous: true } }
 
@@ -60,7 +69,7 @@ const behaviour = (
     expect((await publish(app, { topic: "answer" })).structuredContent).toEqual(
       seesSubscribers ? { reason_code: 16, message: "no_matching_subscribers" } : id,
     )
-    await heardBy(await device(app.mqttUrl), "answer")
+    await receivedBy(await device(app.mqttUrl), "answer")
     expect((await publish(app, { topic: "answer" })).structuredContent).toEqual(id)
   })
 
@@ -121,7 +130,7 @@ const behaviour = (
   })
 
   it("delivers each of many concurrent publishes once, at every QoS", async () => {
-    const heard = await heardBy(await device(app.mqttUrl), "many")
+    const received = await receivedBy(await device(app.mqttUrl), "many")
     const payloads = Array.from({ length: 100 }, (_, index) => String(index))
     const batch = payloads.map((payload, id) => ({
       jsonrpc: "2.0",
@@ -133,7 +142,7 @@ const behaviour = (
     expect(answers).toMatchObject(
       payloads.map(() => ({ result: { structuredContent: { id: expect.any(String) } } })),
     )
-    await expect.poll(() => heard.toSorted(), patiently).toEqual(payloads.toSorted())
+    await expect.poll(() => received.toSorted(), longWait).toEqual(payloads.toSorted())
   })
 }
 

@@ -11,9 +11,9 @@ import {
   collected,
   device,
   faultyLink,
-  heardBy,
+  receivedBy,
   mosquittoForTest,
-  patiently,
+  longWait,
   publish,
   startCollect,
 } from "./support.ts"
@@ -90,12 +90,12 @@ describeWithBroker("mosquitto", "an outside Mosquitto", () => {
     }
   })
 
-  it("times out when mute, whether connected or not, and works when it answers again", async () => {
+  it("times out when silent, whether connected or not, and works when it answers again", async () => {
     const link = await faultyLink((await mosquittoForTest()).url)
     const app = await appForTest({ url: link.url, timeout_seconds: 1 })
     await publish(app)
     const running = await startCollect(app, { timeout_seconds: 1 })
-    link.mode = "mute"
+    link.mode = "silent"
     expect(await failureCodes(app)).toEqual(["backend_timeout", "backend_timeout"])
     expect(errorOf(await running.result()).code).toBe("backend_timeout")
     link.mode = "pass"
@@ -130,8 +130,8 @@ describeWithBroker("mosquitto", "an outside Mosquitto", () => {
     const link = await faultyLink(broker.url)
     const app = await appForTest({ url: link.url, timeout_seconds: 30 })
     await publish(app)
-    const heard = await heardBy(await device(broker.url), "t")
-    link.mode = "mute"
+    const received = await receivedBy(await device(broker.url), "t")
+    link.mode = "silent"
     const calls = ["first", "second", "third"].map((payload, id) => ({
       jsonrpc: "2.0",
       id,
@@ -139,12 +139,12 @@ describeWithBroker("mosquitto", "an outside Mosquitto", () => {
       params: { name: "post_api_v5_publish", arguments: { body: { topic: "t", payload } } },
     }))
     const response = app.post(calls)
-    await expect.poll(() => link.swallowedBytes, patiently).toBeGreaterThan(0)
+    await expect.poll(() => link.swallowedBytes, longWait).toBeGreaterThan(0)
     link.mode = "pass"
     link.cut()
     const done = { result: { structuredContent: { id: expect.any(String) } } }
     expect(await (await response).json()).toMatchObject([{ result: { isError: true } }, done, done])
-    await expect.poll(() => heard.toSorted(), patiently).toEqual(["second", "third"])
+    await expect.poll(() => received.toSorted(), longWait).toEqual(["second", "third"])
   })
 
   it("reports an ACL denial at every QoS", async () => {

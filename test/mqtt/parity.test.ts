@@ -5,9 +5,9 @@ import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
 import type { Method } from "../../src/toolkit/rest/Operation.ts"
 import { toolName } from "../../src/toolkit/rest/toolName.ts"
 import { errorOf, startApp } from "../support/app.ts"
-import { rest, rules } from "./guardSupport.ts"
+import { rest, rules } from "./restSupport.ts"
 import { type Sample, samples } from "./paritySamples.ts"
-import { type App, appForTest, closing, device, patiently, publish } from "./support.ts"
+import { type App, appForTest, closing, device, longWait, publish } from "./support.ts"
 
 type Input = Pick<Sample, "params" | "query" | "body">
 
@@ -146,7 +146,7 @@ describe.for([false, true])("with read-only mode %s", (read_only) => {
         (await app.auditRecords())
           .filter(({ from }) => from !== "cli")
           .map(({ key, from, operation, result }) => [key, from, operation, result === "ok"].join(" "))
-      await expect.poll(async () => (await audited()).toSorted(), patiently).toEqual(calls.toSorted())
+      await expect.poll(async () => (await audited()).toSorted(), longWait).toEqual(calls.toSorted())
     },
   )
 })

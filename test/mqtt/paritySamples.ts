@@ -1,4 +1,4 @@
-import { rules } from "./guardSupport.ts"
+import { rules } from "./restSupport.ts"
 
 export interface Sample {
   /** The least scope that may call it, stated apart from the policy under test. */

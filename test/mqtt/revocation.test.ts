@@ -3,7 +3,7 @@ import * as TestClock from "effect/testing/TestClock"
 import { expect, it, onTestFinished, vi } from "vitest"
 import { Authenticator } from "../../src/toolkit/core.ts"
 import { startApp } from "../support/app.ts"
-import { closing, device, heardBy, patiently } from "./support.ts"
+import { closing, device, receivedBy, longWait } from "./support.ts"
 
 it("the embedded broker drops a revoked key's clients within a second, without their wills", async () => {
   const app = await startApp({ services: TestClock.layer() })
@@ -16,7 +16,7 @@ it("the embedded broker drops a revoked key's clients within a second, without t
   })
   const [kept, revoked] = [await login("kept"), await login("revoked")]
   const witness = await device(app.mqttUrl, kept)
-  const heard = await heardBy(witness, "t")
+  const received = await receivedBy(witness, "t")
   const client = await device(app.mqttUrl, { ...revoked, will: { topic: "t", payload: "will" } })
   const closed = closing(client)
 
@@ -25,7 +25,7 @@ it("the embedded broker drops a revoked key's clients within a second, without t
   await closed
   await expect(device(app.mqttUrl, revoked)).rejects.toMatchObject({ code: 4 })
   await witness.publishAsync("t", "still here", { qos: 1 })
-  await expect.poll(() => heard, patiently).toEqual(["still here"])
+  await expect.poll(() => received, longWait).toEqual(["still here"])
 })
 
 it("goes on dropping revoked keys while the check of another key has a defect", async () => {

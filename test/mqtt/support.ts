@@ -11,7 +11,7 @@ import { startMosquitto } from "../support/brokers.ts"
 export type App = Awaited<ReturnType<typeof startApp>>
 
 /** How long `expect.poll` keeps trying. Generous, since only a failure takes that long. */
-export const patiently = { timeout: 20_000 }
+export const longWait = { timeout: 20_000 }
 
 export const appForTest = async (mqtt: object = {}, others: object = {}) => {
   const app = await startApp({ settings: { mqtt, ...others } })
@@ -33,7 +33,7 @@ export const device = async (url: string, options: IClientOptions = {}) => {
 }
 
 /** Subscribes, and gives a list that grows with each payload. */
-export const heardBy = async (client: MqttClient, filter: string) => {
+export const receivedBy = async (client: MqttClient, filter: string) => {
   const payloads: Array<string> = []
   client.on("message", (_topic, payload) => payloads.push(payload.toString()))
   await client.subscribeAsync(filter, { qos: 1 })
@@ -92,11 +92,11 @@ export const startCollect = async (
 /** A TCP relay to a loopback broker, which can go silent or hang up. */
 export const faultyLink = async (brokerUrl: string) => {
   const sockets = new Set<Socket>()
-  const state = { mode: "pass" as "pass" | "mute" | "hang up", accepted: 0, swallowedBytes: 0 }
+  const state = { mode: "pass" as "pass" | "silent" | "hang up", accepted: 0, swallowedBytes: 0 }
   const relay = (from: Socket, to: Socket) => {
     sockets.add(from.setNoDelay(true))
     from.on("data", (chunk) =>
-      state.mode === "mute" ? (state.swallowedBytes += chunk.length) : to.write(chunk),
+      state.mode === "silent" ? (state.swallowedBytes += chunk.length) : to.write(chunk),
     )
     from.on("error", () => from.destroy())
     from.on("close", () => to.end())

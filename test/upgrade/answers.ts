@@ -1,5 +1,5 @@
 // Questions that change nothing. A fixture keeps its release's answers, and today's must match them.
-import { rest, rules, users } from "../mqtt/guardSupport.ts"
+import { rest, rules, users } from "../mqtt/restSupport.ts"
 
 export const call = async (service, tool, args, options?) => {
   const result = await service.callTool(tool, args, options)

@@ -1,6 +1,6 @@
 // What a fixture holds, written through the public interfaces alone.
 import { connectAsync } from "mqtt"
-import { rules, users } from "../mqtt/guardSupport.ts"
+import { rules, users } from "../mqtt/restSupport.ts"
 import { api, call } from "./answers.ts"
 
 const day = 86_400

@@ -47,7 +47,7 @@ export class MqttBroker extends Context.Service<
   }
 >()("mqdesk/mqtt/MqttBroker") {}
 
-/** Dropping them would, for one, keep for ever a message that was meant to expire. */
+/** Properties are refused, not dropped: a message that was meant to expire would otherwise be kept for ever. */
 export const propertiesUnsupported = invalidArguments(
   "body.properties: the broker speaks MQTT 3.1.1, which has no message properties",
   "Publish without properties.",

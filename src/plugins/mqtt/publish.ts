@@ -37,7 +37,7 @@ export const PublishBody = Schema.Struct({
   topic: Field.required(Topic, "The topic, without wildcards."),
   payload: Field.required(
     Schema.String,
-    "The message. Empty, with retain, it clears the topic's retained message.",
+    "The message. An empty one with retain clears the topic's retained message.",
   ),
   payload_encoding: encodingField,
   qos: Field.withDefault(Schema.Literals([0, 1, 2]), 0, "The quality of service."),
@@ -49,10 +49,10 @@ export const PublishBody = Schema.Struct({
 }).check(isEncodedAsStated)
 
 export const PublishAnswer = Schema.Struct({
-  id: Field.optional(Schema.String, "Present when the broker took the message."),
+  id: Field.optional(Schema.String, "Present when the broker accepted the message."),
   reason_code: Field.optional(
     Schema.Int,
-    "16 when the broker took the message, but nobody subscribes to it.",
+    "16 when the broker accepted the message, but nobody subscribes to it.",
   ),
   message: Schema.optionalKey(Schema.String),
 })

@@ -52,7 +52,7 @@ export const mqttSettings = SettingsTable.make("mqtt", {
   max_packet_bytes: Field.withDefault(
     Field.intBetween(1024, 268_435_455),
     1024 * 1024,
-    "The largest packet that the embedded broker takes.",
+    "The largest packet that the embedded broker accepts.",
   ),
   max_retained_messages: Field.withDefault(
     Field.positiveInt,

@@ -21,7 +21,7 @@ const subscribeCollect = Tool.make({
   input: Schema.Struct({
     topic_filter: Field.required(
       Schema.String.check(Schema.makeFilter(filterProblem)),
-      "A topic, in which + matches one level and a final # any number.",
+      "A topic, in which + matches one level and a final # all the rest.",
     ),
     qos: Field.required(Schema.Literals([0, 1]), "The subscription's quality of service."),
     ...collectInput,

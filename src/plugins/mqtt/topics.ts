@@ -1,27 +1,27 @@
 // The topic rules of the tools and of the embedded broker. Each check gives a reason, or nothing if all is well.
 
-const mostStringBytes = 65_535
+const maxStringBytes = 65_535
 /** The embedded broker's limit, and the lowest among common brokers. */
-const mostLevels = 100
+const maxLevels = 100
 const forbiddenCharacter = /[\p{Control}\p{Surrogate}\p{Noncharacter_Code_Point}]/u
 const wildcard = /[+#]/
 
-const administration = "$CONTROL topics administer the broker, and are not allowed"
+const controlTopicProblem = "$CONTROL topics administer the broker, and are not allowed"
 const sharedPrefixes = new Set(["$share", "$queue"])
 
 /** Brokers drop the connection that sends such a string, along with everything else in flight on it. */
 export const stringProblem = (text: string): string | undefined => {
-  if (Buffer.byteLength(text) > mostStringBytes) return `must be at most ${mostStringBytes} bytes`
+  if (Buffer.byteLength(text) > maxStringBytes) return `must be at most ${maxStringBytes} bytes`
   return forbiddenCharacter.test(text) ? "must not contain control characters or invalid Unicode" : undefined
 }
 
 const commonProblem = (text: string, levels: ReadonlyArray<string>) => {
   if (text === "") return "must not be empty"
-  if (levels.length > mostLevels) return `must have at most ${mostLevels} levels`
-  return levels[0] === "$CONTROL" ? administration : stringProblem(text)
+  if (levels.length > maxLevels) return `must have at most ${maxLevels} levels`
+  return levels[0] === "$CONTROL" ? controlTopicProblem : stringProblem(text)
 }
 
-const levelsOf = (text: string) => text.split("/", mostLevels + 1)
+const levelsOf = (text: string) => text.split("/", maxLevels + 1)
 
 export const topicProblem = (topic: string): string | undefined => {
   const levels = levelsOf(topic)
@@ -35,7 +35,7 @@ export const filterProblem = (filter: string): string | undefined => {
   const levels = levelsOf(filter)
   const [first = ""] = levels
   if (sharedPrefixes.has(first)) {
-    return `a ${first} subscription would take messages away from its real consumers; use the plain filter`
+    return `a ${first} subscription would take messages away from its real consumers; leave that prefix out`
   }
   if (levels.some((level) => level.length > 1 && wildcard.test(level))) {
     return "a wildcard must be a whole level, as in sensors/+/temperature or sensors/#"

@@ -35,29 +35,29 @@ type Node = Readonly<Record<string, unknown>>
 const asNode = (value: unknown): Node => (Predicate.isObject(value) ? value : {})
 const asList = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [])
 
-const longestText = 200
-const mostReferences = 16
+const maxDescriptionLength = 200
+const maxReferences = 16
 
-/** The first sentence of a description, without markup. */
-const brief = (...texts: ReadonlyArray<unknown>): string => {
+/** The first paragraph of a description, without markup, cut at a sentence if it is long. */
+const shortDescription = (...texts: ReadonlyArray<unknown>): string => {
   const [line = ""] =
     (texts.find((text) => typeof text === "string" && text.trim() !== "") as string | undefined)
       ?.trim()
       .split(/<\/?br\s*\/?>|\n\s*\n/) ?? []
-  const plain = line
+  const text = line
     .replaceAll(/<\/?\w+>/g, "")
     .replaceAll(/\s+/g, " ")
     .trim()
-  return plain.length <= longestText
-    ? plain
-    : (/^.{20,200}?\.(?= )/.exec(plain)?.[0] ?? `${plain.slice(0, longestText).toWellFormed()}…`)
+  return text.length <= maxDescriptionLength
+    ? text
+    : (/^.{20,200}?\.(?= )/.exec(text)?.[0] ?? `${text.slice(0, maxDescriptionLength).toWellFormed()}…`)
 }
 
 /** Inlines references and shortens descriptions. Past `depth` levels, objects keep only their type. */
 const makeReader = (document: Node) => {
   const follow = (value: unknown, hops = 0): Node => {
     const { $ref, allOf, ...own } = asNode(value)
-    if (hops > mostReferences) return {}
+    if (hops > maxReferences) return {}
     const steps = typeof $ref === "string" && $ref.startsWith("#/") ? $ref.slice(2).split("/") : undefined
     const target =
       steps &&
@@ -78,25 +78,28 @@ const makeReader = (document: Node) => {
       required,
       description,
       desc,
-      ...plain
+      ...otherKeywords
     } = follow(value)
-    const members = nesting < mostReferences ? asList(anyOf ?? oneOf) : []
-    const text = brief(description, desc)
+    const members = nesting < maxReferences ? asList(anyOf ?? oneOf) : []
+    const text = shortDescription(description, desc)
     const fields =
       depth > 0 && properties !== undefined
         ? Record.filter(asNode(properties), (field) => asNode(field).deprecated !== true)
         : undefined
     const bounds = Record.filter(
-      plain,
+      otherKeywords,
       (bound, key) =>
-        !(/^m..imum$/.test(key) && (typeof bound !== "number" || Math.abs(bound) >= Number.MAX_SAFE_INTEGER)),
+        !(
+          /^(minimum|maximum)$/.test(key) &&
+          (typeof bound !== "number" || Math.abs(bound) >= Number.MAX_SAFE_INTEGER)
+        ),
     )
     return {
       ...bounds,
       ...(text !== "" && { description: text }),
       ...(properties !== undefined && { type: "object" }),
       ...(members.length > 0 && { anyOf: members.map((member) => shape(member, depth, nesting + 1)) }),
-      ...(items !== undefined && nesting < mostReferences && { items: shape(items, depth, nesting + 1) }),
+      ...(items !== undefined && nesting < maxReferences && { items: shape(items, depth, nesting + 1) }),
       ...(fields && {
         properties: Record.map(fields, (field) => shape(field, depth - 1)),
         required: asList(required).filter(
@@ -113,16 +116,16 @@ const makeReader = (document: Node) => {
 }
 
 /** A body's schema loses its deepest levels until it is about this small. The broker still checks all of it. */
-const mostBodyCharacters = 6000
-const deepestBody = 5
+const maxBodyCharacters = 6000
+const maxBodyDepth = 5
 
 type Reader = ReturnType<typeof makeReader>
 
 const bodyShape = ({ shape }: Reader, schema: unknown) => {
   let fitting = shape(schema, 0)
-  for (let depth = 1; depth <= deepestBody; depth++) {
+  for (let depth = 1; depth <= maxBodyDepth; depth++) {
     const deeper = shape(schema, depth)
-    if (JSON.stringify(portable(deeper)).length > mostBodyCharacters) break
+    if (JSON.stringify(portable(deeper)).length > maxBodyCharacters) break
     fitting = deeper
   }
   return fitting
@@ -174,7 +177,7 @@ const readOperation = (
   return {
     method,
     path,
-    summary: brief(operation.description, operation.summary),
+    summary: shortDescription(operation.description, operation.summary),
     pathFields: readPathFields(reader, path, parameters),
     query: readQuery(reader, parameters),
     body: readBody(reader, operation),

@@ -22,7 +22,7 @@ export interface Connection {
   readonly roundTrip: Effect.Effect<void, Disconnected>
 }
 
-const goodbyeTimeout = "500 millis"
+const disconnectTimeout = "500 millis"
 
 const closed = new Disconnected({ kind: "closed", reason: "the connection was closed" })
 
@@ -40,7 +40,7 @@ const fromError = (error: Error): Disconnected => {
   })
 }
 
-const supervise = (client: MqttClient, timeoutSeconds: number) => {
+const wrapClient = (client: MqttClient, timeoutSeconds: number) => {
   const waiting = new Set<Resume<never, Disconnected>>()
   const pings = { sent: 0, answered: 0, waiting: new Map<number, () => void>() }
   let loss: Disconnected | undefined
@@ -49,7 +49,7 @@ const supervise = (client: MqttClient, timeoutSeconds: number) => {
     if (loss !== undefined) return loss
     loss = cause
     client.end(true)
-    // `end` does nothing once a polite one has begun.
+    // `end` does nothing once a clean disconnect has begun.
     client.stream.destroy()
     for (const resume of waiting) resume(Effect.fail(cause))
     waiting.clear()
@@ -68,13 +68,13 @@ const supervise = (client: MqttClient, timeoutSeconds: number) => {
     pings.waiting.delete(pings.answered)
   })
 
-  const mute = new Disconnected({ kind: "mute", reason: `no answer within ${timeoutSeconds} s` })
+  const timedOut = new Disconnected({ kind: "timeout", reason: `no answer within ${timeoutSeconds} s` })
 
-  // A plain timer, since `Effect.timeout` would cost each publish two more fibers.
-  const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void, patienceMs?: number) =>
+  // A native timer, since `Effect.timeout` would cost each publish two more fibers.
+  const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void, timeoutMs?: number) =>
     Effect.callback<A, E | Disconnected>((resume) => {
       if (loss !== undefined) return resume(Effect.fail(loss))
-      const timer = patienceMs === undefined ? undefined : setTimeout(drop, patienceMs, mute)
+      const timer = timeoutMs === undefined ? undefined : setTimeout(drop, timeoutMs, timedOut)
       const forget = () => {
         clearTimeout(timer)
         waiting.delete(finish)
@@ -101,13 +101,13 @@ const supervise = (client: MqttClient, timeoutSeconds: number) => {
     }),
   }
 
-  // A polite end waits for every acknowledgement, so it is tried only when none is due.
-  const goodbye = Effect.suspend(() =>
+  // A clean disconnect waits for every acknowledgement, so it is tried only when none is due.
+  const disconnectCleanly = Effect.suspend(() =>
     client.connected && Object.keys(client.outgoing).length === 0
-      ? unlessLost(() => client.end()).pipe(Effect.timeout(goodbyeTimeout), Effect.ignore)
+      ? unlessLost(() => client.end()).pipe(Effect.timeout(disconnectTimeout), Effect.ignore)
       : Effect.void,
   )
-  return { connection, close: Effect.map(goodbye, () => drop(closed)) }
+  return { connection, close: Effect.map(disconnectCleanly, () => drop(closed)) }
 }
 
 /** Connects and logs in. The connection lasts until it is lost or the Scope closes. */
@@ -126,7 +126,7 @@ export const open = Effect.fnUntraced(function* (target: Target, protocolVersion
       })
       // Nagle's algorithm would hold each small packet until the one before is acknowledged.
       if (client.stream instanceof Socket) client.stream.setNoDelay(true)
-      return supervise(client, target.timeoutSeconds)
+      return wrapClient(client, target.timeoutSeconds)
     }),
     ({ close }) => close,
   )

@@ -5,7 +5,7 @@ import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
 
 /** The connection could not be made, or is over. */
 export class Disconnected extends Schema.TaggedError<Disconnected>()("Disconnected", {
-  kind: Schema.Literals(["unreachable", "closed", "mute"]),
+  kind: Schema.Literals(["unreachable", "closed", "timeout"]),
   reason: Schema.String,
   /** From the broker's CONNACK or DISCONNECT. */
   reasonCode: Schema.optionalKey(Schema.Int),
@@ -16,8 +16,8 @@ const reasonNames: Readonly<Record<number, string | undefined>> = ReasonCodes
 export const describeReason = (reasonCode: number): string =>
   `${reasonNames[reasonCode]?.toLowerCase() || "no reason given"} (reason code ${reasonCode})`
 
-const notAllowed = new Set([4, 5, 134, 135, 138, 140])
-const unacceptable = new Set([143, 144, 149, 153, 154, 155, 158, 162])
+const permissionReasonCodes = new Set([4, 5, 134, 135, 138, 140])
+const badRequestReasonCodes = new Set([143, 144, 149, 153, 154, 155, 158, 162])
 
 const askForAccess =
   "Ask an operator to check mqdesk's login (mqtt.username, mqtt.password) and its rights at the broker."
@@ -30,13 +30,13 @@ const toolError = (code: ErrorCode, message: string) => {
 }
 
 const codeOf = (reasonCode = 0): ErrorCode =>
-  notAllowed.has(reasonCode)
+  permissionReasonCodes.has(reasonCode)
     ? "permission_denied"
-    : unacceptable.has(reasonCode)
+    : badRequestReasonCodes.has(reasonCode)
       ? "invalid_arguments"
       : "backend_error"
 
-const lossCode = ({ kind }: Disconnected) => (kind === "mute" ? "backend_timeout" : "backend_error")
+const lossCode = ({ kind }: Disconnected) => (kind === "timeout" ? "backend_timeout" : "backend_error")
 
 /** What a span records of a failure. */
 export const failureCode = (failure: ToolError | Disconnected): ErrorCode =>
@@ -44,7 +44,7 @@ export const failureCode = (failure: ToolError | Disconnected): ErrorCode =>
 
 export const cannotConnect = (url: string, loss: Disconnected): ToolError =>
   toolError(
-    notAllowed.has(loss.reasonCode ?? 0) ? "permission_denied" : lossCode(loss),
+    permissionReasonCodes.has(loss.reasonCode ?? 0) ? "permission_denied" : lossCode(loss),
     `cannot connect to the MQTT broker at ${url}: ${loss.reason}`,
   )
 

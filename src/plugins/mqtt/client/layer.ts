@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
-import { manage } from "../mosquitto/manage.ts"
+import { serveRoutes } from "../mosquitto/serveRoutes.ts"
 import { dialer } from "./dialer.ts"
 import { makePublisher } from "./publisher.ts"
 import { subscriber } from "./subscriber.ts"
@@ -21,7 +21,8 @@ export const layer = (secretUrl: Redacted.Redacted<string>, manageOverMqtt: bool
       const dial = dialer(target, mqtt.protocol)
       const broker = { publish: yield* makePublisher(url, dial), subscribe: subscriber(url, dial) }
       const { username } = Redacted.value(target.options)
-      if (manageOverMqtt) yield* Effect.provideService(manage({ url, dial, username }), MqttBroker, broker)
+      if (manageOverMqtt)
+        yield* Effect.provideService(serveRoutes({ url, dial, username }), MqttBroker, broker)
       return Context.make(MqttBroker, broker).pipe(Context.add(MqttEndpoint, { url, embedded: false }))
     }),
   )

@@ -19,9 +19,9 @@ import {
 } from "./errors.ts"
 
 const noMatchingSubscribers = 16
-const mostInFlight = 1000
+const maxInFlight = 1000
 /** MQTT 3.1.1 can't announce its limit, so this is the lowest common default. */
-const mostInFlightUnannounced = 20
+const maxInFlightUnannounced = 20
 /** How mqtt.js begins its error for a message over a limit that the broker announced. It has no code. */
 const localRefusal = "Publish refused: "
 
@@ -32,9 +32,9 @@ const makeSend = Effect.fnUntraced(function* (url: string, connection: Connectio
   const { client } = connection
   const scope = yield* Effect.scope
   const isVersion5 = client.options.protocolVersion === 5
-  const { receiveMaximum = isVersion5 ? mostInFlight : mostInFlightUnannounced, maximumQoS } =
+  const { receiveMaximum = isVersion5 ? maxInFlight : maxInFlightUnannounced, maximumQoS } =
     client.serverProperties ?? {}
-  const window = yield* Semaphore.make(Math.min(receiveMaximum, mostInFlight))
+  const inFlight = yield* Semaphore.make(Math.min(receiveMaximum, maxInFlight))
 
   // mqtt.js passes on the reason code only of a refusal.
   const unmatched = new Set<number | undefined>()
@@ -55,9 +55,9 @@ const makeSend = Effect.fnUntraced(function* (url: string, connection: Connectio
     })
   }
 
-  const transmit = ({ topic, payload, retain, properties, qos: asked }: Publication) => {
+  const transmit = ({ topic, payload, retain, properties, qos: requestedQoS }: Publication) => {
     // A broker drops a refused QoS 0 message in silence, so it travels at QoS 1 wherever that exists.
-    const qos = asked === 0 && maximumQoS !== 0 ? 1 : asked
+    const qos = requestedQoS === 0 && maximumQoS !== 0 ? 1 : requestedQoS
     const sent = connection.exchange<Receipt, ToolError>((resume) => {
       holdWrites()
       client.publish(topic, payload, { qos, retain, ...(properties && { properties }) }, (error, packet) => {
@@ -78,12 +78,12 @@ const makeSend = Effect.fnUntraced(function* (url: string, connection: Connectio
   const send: Send = (publication) => {
     if (publication.properties !== undefined && !isVersion5) return Effect.fail(propertiesUnsupported)
     let abandoned = false
-    const turn = Effect.suspend((): ReturnType<Send> => {
+    const sendUnlessAbandoned = Effect.suspend((): ReturnType<Send> => {
       const loss = connection.loss()
       return abandoned ? Effect.interrupt : loss === undefined ? transmit(publication) : Effect.succeed(loss)
     })
-    // The broker counts a message until it has answered, so its place in the window must outlive a cancelled call.
-    return Effect.forkIn(window.withPermit(turn), scope, { startImmediately: true }).pipe(
+    // The broker counts a message until it has answered, so its in-flight permit must outlive a cancelled call.
+    return Effect.forkIn(inFlight.withPermit(sendUnlessAbandoned), scope, { startImmediately: true }).pipe(
       Effect.flatMap(Fiber.join),
       Effect.onInterrupt(() => Effect.sync(() => (abandoned = true))),
     )

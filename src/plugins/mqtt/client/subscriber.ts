@@ -6,7 +6,7 @@ import type { Connection } from "./Connection.ts"
 import type { Dial } from "./dialer.ts"
 import { connectionLost, type Disconnected, failureCode, subscriptionRefused } from "./errors.ts"
 
-const lowestRefusal = 128
+const firstFailureCode = 128
 
 /** Sends one SUBSCRIBE, and fails if the broker refuses its first filter. */
 export const subscribeOn = ({ client, exchange }: Connection, filters: Array<string>, qos: QoS) => {
@@ -15,7 +15,7 @@ export const subscribeOn = ({ client, exchange }: Connection, filters: Array<str
       const [code] = suback?.granted ?? []
       // Without a SUBACK the connection is ending, which fails the exchange.
       if (typeof code === "number")
-        resume(code < lowestRefusal ? Effect.void : Effect.fail(subscriptionRefused(code)))
+        resume(code < firstFailureCode ? Effect.void : Effect.fail(subscriptionRefused(code)))
     })
   })
   return withRequestSpan("mqtt subscribe", subscribed, failureCode)
@@ -26,16 +26,16 @@ export const subscribeOn = ({ client, exchange }: Connection, filters: Array<str
  * retained messages. Its session is clean, so the broker forgets the subscription however the connection ends.
  */
 export const subscriber = (url: string, dial: Dial): MqttBroker["Service"]["subscribe"] => {
-  const explain = (loss: Disconnected) => Effect.fail(connectionLost(url, loss))
+  const failAsLost = (loss: Disconnected) => Effect.fail(connectionLost(url, loss))
 
   return Effect.fnUntraced(function* (filter: string, qos: QoS, deliver: Deliver) {
     const connection = yield* dial
     const { client, lost, roundTrip } = connection
-    // aedes, for one, forgets to lower the QoS of a retained message that matches a wildcard.
+    // Some brokers, such as aedes, forget to lower the QoS of a retained message that matches a wildcard.
     client.on("message", (topic, payload, packet) =>
       deliver({ topic, payload, qos: packet.qos < qos ? packet.qos : qos, retain: packet.retain }),
     )
-    yield* Effect.catchTag(subscribeOn(connection, [filter], qos), "Disconnected", explain)
-    return { lost: Effect.catch(lost, explain), confirm: Effect.catch(roundTrip, explain) }
+    yield* Effect.catchTag(subscribeOn(connection, [filter], qos), "Disconnected", failAsLost)
+    return { lost: Effect.catch(lost, failAsLost), confirm: Effect.catch(roundTrip, failAsLost) }
   })
 }

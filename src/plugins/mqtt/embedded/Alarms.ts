@@ -5,10 +5,10 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { MqttListener } from "./listen.ts"
-import { manyRefusals, Traffic } from "./Traffic.ts"
+import { refusalAlarmThreshold, Traffic } from "./Traffic.ts"
 
 const checkInterval = "10 seconds"
-const mostEnded = 1000
+const maxEndedAlarms = 1000
 const highHeapShare = 0.8
 const longQueue = 1000
 
@@ -41,8 +41,8 @@ export const watchAlarms = Effect.gen(function* () {
 
   const conditions: Record<string, (now: number) => Finding | false> = {
     many_refused_logins: (now) =>
-      refusals.filter(({ at }) => now - at < 60_000).length >= manyRefusals && {
-        message: `${manyRefusals} or more logins were refused within a minute; ${loginAdvice}`,
+      refusals.filter(({ at }) => now - at < 60_000).length >= refusalAlarmThreshold && {
+        message: `${refusalAlarmThreshold} or more logins were refused within a minute; ${loginAdvice}`,
         details: { clientids: [...new Set(refusals.map(({ clientid }) => clientid))] },
       },
     high_process_memory_usage: () => {
@@ -78,7 +78,8 @@ export const watchAlarms = Effect.gen(function* () {
       if (finding) active.set(name, { ...finding, name, activatedAt: alarm?.activatedAt ?? now })
       else if (alarm !== undefined) {
         active.delete(name)
-        if (ended.unshift({ ...alarm, deactivatedAt: now }) > mostEnded) ended.pop()
+        ended.unshift({ ...alarm, deactivatedAt: now })
+        if (ended.length > maxEndedAlarms) ended.pop()
       }
     }
     return { active: [...active.values()].toReversed(), ended }

@@ -33,15 +33,15 @@ type Target = Pick<Ban, "as" | "who">
 
 export interface Peer {
   readonly clientId: string
-  /** A key has two: the one given at login, and its name. */
+  /** A client with an API key has two: the one given at login, and the key's name. */
   readonly usernames: ReadonlyArray<string>
   readonly address: string | undefined
 }
 
 // RE2 takes time in proportion to pattern size times text length, so these bound the cost of a login.
-const mostPatterns = 100
-const mostInstructions = 200
-const longestTested = 512
+const maxPatterns = 100
+const maxInstructions = 200
+const maxTestedLength = 512
 
 const familyOf = (address: string) => (isIP(address) === 6 ? "ipv6" : "ipv4")
 
@@ -52,15 +52,15 @@ const canonical = (address: string) =>
 
 const keyOf = ({ as, who }: Target) => `${as}:${as === "peerhost" ? canonical(who) : who}`
 
-const expression = (who: string) => {
-  const compiled = who.length <= mostInstructions ? RE2JS.compile(who) : undefined
-  if (compiled === undefined || compiled.programSize() > mostInstructions)
+const compileExpression = (who: string) => {
+  const compiled = who.length <= maxInstructions ? RE2JS.compile(who) : undefined
+  if (compiled === undefined || compiled.programSize() > maxInstructions)
     throw new Error("the expression is too large")
   // Padding a name must not be a way around a ban.
-  return (name: string) => name.length > longestTested || compiled.matcher(name).find()
+  return (name: string) => name.length > maxTestedLength || compiled.matcher(name).find()
 }
 
-const network = (who: string) => {
+const compileNetwork = (who: string) => {
   const [, address = "", bits] = /^([^/]+)\/(\d{1,3})$/.exec(who) ?? []
   if (isIP(address) === 0) throw new Error("expected a network such as 192.0.2.0/24")
   const list = new BlockList()
@@ -68,15 +68,15 @@ const network = (who: string) => {
   return (peer: string) => list.check(peer, familyOf(peer))
 }
 
-/** Gives nothing for a kind that is found by its key. Throws if `who` doesn't suit the kind. */
+/** Undefined for a ban of one exact name or address, which is looked up by key. Throws if `who` doesn't suit the kind. */
 const patternOf = ({ as, who }: Target): ((peer: Peer) => boolean) | undefined => {
   if (as === "peerhost" && isIP(who) === 0) throw new Error("expected an IP address")
   if (as === "peerhost_net") {
-    const holds = network(who)
-    return ({ address }) => address !== undefined && holds(address)
+    const contains = compileNetwork(who)
+    return ({ address }) => address !== undefined && contains(address)
   }
   if (as !== "clientid_re" && as !== "username_re") return undefined
-  const test = expression(who)
+  const test = compileExpression(who)
   return (peer) => (as === "clientid_re" ? test(peer.clientId) : peer.usernames.some(test))
 }
 
@@ -88,7 +88,7 @@ const keysOf = ({ clientId, usernames, address }: Peer) => [
 
 const make = Effect.gen(function* () {
   const clock = yield* Clock.Clock
-  const oneAtATime = yield* Semaphore.make(1)
+  const writeLock = yield* Semaphore.make(1)
   const patterns = new Map<string, (peer: Peer) => boolean>()
   const table = yield* openTable("mqtt_bans", Ban, (key, ban) => {
     const pattern = ban && patternOf(ban)
@@ -99,7 +99,7 @@ const make = Effect.gen(function* () {
     ban !== undefined && (ban.until === null || ban.until > clock.currentTimeMillisUnsafe())
   const isActive = (key: string) => inForce(table.rows.get(key))
 
-  /** Gives the test for whom the new ban keeps out. */
+  /** Stores a ban, and gives a test for the peers that it bans. */
   const add = Effect.fnUntraced(function* (ban: Ban) {
     const pattern = yield* Effect.try({
       try: () => patternOf(ban),
@@ -120,20 +120,20 @@ const make = Effect.gen(function* () {
         "It is in force. To change it, first lift it with delete_api_v5_banned_by_as_by_who.",
         400,
       )
-    if (pattern !== undefined && patterns.size >= mostPatterns) {
+    if (pattern !== undefined && patterns.size >= maxPatterns) {
       return yield* invalidArguments(
-        `there are already ${mostPatterns} bans by expression or network`,
+        `there are already ${maxPatterns} bans by expression or network`,
         "Lift one, or ban by exact name or address.",
       )
     }
     yield* table.put(key, ban)
     return pattern ?? ((peer: Peer) => keysOf(peer).includes(key))
-  }, oneAtATime.withPermit)
+  }, writeLock.withPermit)
 
   return {
     add,
     active: () => table.rows.values().filter(inForce),
-    keepsOut: (peer: Peer) =>
+    isBanned: (peer: Peer) =>
       keysOf(peer).some(isActive) || patterns.entries().some(([key, test]) => isActive(key) && test(peer)),
     /** Says whether there was such a ban. */
     lift: (target: Target) =>

@@ -9,7 +9,7 @@ import { Traffic } from "./Traffic.ts"
 const sampleSeconds = 10
 export const historySeconds = 86_400
 
-type Figures = Readonly<Record<string, number>>
+type Metrics = Readonly<Record<string, number>>
 
 export class Monitor extends Context.Service<
   Monitor,
@@ -17,9 +17,9 @@ export class Monitor extends Context.Service<
     /** When the broker started. */
     readonly startedAt: number
     readonly retained: () => { readonly count: number; readonly max: number }
-    readonly current: () => Figures
+    readonly current: () => Metrics
     /** Oldest first. Message counts are those since the sample before. */
-    readonly history: (seconds: number) => ReadonlyArray<Figures>
+    readonly history: (seconds: number) => ReadonlyArray<Metrics>
   }
 >()("mqdesk/mqtt/Monitor") {}
 
@@ -27,13 +27,13 @@ export const monitor = Effect.fnUntraced(function* (countRetained: () => number)
   const clock = yield* Clock.Clock
   const sessions = yield* Sessions
   const { totals } = yield* Traffic
-  const samples: Array<Figures & { readonly time_stamp: number }> = []
-  let mostRetained = 0
+  const samples: Array<Metrics & { readonly time_stamp: number }> = []
+  let peakRetained = 0
 
   const retained = () => {
     const count = countRetained()
-    mostRetained = Math.max(mostRetained, count)
-    return { count, max: mostRetained }
+    peakRetained = Math.max(peakRetained, count)
+    return { count, max: peakRetained }
   }
 
   const gauges = () => {
@@ -48,7 +48,7 @@ export const monitor = Effect.fnUntraced(function* (countRetained: () => number)
     dropped: totals["messages.dropped"],
   })
   let last = read()
-  // Rates count from here, so that they never rest on the instant since the last sample.
+  // Rates are measured from the sample before the last, so that their interval is never too short.
   let beforeLast = last
 
   const sample = () => {

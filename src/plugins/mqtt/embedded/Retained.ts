@@ -7,10 +7,10 @@ import * as Schema from "effect/Schema"
 import { invalidArguments, type ToolError } from "../../../toolkit/ToolError.ts"
 import type { Message } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
-import { inOneCommit, openTable } from "./Table.ts"
+import { batchedWrites, openTable } from "./Table.ts"
 import { mqttSettings } from "../settings.ts"
 
-const Kept = Schema.Struct({
+const RetainedMessage = Schema.Struct({
   id: Schema.String,
   topic: Schema.String,
   qos: Schema.Literals([0, 1, 2]),
@@ -20,13 +20,14 @@ const Kept = Schema.Struct({
   clientId: Schema.String,
   username: Schema.String,
 })
-export type Kept = typeof Kept.Type
+export type RetainedMessage = typeof RetainedMessage.Type
 
-export const payloadSize = (kept: Kept): number => Buffer.byteLength(kept.payload, "base64")
-const sizeOf = (kept: Kept | undefined) => (kept ? Buffer.byteLength(kept.topic) + payloadSize(kept) : 0)
+export const payloadSize = (message: RetainedMessage): number => Buffer.byteLength(message.payload, "base64")
+const sizeOf = (message: RetainedMessage | undefined) =>
+  message ? Buffer.byteLength(message.topic) + payloadSize(message) : 0
 
 /** The index of the first topic that is not before `topic`. */
-const position = (sorted: ReadonlyArray<string>, topic: string) => {
+const lowerBound = (sorted: ReadonlyArray<string>, topic: string) => {
   let [low, high] = [0, sorted.length]
   while (low < high) {
     const middle = (low + high) >>> 1
@@ -37,15 +38,15 @@ const position = (sorted: ReadonlyArray<string>, topic: string) => {
 }
 
 const make = Effect.gen(function* () {
-  const { max_retained_messages: mostMessages, max_retained_bytes: mostBytes } = yield* mqttSettings.read
+  const { max_retained_messages: maxMessages, max_retained_bytes: maxBytes } = yield* mqttSettings.read
   const clock = yield* Clock.Clock
   /** Sorted, so that a page or a filter's prefix is found without a scan. */
   const topics: Array<string> = []
-  const table = yield* openTable("mqtt_retained", Kept, (topic, kept) => {
-    const index = position(topics, topic)
+  const table = yield* openTable("mqtt_retained", RetainedMessage, (topic, message) => {
+    const index = lowerBound(topics, topic)
     const listed = topics[index] === topic
-    if (kept !== undefined && !listed) topics.splice(index, 0, topic)
-    if (kept === undefined && listed) topics.splice(index, 1)
+    if (message !== undefined && !listed) topics.splice(index, 0, topic)
+    if (message === undefined && listed) topics.splice(index, 1)
   })
 
   // Counted from when a write is asked for, so that a burst can't pass the limits while the disk works.
@@ -56,47 +57,47 @@ const make = Effect.gen(function* () {
     if (size === 0) sizes.delete(topic)
     else sizes.set(topic, size)
   }
-  for (const [topic, kept] of table.rows) reserve(topic, sizeOf(kept))
+  for (const [topic, message] of table.rows) reserve(topic, sizeOf(message))
 
-  const full = (limit: string, setting: string) =>
+  const limitReached = (limit: string, setting: string) =>
     invalidArguments(
       `the broker holds its limit of ${limit}`,
       `Delete retained messages, publish without retain, or ask an operator to raise mqtt.${setting}.`,
     )
 
-  const reserving = <A>(topic: string, size: number, write: Effect.Effect<A, ToolError>) =>
+  const writeWithinLimits = <A>(topic: string, size: number, write: Effect.Effect<A, ToolError>) =>
     Effect.suspend(() => {
       const before = sizes.get(topic) ?? 0
-      if (size > 0 && before === 0 && sizes.size >= mostMessages)
-        return Effect.fail(full(`${mostMessages} retained messages`, "max_retained_messages"))
-      if (size > before && bytes + size - before > mostBytes)
-        return Effect.fail(full(`${mostBytes} retained bytes`, "max_retained_bytes"))
+      if (size > 0 && before === 0 && sizes.size >= maxMessages)
+        return Effect.fail(limitReached(`${maxMessages} retained messages`, "max_retained_messages"))
+      if (size > before && bytes + size - before > maxBytes)
+        return Effect.fail(limitReached(`${maxBytes} retained bytes`, "max_retained_bytes"))
       reserve(topic, size)
       return Effect.tapError(write, () => Effect.sync(() => reserve(topic, sizeOf(table.rows.get(topic)))))
     }).pipe(Effect.uninterruptible)
 
-  const remove = (topic: string) => reserving(topic, 0, table.remove(topic))
+  const remove = (topic: string) => writeWithinLimits(topic, 0, table.remove(topic))
 
   /** Succeeds once the message is on disk. An empty one clears its topic. */
-  const keep = ({ topic, payload, qos }: Omit<Message, "retain">, from = { clientId: "", username: "" }) => {
+  const store = ({ topic, payload, qos }: Omit<Message, "retain">, from = { clientId: "", username: "" }) => {
     if (payload.length === 0) return Effect.asVoid(remove(topic))
     const id = randomUUID().replaceAll("-", "").toUpperCase()
     const at = clock.currentTimeMillisUnsafe()
-    const kept = { id, topic, qos, payload: payload.toString("base64"), at, ...from }
-    return reserving(topic, sizeOf(kept), table.put(topic, kept))
+    const message = { id, topic, qos, payload: payload.toString("base64"), at, ...from }
+    return writeWithinLimits(topic, sizeOf(message), table.put(topic, message))
   }
 
   /** In topic order. Messages may come and go while it is read. */
-  function* matching(filter: string): Generator<Kept> {
+  function* matching(filter: string): Generator<RetainedMessage> {
     const prefix = filter.replace(/\/?[+#].*/s, "")
     const isExact = prefix === filter
-    let index = position(topics, prefix)
+    let index = lowerBound(topics, prefix)
     for (let topic = topics[index]; topic !== undefined; topic = topics[index]) {
       if (!topic.startsWith(prefix)) return
-      const kept = matches(filter, topic) ? table.rows.get(topic) : undefined
-      if (kept !== undefined) yield kept
+      const message = matches(filter, topic) ? table.rows.get(topic) : undefined
+      if (message !== undefined) yield message
       if (isExact) return
-      index = topics[index] === topic ? index + 1 : position(topics, `${topic}\0`)
+      index = topics[index] === topic ? index + 1 : lowerBound(topics, `${topic}\0`)
     }
   }
 
@@ -109,7 +110,7 @@ const make = Effect.gen(function* () {
     }))
 
   return {
-    keep,
+    store,
     messages,
     remove,
     matching,
@@ -118,7 +119,7 @@ const make = Effect.gen(function* () {
     slice: (start: number, end: number) =>
       topics.slice(start, end).flatMap((topic) => table.rows.get(topic) ?? []),
     // From the end, where a removal moves no other topic.
-    clear: Effect.suspend(() => Effect.forEach(topics.toReversed(), remove, inOneCommit)),
+    clear: Effect.suspend(() => Effect.forEach(topics.toReversed(), remove, batchedWrites)),
   }
 })
 

@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import * as Field from "../../../lib/schema/Field.ts"
-import { ruleVerdict } from "../rest/guardShapes.ts"
+import { ruleEffectFields } from "../rest/managementShapes.ts"
 import { filterProblem } from "../topics.ts"
 import { openTable } from "./Table.ts"
 
@@ -19,13 +19,13 @@ const ruleTopicProblem = (topic: string) =>
 const Rule = Schema.Struct({
   topic: Field.required(
     Schema.String.check(Schema.makeFilter(ruleTopicProblem)),
-    'A filter, which may hold ${clientid} and ${username}. "eq a/#" means that very text.',
+    'A topic filter, which may contain ${clientid} and ${username}. With the prefix "eq ", as in "eq a/#", wildcards are matched literally.',
   ),
-  ...ruleVerdict,
-  qos: Field.optional(Schema.Array(Schema.Literals([0, 1, 2])), "Only at these levels."),
+  ...ruleEffectFields,
+  qos: Field.optional(Schema.Array(Schema.Literals([0, 1, 2])), "The rule applies only at these QoS levels."),
   retain: Field.optional(
     Schema.Union([Schema.Boolean, Schema.Literal("all")]),
-    "Only for publishes with this flag.",
+    "The rule applies only to publishes with this retain flag.",
   ),
 })
 type Rule = typeof Rule.Type
@@ -46,7 +46,7 @@ export interface Attempt {
   readonly retain?: boolean
 }
 
-/** Whether the rule selects every topic that `topic` does. A name in a placeholder is text within one level. */
+/** Whether the rule selects every topic that `topic` does. A placeholder matches literally, within one level. */
 export const covers = (
   rule: Pick<Rule, "topic" | "permission">,
   topic: string,
@@ -56,7 +56,7 @@ export const covers = (
   if (subject.username === undefined && rule.topic.includes("${username}")) return false
   // Wildcards leave out `$` topics, but whoever denies `#` means those too.
   if (rule.permission === "allow" && topic.startsWith("$") && /^[+#]/.test(rule.topic)) return false
-  const filled = (level: string) =>
+  const fillPlaceholders = (level: string) =>
     level.replaceAll(placeholder, (_, name) =>
       name === "clientid" ? subject.clientId : `${subject.username}`,
     )
@@ -66,7 +66,7 @@ export const covers = (
     if (level === "#") return true
     const given = levels[index]
     if (given === undefined || given === "#") return false
-    if (level !== "+" && (given === "+" || given !== filled(level))) return false
+    if (level !== "+" && (given === "+" || given !== fillPlaceholders(level))) return false
   }
   return wanted.length === levels.length
 }
@@ -77,7 +77,7 @@ const applies = (rule: Rule, { action, topic, qos, retain }: Attempt, subject: S
   (action === "subscribe" || typeof rule.retain !== "boolean" || rule.retain === retain) &&
   covers(rule, topic, subject)
 
-/** The one key of the table `all`. */
+/** The only key in the table `all`. */
 export const everyone = "all"
 
 const make = Effect.gen(function* () {
@@ -85,19 +85,19 @@ const make = Effect.gen(function* () {
   const users = yield* openTable("mqtt_user_rules", RuleList)
   const all = yield* openTable("mqtt_common_rules", RuleList)
 
-  /** The first rule that applies decides: the client's, the user's, then everyone's. With none, it is allowed. */
+  /** Checks the client's rules, then the user's, then everyone's. The first match wins. No match allows access. */
   const allow = (subject: Subject, attempt: Attempt): boolean => {
-    const first = (rules: ReadonlyArray<Rule> | undefined) =>
+    const firstMatch = (rules: ReadonlyArray<Rule> | undefined) =>
       rules?.find((rule) => applies(rule, attempt, subject))
     const rule =
-      first(clients.rows.get(subject.clientId)) ??
-      first(subject.username === undefined ? undefined : users.rows.get(subject.username)) ??
-      first(all.rows.get(everyone))
+      firstMatch(clients.rows.get(subject.clientId)) ??
+      firstMatch(subject.username === undefined ? undefined : users.rows.get(subject.username)) ??
+      firstMatch(all.rows.get(everyone))
     return rule?.permission !== "deny"
   }
-  /** Held by an edit that looks before it writes. */
-  const edits = yield* Semaphore.make(1)
-  return { clients, users, all, edits, allow }
+  /** Held by an edit that reads the rules before it writes them. */
+  const editLock = yield* Semaphore.make(1)
+  return { clients, users, all, editLock, allow }
 })
 
 /** What the embedded broker's clients may publish and receive. */

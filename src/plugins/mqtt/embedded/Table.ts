@@ -12,42 +12,42 @@ export interface Table<A> {
   readonly removeAll: (keys: Iterable<string>) => Effect.Effect<void, ToolError>
 }
 
-/** Writes that share a commit: enough to be quick, and few enough not to hold the event loop. */
-export const inOneCommit = { concurrency: 500, discard: true } as const
+/** Concurrent writes share a commit. This many is quick, yet does not block the event loop. */
+export const batchedWrites = { concurrency: 500, discard: true } as const
 
-const unstored = (error: StoreError) =>
+const storeFailed = (error: StoreError) =>
   new ToolError({
     code: "backend_error",
     message: `the change could not be stored: ${error.message}`,
     suggestions: ["Ask an operator to check the service's storage, then retry."],
   })
 
-/** `changed` hears of each row that is loaded, written or (without a value) removed. */
+/** `onChange` is called for each row that is loaded or written, and without a value for one that is removed. */
 export const openTable = Effect.fnUntraced(function* <A>(
   name: string,
   schema: Schema.Codec<A, unknown>,
-  changed: (key: string, value: A | undefined) => void = () => {},
+  onChange: (key: string, value: A | undefined) => void = () => {},
 ): Effect.fn.Return<Table<A>, StoreError, Buckets> {
   const bucket = yield* (yield* Buckets).open(name, schema)
   const rows = new Map<string, A>()
   const apply = (key: string, value: A | undefined) => {
     if (value === undefined) rows.delete(key)
     else rows.set(key, value)
-    changed(key, value)
+    onChange(key, value)
   }
   for (const { key, value } of yield* bucket.entries) apply(key, value)
 
-  const applied = <Outcome>(write: Effect.Effect<Outcome, StoreError>, key: string, value?: A) =>
+  const writeThenApply = <Outcome>(write: Effect.Effect<Outcome, StoreError>, key: string, value?: A) =>
     write.pipe(
       Effect.tap(() => Effect.sync(() => apply(key, value))),
-      Effect.mapError(unstored),
+      Effect.mapError(storeFailed),
       Effect.uninterruptible,
     )
-  const remove = (key: string) => applied(bucket.remove(key), key)
+  const remove = (key: string) => writeThenApply(bucket.remove(key), key)
   return {
     rows,
-    put: (key, value) => applied(bucket.put(key, value), key, value),
+    put: (key, value) => writeThenApply(bucket.put(key, value), key, value),
     remove,
-    removeAll: (keys) => Effect.forEach([...keys], remove, inOneCommit),
+    removeAll: (keys) => Effect.forEach([...keys], remove, batchedWrites),
   }
 })

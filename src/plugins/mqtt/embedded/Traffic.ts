@@ -7,7 +7,7 @@ import { beforeRouting, hasLiveSubscriber, type SessionStore } from "./aedesAdap
 import type { Sessions } from "./Sessions.ts"
 
 /** This many refused logins within a minute raise an alarm. */
-export const manyRefusals = 20
+export const refusalAlarmThreshold = 20
 
 const zeroes = () => ({
   "messages.received": 0,
@@ -26,7 +26,7 @@ export class Traffic extends Context.Service<
     readonly totals: Readonly<ReturnType<typeof zeroes>>
     /** The messages that each persistent session has yet to acknowledge, if any. */
     readonly queued: ReadonlyMap<string, number>
-    /** The last `manyRefusals` refused logins, oldest first. */
+    /** The last `refusalAlarmThreshold` refused logins, oldest first. */
     readonly refusals: ReadonlyArray<{ readonly at: number; readonly clientid: string }>
   }
 >()("mqdesk/mqtt/Traffic") {}
@@ -73,7 +73,7 @@ export const countTraffic = Effect.fnUntraced(function* (
     if (!authRefusals.has(returnCode)) return
     totals["packets.connack.auth_error"]++
     refusals.push({ at: clock.currentTimeMillisUnsafe(), clientid: client.id.slice(0, 100) })
-    if (refusals.length > manyRefusals) refusals.shift()
+    if (refusals.length > refusalAlarmThreshold) refusals.shift()
   })
 
   return { totals, queued: store.queueLengths, refusals }

@@ -11,7 +11,7 @@ import { openTable } from "./Table.ts"
 /** Stored with each hash, so that a later release can raise it. */
 const cost = { N: 2 ** 14, r: 8, p: 5 }
 /** Hashes share Node's four worker threads with the store's syncs, which a rush of logins must not starve. */
-const mostHashesAtOnce = 2
+const maxConcurrentHashes = 2
 
 const Password = Schema.Struct({
   cost: Schema.Struct({ N: Schema.Int, r: Schema.Int, p: Schema.Int }),
@@ -25,8 +25,8 @@ const noSuchUser = (id: string) =>
 
 const make = Effect.gen(function* () {
   const table = yield* openTable("mqtt_users", User)
-  const oneAtATime = yield* Semaphore.make(1)
-  const hashing = yield* Semaphore.make(mostHashesAtOnce)
+  const writeLock = yield* Semaphore.make(1)
+  const hashing = yield* Semaphore.make(maxConcurrentHashes)
 
   const derive = (secret: string, salt: Uint8Array, options: typeof cost) =>
     hashing.withPermit(
@@ -36,7 +36,7 @@ const make = Effect.gen(function* () {
         ),
       ),
     )
-  const hashed = (secret: string) => {
+  const hashPassword = (secret: string) => {
     const salt = randomBytes(16)
     return Effect.map(derive(secret, salt, cost), (hash) => ({ cost, salt, hash }))
   }
@@ -52,19 +52,19 @@ const make = Effect.gen(function* () {
       const message = `the user ${quote(user_id)} exists`
       return yield* apiError("conflict", "ALREADY_EXISTS", message, "Change it with PUT, or pick another id.")
     }
-    const user = { user_id, is_superuser, password: yield* hashed(secret) }
+    const user = { user_id, is_superuser, password: yield* hashPassword(secret) }
     return yield* Effect.as(table.put(user_id, user), user)
-  }, oneAtATime.withPermit)
+  }, writeLock.withPermit)
 
   const update = Effect.fnUntraced(function* (
     id: string,
     change: { readonly password?: string; readonly is_superuser?: boolean },
   ) {
     const old = yield* get(id)
-    const password = change.password === undefined ? old.password : yield* hashed(change.password)
+    const password = change.password === undefined ? old.password : yield* hashPassword(change.password)
     const user = { user_id: id, is_superuser: change.is_superuser ?? old.is_superuser, password }
     return yield* Effect.as(table.put(id, user), user)
-  }, oneAtATime.withPermit)
+  }, writeLock.withPermit)
 
   const verify = Effect.fnUntraced(function* (id: string, secret: string) {
     const password = table.rows.get(id)?.password
@@ -81,7 +81,7 @@ const make = Effect.gen(function* () {
     verify,
     all: () => table.rows.values(),
     isSuperuser: (id: string) => table.rows.get(id)?.is_superuser === true,
-    remove: (id: string) => oneAtATime.withPermit(Effect.andThen(get(id), table.remove(id))),
+    remove: (id: string) => writeLock.withPermit(Effect.andThen(get(id), table.remove(id))),
   }
 })
 

@@ -21,7 +21,7 @@ export class Access extends Context.Service<
   {
     readonly loginOf: (client: Client) => Login | undefined
     /** Disconnects clients, without their wills. */
-    readonly expel: (unwanted: (login: Login) => boolean) => void
+    readonly disconnectWhere: (unwanted: (login: Login) => boolean) => void
     /** Drops a disconnected client's session, and frees its id for others. */
     readonly endSession: (clientId: string) => Effect.Effect<void>
     /** Leaves nothing for a later user of the same name to inherit. */
@@ -57,7 +57,7 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
       usernames: [username, identity.key].filter((name) => name !== undefined),
       address: socketOf(client).remoteAddress,
     }
-    if (bans.keepsOut(login)) return yield* Effect.fail("notAuthorized" as const)
+    if (bans.isBanned(login)) return yield* Effect.fail("notAuthorized" as const)
     const release = owners.claim(client.id, ownerOf(identity), !client.clean)
     if (release === undefined) return yield* Effect.fail("identifierRejected" as const)
     client.conn.once("close", () => {
@@ -79,7 +79,7 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     fork(Effect.match(admission, { onSuccess: () => done(null, true), onFailure: refuse }))
   }
 
-  const expel = (unwanted: (login: Login) => boolean) => {
+  const disconnectWhere = (unwanted: (login: Login) => boolean) => {
     for (const [client, login] of connected) if (unwanted(login)) disconnect(client)
   }
 
@@ -93,11 +93,11 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
 
   return Access.of({
     loginOf: (client) => admitted.get(client),
-    expel,
+    disconnectWhere,
     endSession,
     forgetUser: (user) =>
       Effect.suspend(() => {
-        expel((login) => login.user === user)
+        disconnectWhere((login) => login.user === user)
         return Effect.forEach(owners.idsOf(ownerOf({ user })), endSession, { discard: true })
       }),
   })

@@ -38,12 +38,12 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
     const earlier = waiting.get(client)
     if (!retain && earlier === undefined) return done(null)
     const from = { clientId: client.id, username: loginOf(client)?.username ?? "" }
-    const stored = retain && run(retained.keep({ topic, qos, payload: Buffer.from(payload) }, from))
-    const turn = Promise.allSettled([stored, earlier]).then(([outcome]) => {
-      if (waiting.get(client) === turn) waiting.delete(client)
+    const stored = retain && run(retained.store({ topic, qos, payload: Buffer.from(payload) }, from))
+    const settled = Promise.allSettled([stored, earlier]).then(([outcome]) => {
+      if (waiting.get(client) === settled) waiting.delete(client)
       done(outcome.status === "rejected" ? new Error("the retained message was not stored") : null)
     })
-    waiting.set(client, turn)
+    waiting.set(client, settled)
   }
 
   broker.authorizeSubscribe = (client, subscription, done) => {

@@ -1,4 +1,4 @@
-// The tools' way into the embedded broker, without a socket.
+// Lets the tools publish and subscribe on the embedded broker without a socket.
 import type { Aedes } from "aedes"
 import * as Effect from "effect/Effect"
 import { invalidArguments, ToolError } from "../../../toolkit/ToolError.ts"
@@ -24,13 +24,13 @@ export const inProcess = (
   broker: Aedes,
   store: SessionStore,
   retained: Retained["Service"],
-  mostPacketBytes: number,
+  maxPacketBytes: number,
 ): MqttBroker["Service"] => {
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const awaitingSubscriber = new WeakSet<object>()
-  const permitted = broker.authorizeForward
+  const isPermitted = broker.authorizeForward
   broker.authorizeForward = (client, packet) => {
-    if (!permitted(client, packet) || !isFirstCopy(client, packet)) return null
+    if (!isPermitted(client, packet) || !isFirstCopy(client, packet)) return null
     if (typeof packet.payload === "object") awaitingSubscriber.delete(packet.payload)
     return packet
   }
@@ -41,23 +41,23 @@ export const inProcess = (
         resume(
           error ? Effect.fail(new ToolError({ code: "backend_error", message: error.message })) : Effect.void,
         )
-      // A turn of its own: within one, a QoS 0 message overtakes a stored one, which aedes then drops as a duplicate.
-      const turn = setImmediate(() =>
+      // Each publish gets its own event loop turn. Within one turn a QoS 0 message would overtake a stored one.
+      const scheduled = setImmediate(() =>
         broker.publish({ cmd: "publish", topic, payload, qos, retain, dup: false }, done),
       )
-      return Effect.sync(() => clearImmediate(turn))
+      return Effect.sync(() => clearImmediate(scheduled))
     })
 
   const publish = Effect.fnUntraced(function* (publication: Publication) {
     if (publication.properties !== undefined) return yield* propertiesUnsupported
     const bytes = packetBytes(publication)
-    if (bytes > mostPacketBytes) {
+    if (bytes > maxPacketBytes) {
       return yield* invalidArguments(
-        `the message takes ${bytes} bytes, and the broker's limit is ${mostPacketBytes}`,
+        `the message takes ${bytes} bytes, and the broker's limit is ${maxPacketBytes}`,
         "Send a smaller payload, or ask an operator to raise mqtt.max_packet_bytes.",
       )
     }
-    if (publication.retain) yield* retained.keep(publication)
+    if (publication.retain) yield* retained.store(publication)
     awaitingSubscriber.add(publication.payload)
     yield* route(publication)
     if (!awaitingSubscriber.has(publication.payload)) return "accepted"
@@ -66,9 +66,9 @@ export const inProcess = (
       : "no_subscribers"
   })
 
-  const subscribe = Effect.fnUntraced(function* (filter: string, mostQoS: QoS, deliver: Deliver) {
+  const subscribe = Effect.fnUntraced(function* (filter: string, maxQoS: QoS, deliver: Deliver) {
     const forward = ({ topic, payload, qos }: Message, retain: boolean) =>
-      deliver({ topic, payload, retain, qos: qos < mostQoS ? qos : mostQoS })
+      deliver({ topic, payload, retain, qos: qos < maxQoS ? qos : maxQoS })
     /** Live messages wait here until the retained ones are out. */
     let held: Array<Message> | undefined = []
 

@@ -47,9 +47,10 @@ export const listen = Effect.fnUntraced(function* (broker: Aedes, settings: Mqtt
   })
   const bind = () => `${isIPv6(host) ? `[${host}]` : host}:${port}`
 
-  const turns = yield* Semaphore.make(1)
-  const inTurn = <E>(change: Effect.Effect<void, E>) => turns.withPermits(1)(Effect.uninterruptible(change))
-  const start = inTurn(
+  const lock = yield* Semaphore.make(1)
+  const exclusively = <E>(change: Effect.Effect<void, E>) =>
+    lock.withPermits(1)(Effect.uninterruptible(change))
+  const start = exclusively(
     Effect.tryPromise({
       try: async () => {
         if (server.listening) return
@@ -60,7 +61,7 @@ export const listen = Effect.fnUntraced(function* (broker: Aedes, settings: Mqtt
         listenError(cause, bind(), "Move the embedded broker with --mqtt-port, or use another with --mqtt."),
     }),
   )
-  const stop = inTurn(
+  const stop = exclusively(
     Effect.callback<void>((resume) => {
       server.close(() => resume(Effect.void))
       for (const client of clients.values()) client.close()

@@ -9,17 +9,17 @@ import { parseExact } from "./exactJson.ts"
 
 export const succeeded = ({ status }: Reply): boolean => status >= 200 && status < 300
 
-const redacted = (text: string): Pick<Answer, "type" | "text"> => {
+const redactBody = (text: string): Pick<Answer, "type" | "text"> => {
   const json = parseExact(text)
   return Predicate.isObjectOrArray(json)
     ? { type: "json", text: JSON.stringify(redactJson(json)) }
     : { type: "text", text: redactText(text) }
 }
 
-/** Text is known by its bytes too, since a download labelled as binary would escape redaction. */
+/** Text is also recognised by its bytes, since a download labelled as binary would otherwise escape redaction. */
 export const toAnswer = ({ status, contentType, bytes }: Reply): Answer =>
   /^text\/|json/.test(contentType) || (isUtf8(bytes) && !bytes.some((byte) => byte < 9))
-    ? { status, ...redacted(bytes.toString()) }
+    ? { status, ...redactBody(bytes.toString()) }
     : { status, type: "binary", contentType, text: bytes.toString("base64") }
 
 const codes: Readonly<Record<number, ErrorCode>> = {
@@ -40,15 +40,15 @@ const advice = (status: number) => {
   return status === 405 || status === 501 ? "This broker lacks the route; use another tool." : undefined
 }
 
-const longestMessage = 2000
+const maxMessageLength = 2000
 
 export const toError = ({ status, bytes }: Reply, client: HttpBackend): ToolError => {
   const text = bytes.toString()
   const json = parseExact(text)
   const { code, message, reason_code } = Predicate.isObject(json) ? json : ({} as Record<string, unknown>)
   // EMQX puts JSON, or Erlang terms, inside `message`.
-  const said = redactText(
-    redacted(client.withoutCredentials(typeof message === "string" ? message : text)).text,
+  const detail = redactText(
+    redactBody(client.withoutCredentials(typeof message === "string" ? message : text)).text,
   )
   const reason = typeof reason_code === "number" ? ` with reason code ${reason_code}` : ""
   const apiCode =
@@ -59,7 +59,7 @@ export const toError = ({ status, bytes }: Reply, client: HttpBackend): ToolErro
       apiCode === "ALREADY_EXISTS"
         ? "conflict"
         : (codes[status] ?? (status >= 400 && status < 500 ? "invalid_arguments" : "backend_error")),
-    message: `the broker answered ${status}${reason}${said && `: ${said.slice(0, longestMessage).toWellFormed()}`}`,
+    message: `the broker answered ${status}${reason}${detail && `: ${detail.slice(0, maxMessageLength).toWellFormed()}`}`,
     status,
     ...(apiCode !== undefined && { apiCode }),
     ...(next !== undefined && { suggestions: [next], retryable: false }),

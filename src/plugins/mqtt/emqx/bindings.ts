@@ -19,19 +19,20 @@ import { parseExact } from "./exactJson.ts"
 import { targetEncoder } from "./target.ts"
 
 /** EMQX's own defaults give 100 clients of over 1 KB each, 1 MB of payloads, and a week of samples. */
-const smallDefaults: Arguments = { limit: 20, max_payload_bytes: "24KB", latest: 600 }
+const smallPageDefaults: Arguments = { limit: 20, max_payload_bytes: "24KB", latest: 600 }
 
 type Interpret = (reply: Reply, client: HttpBackend) => Effect.Effect<Answer, ToolError>
 
-const plainly: Interpret = (reply, client) =>
+const asAnswerOrError: Interpret = (reply, client) =>
   succeeded(reply) ? Effect.succeed(toAnswer(reply)) : Effect.fail(toError(reply, client))
 
-const receipts = <A>(schema: Schema.Codec<A, unknown>): Interpret => {
+const asReceipts = <A>(schema: Schema.Codec<A, unknown>): Interpret => {
   const decode = decoder(schema)
   return (reply, client) => {
     const json = parseExact(reply.bytes.toString())
     // A bulk publish that partly failed is a 503, whose list says which messages went out.
-    if (!succeeded(reply) && !(reply.status === 503 && Array.isArray(json))) return plainly(reply, client)
+    if (!succeeded(reply) && !(reply.status === 503 && Array.isArray(json)))
+      return asAnswerOrError(reply, client)
     const decoded = decode(json)
     if (Result.isSuccess(decoded))
       return Effect.succeed({ status: reply.status, type: "json", text: JSON.stringify(decoded.success) })
@@ -46,29 +47,29 @@ const receipts = <A>(schema: Schema.Codec<A, unknown>): Interpret => {
   }
 }
 
-/** Publishing keeps the rules and answers that it has over MQTT. */
-const conversation = (operation: Operation) => {
+/** How to encode a body and read a reply. Publishing has the same checks and results as it has over MQTT. */
+const codecFor = (operation: Operation) => {
   if (!publishes(operation))
-    return { body: operation.body && bodyEncoder(operation.body), interpret: plainly }
+    return { body: operation.body && bodyEncoder(operation.body), interpret: asAnswerOrError }
   return operation.path === "/publish"
-    ? { body: checkedBody(PublishBody), interpret: receipts(PublishAnswer) }
-    : { body: checkedBody(PublishBodies), interpret: receipts(Schema.Array(PublishAnswer)) }
+    ? { body: checkedBody(PublishBody), interpret: asReceipts(PublishAnswer) }
+    : { body: checkedBody(PublishBodies), interpret: asReceipts(Schema.Array(PublishAnswer)) }
 }
 
-export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBackend, mostBytes: number) => {
+export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBackend, maxBytes: number) => {
   const allPaths = [...new Set(operations.map(({ path }) => path))]
 
   const included = operations.filter((operation) => exclusionOf(operation) === undefined)
   return included.map((declared): Binding => {
     const { method, path, query } = declared
-    const { body, interpret } = conversation(declared)
+    const { body, interpret } = codecFor(declared)
     const needsBody = publishes(declared) || declared.body?.required === true
     const operation: Operation = {
       ...declared,
       query: query && {
         ...query,
         properties: Record.map(query.properties ?? {}, (field, name) =>
-          Object.hasOwn(smallDefaults, name) ? { ...field, default: smallDefaults[name] } : field,
+          Object.hasOwn(smallPageDefaults, name) ? { ...field, default: smallPageDefaults[name] } : field,
         ),
       },
       body: body && {
@@ -78,7 +79,7 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBac
         required: needsBody,
       },
     }
-    const encodeTarget = targetEncoder(operation, allPaths, smallDefaults)
+    const encodeTarget = targetEncoder(operation, allPaths, smallPageDefaults)
     const findUnknownFields = coercer({
       type: "object",
       properties: { query: {}, ...Record.map(inputShape(operation).properties ?? {}, () => ({})) },
@@ -98,7 +99,7 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBac
         body: hasBody ? body?.encode(args.body, problems) : undefined,
       }
       if (problems.length > 0) return Effect.fail(invalidArguments(describeProblems(problems)))
-      const run = () => Effect.flatMap(client.send(request, mostBytes), (reply) => interpret(reply, client))
+      const run = () => Effect.flatMap(client.send(request, maxBytes), (reply) => interpret(reply, client))
       return Effect.succeed({ run })
     }
     const own = publishRoutes.find((route) => route.method === method && route.path === path)

@@ -1,4 +1,4 @@
-// A tool's `body` as JSON, text or a multipart form. What it may hold is the broker's to judge.
+// A tool's `body` as JSON, text or a multipart form. The broker validates its content.
 import { randomUUID } from "node:crypto"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
@@ -26,7 +26,7 @@ const asJson = (value: unknown): Body => ({
   bytes: Buffer.from(JSON.stringify(value)),
 })
 
-/** For a body that we know the rules of. */
+/** For a body that we have a schema for. */
 export const checkedBody = <A>(
   schema: Schema.Codec<A, unknown>,
   write: (value: A) => Body = asJson,
@@ -46,13 +46,16 @@ export const checkedBody = <A>(
 
 const jsonBody = (shape: JsonShape.JsonShape): BodyEncoder => {
   // A field that the document doesn't know goes to the broker too.
-  const open = (key: string, value: unknown) => (key === "additionalProperties" && !value ? undefined : value)
-  const tidy = coercer(JSON.parse(JSON.stringify(shape, open)))
+  const allowUnknownFields = (key: string, value: unknown) =>
+    key === "additionalProperties" && !value ? undefined : value
+  const coerce = coercer(JSON.parse(JSON.stringify(shape, allowUnknownFields)))
   return {
     shape,
     encode: (given, problems) => {
       const value = typeof given === "string" || Buffer.isBuffer(given) ? parseExact(given.toString()) : given
-      return value === undefined ? refuse(problems, "expected JSON") : asJson(tidy(value, ["body"], problems))
+      return value === undefined
+        ? refuse(problems, "expected JSON")
+        : asJson(coerce(value, ["body"], problems))
     },
   }
 }

@@ -10,7 +10,7 @@ import type { HttpBackend } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 
 const documentPath = "/api-docs/swagger.json"
-const mostDocumentBytes = 32 * 1024 * 1024
+const maxDocumentBytes = 32 * 1024 * 1024
 const deadlineSeconds = 10
 
 const ownOperations = Effect.promise(async () => {
@@ -18,14 +18,14 @@ const ownOperations = Effect.promise(async () => {
   return operationsOf(OpenApi.fromApi(apiOf([...publishRoutes, ...embeddedRoutes])))
 })
 
-const documented = Effect.fnUntraced(
+const documentedOperations = Effect.fnUntraced(
   function* (client: HttpBackend) {
     const reply = yield* client.send(
       { method: "GET", target: documentPath, route: documentPath },
-      mostDocumentBytes,
+      maxDocumentBytes,
     )
     if (reply.status === 200) return operationsOf(parseExact(reply.bytes.toString()))
-    // Any other status may pass. EMQX's 401 is itself a valid document, of next to nothing.
+    // Any other status may be temporary. EMQX's 401 is itself a valid, nearly empty document.
     return [204, 400, 404, 405, 410, 501].includes(reply.status) ? [] : yield* toError(reply, client)
   },
   Effect.catchIf(
@@ -41,7 +41,7 @@ const documented = Effect.fnUntraced(
 
 /** Fails while the broker is down or refuses the key. */
 export const discover = Effect.fnUntraced(function* (client: HttpBackend) {
-  const operations = yield* documented(client)
+  const operations = yield* documentedOperations(client)
   if (operations.length > 0) return operations
   yield* Effect.logInfo(
     `${client.url} has no usable OpenAPI document, so its tools follow mqdesk's own routes`,

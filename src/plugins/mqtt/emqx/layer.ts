@@ -22,9 +22,9 @@ export const layer = Layer.effectDiscard(
     const client = yield* makeClient(settings.url, settings)
 
     const serve = Effect.flatMap(discover(client), (operations) => {
-      const own = new Set(restApi.routes().map(toolName))
+      const ownTools = new Set(restApi.routes().map(toolName))
       const bindings = bindingsOf(operations, client, limits.result_bytes)
-      return restApi.serveTools(bindings.filter(({ operation }) => !own.has(toolName(operation))))
+      return restApi.serveTools(bindings.filter(({ operation }) => !ownTools.has(toolName(operation))))
     })
 
     const serveLater = serve.pipe(

@@ -19,7 +19,7 @@ export const mqttApiSettings = SettingsTable.make("mqtt_api", {
     Schema.RedactedFromValue(Schema.String.check(Schema.makeFilter(urlProblem))),
     "An outside broker's EMQX-style management API, such as `http://host:18083`.",
   ),
-  key: Field.optional(Secret, "The API key there."),
+  key: Field.optional(Secret, "The API key for that management API."),
   secret: Field.optional(Secret, "The key's secret. With no `mqtt_api.key`, it is sent as a bearer token."),
   ca_file: clientTlsFields().ca_file,
 })

@@ -1,4 +1,4 @@
-// A tool's path and query arguments, checked and encoded so that they stay data.
+// A tool's path and query arguments, checked and encoded so that no value can change the route.
 import * as Predicate from "effect/Predicate"
 import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
 import { alternatives, type JsonShape } from "../../../lib/schema/JsonShape.ts"
@@ -42,13 +42,13 @@ const isParameter = (segment: string) => segment.startsWith("{")
 
 const pathEncoder = ({ path, pathFields }: Operation, allPaths: ReadonlyArray<string>) => {
   const template = path.split("/")
-  const tidy = coercer({ type: "object", properties: pathFields })
+  const coerce = coercer({ type: "object", properties: pathFields })
   const siblings = allPaths
     .map((other) => other.split("/"))
     .filter(({ length }) => length === template.length)
 
   return (args: Arguments, problems: Array<Problem>) => {
-    const values = tidy(args, [], []) as Arguments
+    const values = coerce(args, [], []) as Arguments
     const textOf = (name: string) => (isScalar(values[name]) ? String(values[name]) : "")
     for (const [name, shape] of Object.entries(pathFields)) {
       const message =
@@ -64,18 +64,21 @@ const pathEncoder = ({ path, pathFields }: Operation, allPaths: ReadonlyArray<st
     // Routers choose by path before method, so a sibling counts whatever its methods are.
     for (const sibling of siblings) {
       if (!sibling.every((segment, at) => isParameter(segment) || segment === segments[at])) continue
-      const taken = template.find((segment, at) => isParameter(segment) && sibling[at] === segments[at])
-      if (taken !== undefined)
-        problems.push({ path: [taken.slice(1, -1)], message: `this value would select ${sibling.join("/")}` })
+      const ambiguous = template.find((segment, at) => isParameter(segment) && sibling[at] === segments[at])
+      if (ambiguous !== undefined)
+        problems.push({
+          path: [ambiguous.slice(1, -1)],
+          message: `this value would select ${sibling.join("/")}`,
+        })
     }
     return apiPrefix + segments.join("/")
   }
 }
 
 const queryEncoder = ({ properties = {}, required = [] }: JsonShape, defaults: Arguments) => {
-  const tidy = coercer({ type: "object", properties, additionalProperties: false })
+  const coerce = coercer({ type: "object", properties, additionalProperties: false })
   return (given: unknown, problems: Array<Problem>) => {
-    const query = tidy(given ?? {}, ["query"], problems)
+    const query = coerce(given ?? {}, ["query"], problems)
     if (!Predicate.isObject(query)) {
       problems.push({ path: ["query"], message: "expected object" })
       return ""
@@ -95,7 +98,7 @@ const queryEncoder = ({ properties = {}, required = [] }: JsonShape, defaults: A
   }
 }
 
-/** The target means nothing if it added to `problems`. */
+/** The encoder's result must not be sent if it added to `problems`. */
 export const targetEncoder = (
   operation: Operation,
   allPaths: ReadonlyArray<string>,

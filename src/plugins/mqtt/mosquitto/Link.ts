@@ -4,7 +4,7 @@ import type { Connection } from "../client/Connection.ts"
 import type { Dial } from "../client/dialer.ts"
 import { connectionLost, type Disconnected } from "../client/errors.ts"
 
-/** The way to an outside broker. */
+/** How to connect to an outside broker. */
 export interface Link {
   readonly url: string
   readonly dial: Dial
@@ -12,7 +12,7 @@ export interface Link {
   readonly username: string | undefined
 }
 
-/** A connection for one job, so that a broker's dropping it never affects the next. */
+/** Opens a connection for one operation, so that losing it never affects the next. */
 export const withConnection = <A>(
   { url, dial }: Link,
   use: (connection: Connection) => Effect.Effect<A, ToolError | Disconnected>,

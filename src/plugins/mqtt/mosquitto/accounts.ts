@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
 import { apiError } from "../rest/route.ts"
-import { ask, change } from "./dynamicSecurity.ts"
+import { query, change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
 
 const Account = Schema.Struct({
@@ -39,25 +39,25 @@ const orUndefined = <A>(lookup: Effect.Effect<A, ToolError>) =>
 
 export const getAccount = (link: Link, username: string) =>
   Effect.map(
-    ask(link, { command: "getClient", username }, Schema.Struct({ client: Account })),
+    query(link, { command: "getClient", username }, Schema.Struct({ client: Account })),
     ({ client }) => client,
   )
 
 export const listAccounts = (link: Link) =>
   Effect.map(
-    ask(link, { command: "listClients", verbose: true }, Schema.Struct({ clients: Schema.Array(Account) })),
+    query(link, { command: "listClients", verbose: true }, Schema.Struct({ clients: Schema.Array(Account) })),
     ({ clients }) => clients,
   )
 
 export const findAcls = (link: Link, username: string) =>
-  ask(link, { command: "getRole", rolename: roleOf(username) }, Schema.Struct({ role: Role })).pipe(
+  query(link, { command: "getRole", rolename: roleOf(username) }, Schema.Struct({ role: Role })).pipe(
     Effect.map(({ role }) => role.acls),
     orUndefined,
   )
 
 export const aclsByRole = (link: Link) =>
   Effect.map(
-    ask(link, { command: "listRoles", verbose: true }, Schema.Struct({ roles: Schema.Array(Role) })),
+    query(link, { command: "listRoles", verbose: true }, Schema.Struct({ roles: Schema.Array(Role) })),
     ({ roles }) => new Map(roles.map(({ rolename, acls }) => [rolename, acls])),
   )
 
@@ -68,7 +68,7 @@ export const deleteOwnRole = (link: Link, username: string) =>
     Effect.map(findAcls(link, username), (acls) => acls === undefined),
   ).pipe(orUndefined, Effect.asVoid)
 
-export const lockOut = (what: string) =>
+export const lockOutError = (what: string) =>
   apiError(
     "permission_denied",
     "FORBIDDEN",

@@ -1,24 +1,24 @@
-// Between EMQX's ordered rules and the ACLs of a Mosquitto role.
+// Converts between EMQX's ordered rules and the ACLs of a Mosquitto role.
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
-import { ruleVerdict } from "../rest/guardShapes.ts"
+import { ruleEffectFields } from "../rest/managementShapes.ts"
 import { filterProblem } from "../topics.ts"
 import type { Acl } from "./accounts.ts"
 
 const topicProblem = (topic: string) =>
   /^eq |\$\{/.test(topic)
-    ? "Mosquitto has neither `eq` nor placeholders; give a plain filter"
+    ? "Mosquitto has neither `eq` nor placeholders; give an ordinary topic filter"
     : filterProblem(topic)
 
-// Named so that they are refused. Ignoring one would widen the rule.
+// These fields are declared only to be refused, since ignoring one would widen the rule.
 const unsupported = Field.optional(
   Schema.Unknown.check(Schema.makeFilter(() => "Mosquitto's rules can't depend on this; leave it out")),
-  "Not on Mosquitto.",
+  "Not supported on Mosquitto; leave it out.",
 )
 
 export const Rule = Schema.Struct({
   topic: Schema.String,
-  ...ruleVerdict,
+  ...ruleEffectFields,
 })
 export type Rule = typeof Rule.Type
 
@@ -54,8 +54,8 @@ export const toRules = (acls: ReadonlyArray<Acl>): Array<Rule> => {
     if (acltype.startsWith("unsubscribe")) continue
     const key = `${priority} ${allow} ${topic}`
     const action = acltype === "publishClientSend" ? "publish" : "subscribe"
-    const isAlone = (rules.get(key)?.action ?? action) === action
-    rules.set(key, { topic, permission: allow ? "allow" : "deny", action: isAlone ? action : "all" })
+    const hasOneAction = (rules.get(key)?.action ?? action) === action
+    rules.set(key, { topic, permission: allow ? "allow" : "deny", action: hasOneAction ? action : "all" })
   }
   return [...rules.values()]
 }

@@ -28,11 +28,12 @@ const decodeResponses = Schema.decodeUnknownOption(
   Schema.fromJsonString(Schema.Struct({ responses: Schema.Array(Response) })),
 )
 
-const listen = (connection: Connection) => subscribeOn(connection, [`${commandTopic}/response`], 0)
+const subscribeToResponses = (connection: Connection) =>
+  subscribeOn(connection, [`${commandTopic}/response`], 0)
 
 const request = ({ client, exchange }: Connection, command: Command) => {
   const answered = exchange<Response, ToolError>((resume) => {
-    // Every administrator hears every answer.
+    // Every administrator receives every response, so ours is found by this id.
     const correlationData = randomUUID()
     client.on("message", (_topic, payload) => {
       const { responses = [] } = Option.getOrUndefined(decodeResponses(payload.toString())) ?? {}
@@ -49,8 +50,8 @@ const request = ({ client, exchange }: Connection, command: Command) => {
 }
 
 /** Whether the plugin answers this account. Without it the command is just acknowledged, so silence means no. */
-export const administers = Effect.fnUntraced(function* (connection: Connection, username: string) {
-  yield* listen(connection)
+export const isAdministrator = Effect.fnUntraced(function* (connection: Connection, username: string) {
+  yield* subscribeToResponses(connection)
   // Mosquitto answers in the next turn of its loop, and each ping takes a turn.
   const silence = Effect.replicateEffect(connection.roundTrip, 5)
   return yield* Effect.raceFirst(
@@ -69,8 +70,10 @@ const dataOf = ({ command }: Command, { data, error }: Response) => {
 }
 
 /** Runs a command and decodes its answer, which drops every field that the schema doesn't name. */
-export const ask = <A>(link: Link, command: Command, schema: Schema.Codec<A, unknown>) =>
-  withConnection(link, (connection) => Effect.andThen(listen(connection), request(connection, command))).pipe(
+export const query = <A>(link: Link, command: Command, schema: Schema.Codec<A, unknown>) =>
+  withConnection(link, (connection) =>
+    Effect.andThen(subscribeToResponses(connection), request(connection, command)),
+  ).pipe(
     Effect.flatMap((response) => dataOf(command, response)),
     Effect.flatMap(Schema.decodeUnknownEffect(schema)),
     Effect.catchTag("SchemaError", () =>
@@ -83,7 +86,10 @@ export const ask = <A>(link: Link, command: Command, schema: Schema.Codec<A, unk
     ),
   )
 
-/** Mosquitto disconnects whomever a change affects, maybe us before it answers. `tookEffect` then decides. */
+/**
+ * Runs a command that changes something. Mosquitto disconnects the clients that a change affects, which may
+ * include us before it answers. `tookEffect` then checks whether the change was made.
+ */
 export const change = (
   link: Link,
   command: Command,
@@ -91,7 +97,7 @@ export const change = (
 ) =>
   withConnection(link, (connection) =>
     Effect.andThen(
-      listen(connection),
+      subscribeToResponses(connection),
       request(connection, command).pipe(
         Effect.flatMap((response) => Effect.asVoid(dataOf(command, response))),
         Effect.catchTag("Disconnected", ({ reason }) =>

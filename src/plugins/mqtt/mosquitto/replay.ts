@@ -14,21 +14,21 @@ export const replay = Effect.fnUntraced(function* (
   qos: QoS,
   take: (message: Message) => boolean,
 ) {
-  let taken = 0
+  let received = 0
   let wantsMore = true
   // A broker clears the flag on a live message, even one that was published to be retained.
   const onMessage: OnMessageCallback = (topic, payload, packet) => {
     if (!packet.retain || !wantsMore) return
-    taken++
+    received++
     wantsMore = take({ topic, payload, qos: packet.qos, retain: true })
   }
   connection.client.on("message", onMessage)
   yield* subscribeOn(connection, filters, qos)
   yield* connection.roundTrip
   // The pings make "quiet" mean that the broker had nothing to send, however slow the link is.
-  for (let before = -1; taken !== before;) {
+  for (let before = -1; received !== before;) {
     if (!wantsMore) break
-    before = taken
+    before = received
     yield* connection.roundTrip
     yield* Effect.sleep(quietPeriod)
     yield* connection.roundTrip

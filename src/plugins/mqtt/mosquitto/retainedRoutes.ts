@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
-import { mostShownBytes, oneRetained } from "../rest/guardShapes.ts"
+import { maxShownPayloadBytes, retainedMessageRoute } from "../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { apiError, route } from "../rest/route.ts"
 import { type Message, MqttBroker, type QoS } from "../MqttBroker.ts"
@@ -12,7 +12,7 @@ import { replay } from "./replay.ts"
 import { versionTopic } from "./sysRoutes.ts"
 
 /** Mosquitto's default queue for one client, beyond which it drops messages in silence. */
-const mostListed = 1000
+const maxListed = 1000
 
 const Row = Schema.Struct({ topic: Schema.String, qos: Schema.Int })
 
@@ -23,20 +23,24 @@ const incomplete = (reason: string) =>
     suggestions: ["Give a narrower filter in query.topic, such as sensors/+/temperature."],
   })
 
-/** Where $SYS can be read, its version is asked for last: a broker whose queue overflowed drops that too. */
+/**
+ * Where $SYS can be read, the version topic is requested last, as an end marker. A broker whose queue overflowed
+ * drops the marker too, which shows that the list is incomplete.
+ */
 const list = Effect.fnUntraced(function* (link: Link, filter: string, hasSys: boolean) {
   const found = new Map<string, QoS>()
   const withMarker = hasSys && filter !== versionTopic
   const listsMarker = matches(filter, versionTopic)
-  let markersDue = withMarker ? 1 + Number(listsMarker) : 0
+  // The marker comes twice if the filter matches it too.
+  let markersDue = withMarker ? (listsMarker ? 2 : 1) : 0
   yield* withConnection(link, (connection) =>
     replay(connection, withMarker ? [filter, versionTopic] : [filter], 2, ({ topic, qos }) => {
       if (topic === versionTopic) markersDue--
       if (topic !== versionTopic || listsMarker) found.set(topic, qos)
-      return found.size <= mostListed
+      return found.size <= maxListed
     }),
   )
-  if (found.size > mostListed) return yield* incomplete(`there are more than ${mostListed}`)
+  if (found.size > maxListed) return yield* incomplete(`there are more than ${maxListed}`)
   if (markersDue > 0) return yield* incomplete("the broker dropped some on the way")
   return [...found].toSorted(([a], [b]) => (a < b ? -1 : 1))
 })
@@ -44,7 +48,10 @@ const list = Effect.fnUntraced(function* (link: Link, filter: string, hasSys: bo
 const find = Effect.fnUntraced(function* (link: Link, topic: string) {
   const found: Array<Message> = []
   yield* withConnection(link, (connection) =>
-    replay(connection, [topic], 2, (message) => found.push(message) < 1),
+    replay(connection, [topic], 2, (message) => {
+      found.push(message)
+      return false
+    }),
   )
   return found[0]
 })
@@ -59,7 +66,7 @@ const notFound = apiError(
 const stillThere = new ToolError({
   code: "backend_error",
   message:
-    "the topic still has a retained message: the broker ignored the deletion, or a client has published anew",
+    "the topic still has a retained message: the broker ignored the deletion, or a client has published a new one",
   suggestions: ["Check that mqdesk's account may publish to this topic."],
 })
 
@@ -73,7 +80,7 @@ export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
     route({
       method: "GET",
       path: "/mqtt/retainer/messages",
-      description: `List the retained messages that mqdesk's account may read, without payloads. Fails if over ${mostListed} match.`,
+      description: `List the retained messages that mqdesk's account may read, without payloads. Fails if over ${maxListed} match.`,
       query: {
         ...pageQuery,
         topic: Field.withDefault(
@@ -90,19 +97,19 @@ export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
     }),
     route({
       method: "GET",
-      ...oneRetained,
+      ...retainedMessageRoute,
       description: "Read a topic's retained message. The payload is base64, and left out above 1 MiB.",
       success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
       handler: ({ topic }) =>
         Effect.map(existing(topic), ({ qos, payload }) => ({
           topic,
           qos,
-          ...(payload.length <= mostShownBytes && { payload: payload.toString("base64") }),
+          ...(payload.length <= maxShownPayloadBytes && { payload: payload.toString("base64") }),
         })),
     }),
     route({
       method: "DELETE",
-      ...oneRetained,
+      ...retainedMessageRoute,
       description: "Delete a topic's retained message. Its current subscribers get an empty message.",
       handler: ({ topic }) =>
         Effect.gen(function* () {

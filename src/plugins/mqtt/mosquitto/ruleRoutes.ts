@@ -5,7 +5,7 @@ import * as Schema from "effect/Schema"
 import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
-import { Name, rulesPath } from "../rest/guardShapes.ts"
+import { Name, rulesPath } from "../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { apiError, route } from "../rest/route.ts"
 import {
@@ -17,7 +17,7 @@ import {
   getAccount,
   hasOwnRole,
   listAccounts,
-  lockOut,
+  lockOutError,
   roleOf,
 } from "./accounts.ts"
 import { NewRule, Rule, toAcls, toRules } from "./acls.ts"
@@ -30,7 +30,7 @@ const rolePriority = 1000
 const params = { username: Field.required(Name, "An existing user's name.") }
 const rules = Field.required(
   Schema.Array(NewRule).check(Schema.isMaxLength(1000)),
-  "The first that matches decides.",
+  "Rules are checked in order, and the first match wins.",
 )
 
 const Entry = Schema.Struct({ ...params, rules })
@@ -51,7 +51,7 @@ const toRow = (account: Account, acls: ReadonlyArray<Acl> = []) => ({
   groups: account.groups.map(({ groupname }) => groupname),
 })
 
-const store = Effect.fnUntraced(function* (link: Link, account: Account, wanted: ReadonlyArray<Rule>) {
+const storeRules = Effect.fnUntraced(function* (link: Link, account: Account, wanted: ReadonlyArray<Rule>) {
   const { username } = account
   const rolename = roleOf(username)
   const acls = toAcls(wanted)
@@ -78,7 +78,7 @@ const storeAll = Effect.fnUntraced(function* (
   const checked = new Map<string, readonly [Account, ReadonlyArray<Rule>]>()
   for (const { username, rules: wanted } of entries) {
     if (username === link.username && wanted.some(({ permission }) => permission === "deny"))
-      yield* lockOut("a deny rule for")
+      yield* lockOutError("a deny rule for")
     const account = yield* getAccount(link, username)
     if (mode === "add" && (hasOwnRole(account) || checked.has(username))) {
       const message = `${quote(username)} already has rules, so nothing was added`
@@ -86,19 +86,23 @@ const storeAll = Effect.fnUntraced(function* (
     }
     checked.set(username, [account, wanted])
   }
-  for (const [account, wanted] of checked.values()) yield* store(link, account, wanted)
+  for (const [account, wanted] of checked.values()) yield* storeRules(link, account, wanted)
 })
 
-const users = `${rulesPath}/users` as const
-const oneUser = `${users}/{username}` as const
-const fallback = "Where no rule matches, other_roles, groups and then Mosquitto's defaults decide."
+const userRulesPath = `${rulesPath}/users` as const
+const oneUserRulesPath = `${userRulesPath}/{username}` as const
+const ifNoRuleMatches =
+  "If no rule matches, the user's other roles and groups decide, then Mosquitto's default access, which denies unless an operator changed it."
 
 export const ruleRoutes = (link: Link) => [
   route({
     method: "GET",
-    path: users,
-    description: `List each user's access rules. ${fallback}`,
-    query: { ...pageQuery, like_username: Field.optional(Schema.String, "Part of a user name.") },
+    path: userRulesPath,
+    description: `List each user's access rules. ${ifNoRuleMatches}`,
+    query: {
+      ...pageQuery,
+      like_username: Field.optional(Schema.String, "Only users whose name contains this."),
+    },
     success: Paged(UserRules),
     handler: Effect.fnUntraced(function* ({ query }) {
       const found = (yield* listAccounts(link)).filter(({ username }) =>
@@ -115,33 +119,33 @@ export const ruleRoutes = (link: Link) => [
   }),
   route({
     method: "POST",
-    path: users,
-    description: "Add access rules for existing users who have none.",
+    path: userRulesPath,
+    description: `Add access rules for existing users who have none yet. ${ifNoRuleMatches}`,
     body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
     handler: ({ body }) => storeAll(link, body, "add"),
   }),
   route({
     method: "GET",
-    path: oneUser,
-    description: `Read a user's access rules. ${fallback}`,
+    path: oneUserRulesPath,
+    description: `Read a user's access rules. ${ifNoRuleMatches}`,
     params,
     success: UserRules,
     handler: ({ username }) => Effect.zipWith(getAccount(link, username), findAcls(link, username), toRow),
   }),
   route({
     method: "PUT",
-    path: oneUser,
-    description: "Replace a user's access rules, which may disconnect the user.",
+    path: oneUserRulesPath,
+    description: `Replace a user's access rules. This may disconnect the user. ${ifNoRuleMatches}`,
     params,
     body: Entry,
     handler: ({ username, body }) =>
       body.username === username
         ? storeAll(link, [body], "replace")
-        : Effect.fail(invalidArguments("body.username: must equal the path's")),
+        : Effect.fail(invalidArguments("body.username: must be the same as in the path")),
   }),
   route({
     method: "DELETE",
-    path: oneUser,
+    path: oneUserRulesPath,
     description: "Delete a user's access rules, which disconnects the user.",
     params,
     handler: ({ username }) => Effect.andThen(getAccount(link, username), deleteOwnRole(link, username)),

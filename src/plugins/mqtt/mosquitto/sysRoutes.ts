@@ -1,27 +1,24 @@
-// Status and figures from `$SYS/broker/`, under EMQX's names. What the broker doesn't publish is left out.
+// Status and metrics from `$SYS/broker/`, under EMQX's names. What the broker doesn't publish is left out.
 import * as Effect from "effect/Effect"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import { route } from "../rest/route.ts"
-import { FiguresAnswer, figuresQuery, StatusAnswer, statusQuery } from "../rest/shapes.ts"
+import { MetricsAnswer, metricsQuery, StatusAnswer, statusQuery } from "../rest/statusShapes.ts"
 import type { Connection } from "../client/Connection.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { replay } from "./replay.ts"
 
 const prefix = "$SYS/broker/"
-const mostTopics = 1000
+const maxTopics = 1000
 
 export const versionTopic = `${prefix}version`
 
-/** Texts by the rest of their topic. A broker that refuses the subscription has none. */
+/** Payloads by their topic under `$SYS/broker/`. Empty if the broker refuses the subscription. */
 const readSys = Effect.fnUntraced(function* (connection: Connection, filter: string) {
   const texts = new Map<string, string>()
-  yield* replay(
-    connection,
-    [prefix + filter],
-    0,
-    ({ topic, payload }) =>
-      texts.set(topic.slice(prefix.length), payload.toString("utf8", 0, 200)).size < mostTopics,
-  ).pipe(Effect.catchTag("ToolError", () => Effect.void))
+  yield* replay(connection, [prefix + filter], 0, ({ topic, payload }) => {
+    texts.set(topic.slice(prefix.length), payload.toString("utf8", 0, 200))
+    return texts.size < maxTopics
+  }).pipe(Effect.catchTag("ToolError", () => Effect.void))
   return texts
 })
 
@@ -35,7 +32,7 @@ export const readVersion = (connection: Connection) =>
     ),
   )
 
-const metrics = {
+const metricTopics = {
   "bytes.received": "bytes/received",
   "bytes.sent": "bytes/sent",
   "packets.received": "messages/received",
@@ -45,7 +42,7 @@ const metrics = {
   "messages.dropped": "publish/messages/dropped",
 }
 
-const stats = {
+const statTopics = {
   "connections.count": "clients/total",
   "connections.max": "clients/maximum",
   "live_connections.count": "clients/connected",
@@ -55,36 +52,36 @@ const stats = {
   "retained_with_sys.count": "retained messages/count",
 }
 
-const noFigures = new ToolError({
+const noMetrics = new ToolError({
   code: "backend_error",
-  message: `the broker publishes none of these figures under ${prefix}`,
+  message: `the broker publishes none of these metrics under ${prefix}`,
   suggestions: ["Ask an operator to turn $SYS on, and to let mqdesk's account read it."],
 })
 
 const nodeOf = ({ url }: Link) => new URL(url).host
 
-const figureRoute = (link: Link, path: `/${string}`, what: string, sources: Record<string, string>) =>
+const metricRoute = (link: Link, path: `/${string}`, what: string, sources: Record<string, string>) =>
   route({
     method: "GET",
     path,
-    description: `${what}, as the broker last published them in $SYS (every 10 s by default). Figures that it lacks are absent.`,
-    query: figuresQuery,
-    success: FiguresAnswer,
+    description: `${what}, as the broker last published them in $SYS (every 10 s by default). A metric that it does not publish is left out.`,
+    query: metricsQuery,
+    success: MetricsAnswer,
     handler: Effect.fnUntraced(function* ({ query }) {
       const texts = yield* withConnection(link, (connection) => readSys(connection, "#"))
       const found = Object.entries(sources).flatMap(([name, topic]) => {
         const text = texts.get(topic) ?? ""
         return /^\d+$/.test(text) ? [[name, Number(text)] as const] : []
       })
-      if (found.length === 0) return yield* noFigures
-      const figures = Object.fromEntries(found)
-      return query.aggregate ? figures : [{ node: nodeOf(link), ...figures }]
+      if (found.length === 0) return yield* noMetrics
+      const metrics = Object.fromEntries(found)
+      return query.aggregate ? metrics : [{ node: nodeOf(link), ...metrics }]
     }),
   })
 
-export const figureRoutes = (link: Link) => [
-  figureRoute(link, "/metrics", "Counts of messages, packets and bytes", metrics),
-  figureRoute(link, "/stats", "Counts of connections, sessions and subscriptions", stats),
+export const metricRoutes = (link: Link) => [
+  metricRoute(link, "/metrics", "Counts of messages, packets and bytes", metricTopics),
+  metricRoute(link, "/stats", "Counts of connections, sessions and subscriptions", statTopics),
 ]
 
 /** Any broker that accepts a connection is running, so this needs no $SYS. */
@@ -92,7 +89,7 @@ export const statusRoute = (link: Link) =>
   route({
     method: "GET",
     path: "/status",
-    description: "Whether the MQTT broker accepts connections, and its version if it says.",
+    description: "Check that the MQTT broker accepts connections, and get its version if it publishes one.",
     query: statusQuery,
     success: StatusAnswer,
     handler: Effect.fnUntraced(function* ({ query }) {

@@ -1,22 +1,22 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
-import { allUsers, Name, oneUser, Password } from "../rest/guardShapes.ts"
+import { usersRoute, Name, oneUser, Password } from "../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { route } from "../rest/route.ts"
 import { stringProblem } from "../topics.ts"
-import { type Account, deleteOwnRole, getAccount, listAccounts, lockOut } from "./accounts.ts"
+import { type Account, deleteOwnRole, getAccount, listAccounts, lockOutError } from "./accounts.ts"
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
 
-const secrets = {
+const loginFields = {
   // Mosquitto would cut a password at a NUL.
   password: Password.check(Schema.makeFilter(stringProblem)),
   is_superuser: Field.optional(
     Schema.Boolean.check(
       Schema.makeFilter((asked) => !asked || "Mosquitto has no superusers; give the user rules"),
     ),
-    "Only false.",
+    "Must be false, since Mosquitto has no superusers.",
   ),
 }
 
@@ -27,9 +27,12 @@ const toUser = ({ username, disabled }: Account) => ({ user_id: username, ...(di
 export const userRoutes = (link: Link) => [
   route({
     method: "GET",
-    ...allUsers,
+    ...usersRoute,
     description: "List the users who may log in to the broker.",
-    query: { ...pageQuery, like_user_id: Field.optional(Schema.String, "Part of a user name.") },
+    query: {
+      ...pageQuery,
+      like_user_id: Field.optional(Schema.String, "Only users whose name contains this."),
+    },
     success: Paged(User),
     handler: ({ query }) =>
       Effect.map(listAccounts(link), (accounts) => {
@@ -39,10 +42,10 @@ export const userRoutes = (link: Link) => [
   }),
   route({
     method: "POST",
-    ...allUsers,
+    ...usersRoute,
     description:
       "Create a user. By default Mosquitto lets it neither publish nor subscribe until it has rules.",
-    body: Schema.Struct({ user_id: Name, ...secrets }),
+    body: Schema.Struct({ user_id: Name, ...loginFields }),
     success: User,
     status: 201,
     handler: ({ body }) =>
@@ -61,11 +64,11 @@ export const userRoutes = (link: Link) => [
     method: "PUT",
     ...oneUser,
     description: "Set a user's password, which disconnects the user.",
-    body: Schema.Struct(secrets),
+    body: Schema.Struct(loginFields),
     success: User,
     handler: ({ user_id: username, body: { password } }) =>
       Effect.gen(function* () {
-        if (username === link.username) return yield* lockOut("changing the password of")
+        if (username === link.username) return yield* lockOutError("changing the password of")
         yield* change(link, { command: "setClientPassword", username, password })
         return toUser(yield* getAccount(link, username))
       }),
@@ -76,7 +79,7 @@ export const userRoutes = (link: Link) => [
     description: "Delete a user and its rules, and disconnect it.",
     handler: ({ user_id: username }) =>
       Effect.gen(function* () {
-        if (username === link.username) yield* lockOut("deleting")
+        if (username === link.username) yield* lockOutError("deleting")
         // The account goes first, so that it is never left without its deny rules.
         yield* change(link, { command: "deleteClient", username })
         yield* deleteOwnRole(link, username)

@@ -30,7 +30,7 @@ export const exclusions: ReadonlyArray<{
 export const exclusionOf = ({ method, path }: Key): string | undefined =>
   exclusions.find((entry) => entry.paths.test(path) && (entry.method ?? method) === method)?.reason
 
-/** By the path's start. The first six are core. */
+/** Each toolset's name, description and paths. The first match wins, and the first `coreGroups` are listed by default. */
 export const groups = [
   ["status", "Node status and version", /^\/status$/],
   [
@@ -86,7 +86,7 @@ const monitoringReads = new Set(
   ].flat(),
 )
 
-const bodyReads = new Set([
+const messageBodyReads = new Set([
   "/clients/*/mqueue_messages",
   "/clients/*/inflight_messages",
   "/mqtt/retainer/message/*",
@@ -98,7 +98,7 @@ export const publishes = ({ method, path }: Key): boolean =>
 
 const scopeOf = (key: Key): string => {
   const pattern = key.method === "GET" ? key.path.replaceAll(/\{[^}]+\}/g, "*") : ""
-  if (publishes(key) || bodyReads.has(pattern)) return "publish"
+  if (publishes(key) || messageBodyReads.has(pattern)) return "publish"
   return monitoringReads.has(pattern) ? "monitoring" : "manage"
 }
 

@@ -5,12 +5,12 @@ import { publish, PublishAnswer, PublishBody } from "../publish.ts"
 import { route } from "./route.ts"
 
 const noSubscribers = 16
-const failed = 131
+const failureReasonCode = 131
 
 type Answers = ReadonlyArray<typeof PublishAnswer.Type>
 
 const bulkStatus = (answers: Answers) =>
-  answers.some((answer) => answer.reason_code === failed)
+  answers.some((answer) => answer.reason_code === failureReasonCode)
     ? 503
     : answers.some((answer) => answer.reason_code === noSubscribers)
       ? 202
@@ -23,7 +23,7 @@ export const publishRoutes = [
     method: "POST",
     path: "/publish",
     description:
-      "Publish one MQTT message and wait for the broker to take it. Answers {id}, or reason_code 16 if nobody subscribes; a retained message is kept either way.",
+      "Publish one MQTT message and wait for the broker to accept it. Returns {id}, or reason_code 16 if nobody subscribes; a retained message is kept either way.",
     body: Field.required(PublishBody, "The message to publish."),
     success: PublishAnswer,
     structured: true,
@@ -34,7 +34,7 @@ export const publishRoutes = [
     method: "POST",
     path: "/publish/bulk",
     description:
-      "Publish several MQTT messages in order. One invalid message stops all. Each has its own answer; reason_code 131 marks a failure.",
+      "Publish several MQTT messages in order. If one is invalid, none is sent. Each has its own result; reason_code 131 marks a failure.",
     body: PublishBodies,
     success: Schema.Array(PublishAnswer),
     status: bulkStatus,
@@ -42,14 +42,14 @@ export const publishRoutes = [
       Effect.suspend(() => {
         // Once the broker is out of reach, waiting on it for each of the rest would only run out the deadline.
         let outage: string | undefined
-        const one = (message: typeof PublishBody.Type) =>
+        const publishOne = (message: typeof PublishBody.Type) =>
           outage !== undefined
-            ? Effect.succeed({ reason_code: failed, message: `not sent: ${outage}` })
+            ? Effect.succeed({ reason_code: failureReasonCode, message: `not sent: ${outage}` })
             : Effect.catch(publish(message), (error) => {
                 if (error.code.startsWith("backend_")) outage = error.message
-                return Effect.succeed({ reason_code: failed, message: error.message })
+                return Effect.succeed({ reason_code: failureReasonCode, message: error.message })
               })
-        return Effect.forEach(body, one)
+        return Effect.forEach(body, publishOne)
       }),
   }),
 ]

@@ -40,9 +40,9 @@ const sortable = {
 }
 
 /** A topic may be 64 KiB, and a page has a hundred rows. */
-const longestTopic = 200
-const shortened = (topic: string) =>
-  topic.length > longestTopic ? `${topic.slice(0, longestTopic).toWellFormed()}…` : topic
+const maxTopicLength = 200
+const shortenTopic = (topic: string) =>
+  topic.length > maxTopicLength ? `${topic.slice(0, maxTopicLength).toWellFormed()}…` : topic
 
 const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
   clientid: session.id,
@@ -59,20 +59,20 @@ const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
   mqueue_len: sortable.mqueue_len(session, queued),
   recv_msg: session.messages.received,
   recv_payload_bytes: session.messages.receivedBytes,
-  ...(session.messages.lastTopic !== undefined && { last_topic: shortened(session.messages.lastTopic) }),
+  ...(session.messages.lastTopic !== undefined && { last_topic: shortenTopic(session.messages.lastTopic) }),
   send_msg: session.messages.sent,
   node,
 })
 
-const text = Schema.optionalKey(Schema.String)
-const repeatable = Schema.optionalKey(Schema.Union([Schema.String, Schema.Array(Schema.String)]))
+const optionalText = Schema.optionalKey(Schema.String)
+const oneOrMany = Schema.optionalKey(Schema.Union([Schema.String, Schema.Array(Schema.String)]))
 
 const filterQuery = {
-  clientid: repeatable,
-  username: repeatable,
-  like_clientid: text,
-  like_username: text,
-  ip_address: text,
+  clientid: oneOrMany,
+  username: oneOrMany,
+  like_clientid: optionalText,
+  like_username: optionalText,
+  ip_address: optionalText,
   conn_state: Schema.optionalKey(Schema.Literals(["connected", "disconnected"])),
   proto_ver: Schema.optionalKey(Field.intBetween(3, 5)),
 }
@@ -122,7 +122,7 @@ export const clientRoutes = [
       ...filterQuery,
       sort: Field.optional(
         Schema.Literals(Object.keys(sortable) as Array<keyof typeof sortable>),
-        "Highest first. recv_msg with a small limit finds noisy publishers; collect a row's last_topic to see what it sends.",
+        "Highest first. Use recv_msg to find noisy publishers, then collect a row's last_topic to see what it sends.",
       ),
     },
     success: Paged(ClientRow),
@@ -130,8 +130,8 @@ export const clientRoutes = [
       const { byId } = yield* Sessions
       const { queued } = yield* Traffic
       const found = select(byId, filters)
-      const figure = sort && sortable[sort]
-      const sorted = figure && found.toArray().toSorted((a, b) => figure(b, queued) - figure(a, queued))
+      const sortKey = sort && sortable[sort]
+      const sorted = sortKey && found.toArray().toSorted((a, b) => sortKey(b, queued) - sortKey(a, queued))
       const count = Object.keys(filters).length === 0 ? byId.size : sorted?.length
       return pageOf(sorted ?? found, { page, limit }, (session) => toRow(session, queued), count)
     }),
@@ -149,14 +149,14 @@ export const clientRoutes = [
   route({
     method: "DELETE",
     path: "/clients/{clientid}",
-    description: "Kick a client and discard its session. Only a ban keeps it out.",
+    description: "Kick a client and discard its session. It can reconnect unless banned.",
     params,
     handler: ({ clientid }) => Sessions.use(({ kick }) => Effect.flatMap(find(clientid), kick)),
   }),
   route({
     method: "POST",
     path: "/clients/kickout/bulk",
-    description: "Kick these client ids, skipping unknown ones.",
+    description: "Kick several clients by id. Unknown ids are skipped.",
     body: Schema.Array(Schema.String).check(Schema.isBetweenLength(1, 10_000)),
     handler: ({ body }) =>
       Sessions.use(({ byId, kick }) =>

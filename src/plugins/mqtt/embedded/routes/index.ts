@@ -1,11 +1,11 @@
-import { banRoutes } from "./guardBans.ts"
+import { banRoutes } from "./bans.ts"
 import { clientRoutes } from "./clients.ts"
 import { metricRoutes } from "./metrics.ts"
 import { nodeRoutes } from "./node.ts"
-import { retainedRoutes } from "./guardRetained.ts"
-import { ruleRoutes } from "./guardRules.ts"
+import { retainedRoutes } from "./retained.ts"
+import { ruleRoutes } from "./rules.ts"
 import { subscriptionRoutes } from "./subscriptions.ts"
-import { userRoutes } from "./guardUsers.ts"
+import { userRoutes } from "./users.ts"
 
 /**
  * Every management route of the embedded broker. An outside API with no OpenAPI document is assumed to have

@@ -4,20 +4,20 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { route } from "../../rest/route.ts"
-import { FiguresAnswer, figuresQuery } from "../../rest/shapes.ts"
+import { MetricsAnswer, metricsQuery } from "../../rest/statusShapes.ts"
 import { Alarms } from "../Alarms.ts"
 import { MqttListener } from "../listen.ts"
 import { historySeconds, Monitor } from "../Monitor.ts"
 import { Sessions } from "../Sessions.ts"
 import { Traffic } from "../Traffic.ts"
-import { Figures, node, timestamp } from "./rows.ts"
+import { Metrics, node, timestamp } from "./rows.ts"
 
-const metrics = Effect.gen(function* () {
+const readTotals = Effect.gen(function* () {
   const { received, sent } = (yield* MqttListener).bytes()
   return { ...(yield* Traffic).totals, "bytes.received": received, "bytes.sent": sent }
 })
 
-const stats = Effect.gen(function* () {
+const readStats = Effect.gen(function* () {
   const { counts, peaks } = yield* Sessions
   const now = counts()
   const gauge = (name: keyof typeof now) => ({ count: now[name], max: peaks[name] })
@@ -38,19 +38,19 @@ const stats = Effect.gen(function* () {
   )
 })
 
-const figuresRoute = <R>(
+const metricsRoute = <R>(
   path: `/${string}`,
   description: string,
-  read: Effect.Effect<typeof Figures.Type, never, R>,
+  read: Effect.Effect<typeof Metrics.Type, never, R>,
 ) =>
   route({
     method: "GET",
     path,
     description,
-    query: figuresQuery,
-    success: FiguresAnswer,
+    query: metricsQuery,
+    success: MetricsAnswer,
     handler: ({ query }) =>
-      Effect.map(read, (figures) => (query.aggregate ? figures : [{ node, ...figures }])),
+      Effect.map(read, (metrics) => (query.aggregate ? metrics : [{ node, ...metrics }])),
   })
 
 const AlarmRow = Schema.Struct({
@@ -64,28 +64,34 @@ const AlarmRow = Schema.Struct({
 })
 
 export const metricRoutes = [
-  figuresRoute("/metrics", "Message, byte and login totals. Dropped means no subscriber.", metrics),
-  figuresRoute("/stats", "Current and peak counts of clients, topics and more.", stats),
+  metricsRoute(
+    "/metrics",
+    "Get message, byte and login totals. Dropped messages had no subscriber.",
+    readTotals,
+  ),
+  metricsRoute("/stats", "Get current and peak counts of clients, topics and more.", readStats),
   route({
     method: "GET",
     path: "/monitor_current",
-    description: "Current counts, and messages a second.",
-    success: Figures,
+    description: "Get current counts and message rates per second.",
+    success: Metrics,
     handler: () => Effect.map(Monitor, ({ current }) => current()),
   }),
   route({
     method: "GET",
     path: "/monitor",
-    description: "Traffic history, in 10 s samples.",
-    query: { latest: Field.withDefault(Field.intBetween(1, historySeconds), 1800, "Seconds back.") },
-    success: Schema.Array(Figures),
+    description: "Get traffic history, in 10 s samples.",
+    query: {
+      latest: Field.withDefault(Field.intBetween(1, historySeconds), 1800, "How many seconds to go back."),
+    },
+    success: Schema.Array(Metrics),
     handler: ({ query }) => Effect.map(Monitor, ({ history }) => history(query.latest)),
   }),
   route({
     method: "GET",
     path: "/alarms",
-    description: "Alarms: refused logins, memory, long queues, a closed port.",
-    query: { ...pageQuery, activated: Field.withDefault(Schema.Boolean, true, "False lists ended ones.") },
+    description: "List alarms: refused logins, memory, long queues, a closed port.",
+    query: { ...pageQuery, activated: Field.withDefault(Schema.Boolean, true, "False lists ended alarms.") },
     success: Paged(AlarmRow),
     handler: Effect.fnUntraced(function* ({ query }) {
       const alarms = (yield* (yield* Alarms).check)[query.activated ? "active" : "ended"]

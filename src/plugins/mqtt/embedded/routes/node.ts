@@ -7,7 +7,7 @@ import { ToolError } from "../../../../toolkit/ToolError.ts"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { version } from "../../../../lib/version.ts"
 import { apiError, route } from "../../rest/route.ts"
-import { StatusAnswer, statusQuery } from "../../rest/shapes.ts"
+import { StatusAnswer, statusQuery } from "../../rest/statusShapes.ts"
 import { Alarms } from "../Alarms.ts"
 import { MqttListener } from "../listen.ts"
 import { Monitor } from "../Monitor.ts"
@@ -73,7 +73,7 @@ export const nodeRoutes = [
   route({
     method: "GET",
     path: "/status",
-    description: "The MQTT broker's status.",
+    description: "Get the MQTT broker's status.",
     query: statusQuery,
     success: StatusAnswer,
     handler: ({ query }) =>
@@ -129,7 +129,7 @@ export const nodeRoutes = [
   listenerAction("start", "Open a stopped listener's port."),
   listenerAction(
     "stop",
-    "Close a listener's port and disconnect its clients, until it or mqdesk is started.",
+    "Close a listener's port and disconnect its clients, until the listener is started or mqdesk restarts.",
   ),
   listenerAction("restart", "Disconnect a listener's clients and open its port again."),
 ]

@@ -6,4 +6,4 @@ export const node = "mqdesk@local"
 
 export const timestamp = (millis: number) => new Date(millis).toISOString()
 
-export const Figures = Schema.Record(Schema.String, Schema.Finite)
+export const Metrics = Schema.Record(Schema.String, Schema.Finite)

@@ -36,7 +36,7 @@ export const subscriptionRoutes = [
       ...pageQuery,
       clientid: text,
       topic: text,
-      match_topic: Field.optional(Schema.String, "Filters that match this topic."),
+      match_topic: Field.optional(Schema.String, "Only filters that match this topic."),
       qos: Schema.optionalKey(Field.intBetween(0, 2)),
     },
     success: Paged(SubscriptionRow),
@@ -52,14 +52,14 @@ export const subscriptionRoutes = [
             (qos ?? row.qos) === row.qos &&
             (match_topic === undefined || matches(row.topic, match_topic)),
         )
-      const isAll = (clientid ?? topic ?? match_topic ?? qos) === undefined
-      return pageOf(rows, query, (row) => row, isAll ? counts().subscriptions : undefined)
+      const isUnfiltered = (clientid ?? topic ?? match_topic ?? qos) === undefined
+      return pageOf(rows, query, (row) => row, isUnfiltered ? counts().subscriptions : undefined)
     }),
   }),
   route({
     method: "GET",
     path: "/topics",
-    description: "List subscribed filters, not topics with traffic.",
+    description: "List subscribed topic filters, not published topics.",
     query: { ...pageQuery, topic: text },
     success: Paged(Schema.Struct({ topic: Schema.String, node: Schema.String })),
     handler: Effect.fnUntraced(function* ({ query }) {

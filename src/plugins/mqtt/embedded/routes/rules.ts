@@ -3,39 +3,46 @@ import * as Schema from "effect/Schema"
 import { invalidArguments } from "../../../../toolkit/ToolError.ts"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { quote } from "../../../../lib/schema/nearest.ts"
-import { Name, rulesPath } from "../../rest/guardShapes.ts"
+import { Name, rulesPath } from "../../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { apiError, route } from "../../rest/route.ts"
 import { everyone, RuleList, Rules } from "../Rules.ts"
-import { inOneCommit } from "../Table.ts"
+import { batchedWrites } from "../Table.ts"
 
-const order =
-  "They bind MQTT clients, not tools. The first match decides: client's, user's, everyone's; none allows."
+// Names the embedded broker, since an outside API with no OpenAPI document gets these descriptions too.
+const ruleEffect =
+  "Rules apply to MQTT clients, not to tools. If no rule matches, the embedded broker allows access."
+
+const DescribedRules = Field.required(
+  RuleList,
+  "Rules are checked for the client id, then the user, then everyone. The first match wins. To deny by " +
+    "default, end the rules for everyone with one that denies all actions on #.",
+)
 
 type List = typeof RuleList.Type
 
 /** The routes of users and of clients differ in the name of one field. */
-const routesFor = (table: "users" | "clients", field: "username" | "clientid", whom: string) => {
+const routesFor = (table: "users" | "clients", field: "username" | "clientid", subject: string) => {
   // Typed as one of the two, since a computed key has no type of its own.
   const key = field as "username"
   const params = { [key]: Name }
-  const Row = Schema.Struct({ ...(params as { username: typeof Name }), rules: RuleList })
+  const Row = Schema.Struct({ ...(params as { username: typeof Name }), rules: DescribedRules })
   const toRow = ([name, rules]: readonly [string, List]) => ({ [key]: name, rules }) as typeof Row.Type
-  const one = {
+  const byName = {
     path: `${rulesPath}/${table}/{${field}}`,
     params: params as { username: typeof Name },
   } as const
   const missing = (name: string) =>
     apiError("not_found", "NOT_FOUND", `${quote(name)} has no rules`, "List the rules, or add some.")
   const like = `like_${field}` as "like_username"
-  const part = Field.optional(Schema.String, "Part of a name.")
+  const nameFilter = Field.optional(Schema.String, "Only names that contain this.")
 
   return [
     route({
       method: "GET",
       path: `${rulesPath}/${table}`,
-      description: `List the authorization rules of each ${whom}.`,
-      query: { ...pageQuery, ...({ [like]: part } as { like_username: typeof part }) },
+      description: `List the authorization rules of each ${subject}.`,
+      query: { ...pageQuery, ...({ [like]: nameFilter } as { like_username: typeof nameFilter }) },
       success: Paged(Row),
       handler: ({ query }) =>
         Rules.useSync((rules) =>
@@ -49,23 +56,23 @@ const routesFor = (table: "users" | "clients", field: "username" | "clientid", w
     route({
       method: "POST",
       path: `${rulesPath}/${table}`,
-      description: `Add rules for a ${whom} that has none. ${order}`,
-      body: Schema.Array(Row).check(Schema.isBetweenLength(1, inOneCommit.concurrency)),
+      description: `Add rules for a ${subject} that has none yet. ${ruleEffect}`,
+      body: Schema.Array(Row).check(Schema.isBetweenLength(1, batchedWrites.concurrency)),
       handler: Effect.fnUntraced(function* ({ body }) {
         const { rows, put } = (yield* Rules)[table]
         const names = body.map((row) => row[key])
-        const taken = names.find((name, index) => rows.has(name) || names.indexOf(name) < index)
-        if (taken !== undefined) {
-          const message = `${quote(taken)} already has rules, so nothing was added`
+        const duplicate = names.find((name, index) => rows.has(name) || names.indexOf(name) < index)
+        if (duplicate !== undefined) {
+          const message = `${quote(duplicate)} already has rules, so nothing was added`
           return yield* apiError("conflict", "ALREADY_EXISTS", message, "Replace them with PUT.")
         }
-        yield* Effect.forEach(body, (row) => put(row[key], row.rules), inOneCommit)
-      }, inTurn),
+        yield* Effect.forEach(body, (row) => put(row[key], row.rules), batchedWrites)
+      }, withEditLock),
     }),
     route({
       method: "GET",
-      ...one,
-      description: `Get the rules of one ${whom}.`,
+      ...byName,
+      description: `Get the rules of one ${subject}.`,
       success: Row,
       handler: Effect.fnUntraced(function* ({ [key]: name }) {
         const rules = (yield* Rules)[table].rows.get(name)
@@ -74,18 +81,19 @@ const routesFor = (table: "users" | "clients", field: "username" | "clientid", w
     }),
     route({
       method: "PUT",
-      ...one,
-      description: `Replace the rules of one ${whom}. ${order}`,
+      ...byName,
+      description: `Replace the rules of one ${subject}. ${ruleEffect}`,
       body: Row,
       handler: Effect.fnUntraced(function* ({ [key]: name, body }) {
-        if (body[key] !== name) return yield* invalidArguments(`body.${field}: must equal the path's`)
+        if (body[key] !== name)
+          return yield* invalidArguments(`body.${field}: must be the same as in the path`)
         yield* (yield* Rules)[table].put(name, body.rules)
-      }, inTurn),
+      }, withEditLock),
     }),
     route({
       method: "DELETE",
-      ...one,
-      description: `Delete the rules of one ${whom}.`,
+      ...byName,
+      description: `Delete the rules of one ${subject}. ${ruleEffect}`,
       handler: Effect.fnUntraced(function* ({ [key]: name }) {
         if (!(yield* (yield* Rules)[table].remove(name))) return yield* missing(name)
       }),
@@ -93,10 +101,10 @@ const routesFor = (table: "users" | "clients", field: "username" | "clientid", w
   ]
 }
 
-const inTurn = <A, E, R>(change: Effect.Effect<A, E, R>) =>
-  Rules.use((rules) => rules.edits.withPermit(change))
+const withEditLock = <A, E, R>(change: Effect.Effect<A, E, R>) =>
+  Rules.use((rules) => rules.editLock.withPermit(change))
 
-const Common = Schema.Struct({ rules: RuleList })
+const RulesForEveryone = Schema.Struct({ rules: DescribedRules })
 
 export const ruleRoutes = [
   ...routesFor("users", "username", "user or key name"),
@@ -105,20 +113,20 @@ export const ruleRoutes = [
     method: "GET",
     path: `${rulesPath}/all`,
     description: "Get the authorization rules for everyone.",
-    success: Common,
+    success: RulesForEveryone,
     handler: () => Rules.useSync(({ all }) => ({ rules: all.rows.get(everyone) ?? [] })),
   }),
   route({
     method: "POST",
     path: `${rulesPath}/all`,
-    description: `Replace the rules for everyone. ${order}`,
-    body: Common,
+    description: `Replace the rules for everyone. ${ruleEffect}`,
+    body: RulesForEveryone,
     handler: ({ body }) => Rules.use(({ all }) => all.put(everyone, body.rules)),
   }),
   route({
     method: "DELETE",
     path: `${rulesPath}/all`,
-    description: "Delete the rules for everyone.",
+    description: `Delete the rules for everyone. ${ruleEffect}`,
     handler: () => Rules.use(({ all }) => Effect.asVoid(all.remove(everyone))),
   }),
 ]

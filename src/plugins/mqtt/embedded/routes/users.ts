@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../../lib/schema/Field.ts"
-import { allUsers, Name, oneUser, Password } from "../../rest/guardShapes.ts"
+import { usersRoute, Name, oneUser, Password } from "../../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { route } from "../../rest/route.ts"
 import { Access } from "../access.ts"
@@ -10,17 +10,17 @@ import { Users } from "../Users.ts"
 const Row = Schema.Struct({ user_id: Schema.String, is_superuser: Schema.Boolean })
 const toRow = ({ user_id, is_superuser }: typeof Row.Type) => ({ user_id, is_superuser })
 
-const superuser = "Exempts the user from authorization rules."
+const superuserDescription = "Exempts the user from authorization rules."
 
 export const userRoutes = [
   route({
     method: "GET",
-    ...allUsers,
+    ...usersRoute,
     description: "List the users who log in to the broker with a password.",
     query: {
       ...pageQuery,
-      like_user_id: Field.optional(Schema.String, "Part of an id."),
-      is_superuser: Field.optional(Schema.Boolean, "Only superusers, or only the others."),
+      like_user_id: Field.optional(Schema.String, "Only users whose id contains this."),
+      is_superuser: Field.optional(Schema.Boolean, "True lists only superusers, and false only other users."),
     },
     success: Paged(Row),
     handler: ({ query: { like_user_id = "", is_superuser, ...page } }) =>
@@ -32,12 +32,12 @@ export const userRoutes = [
   }),
   route({
     method: "POST",
-    ...allUsers,
+    ...usersRoute,
     description: "Add a user who can log in to the broker's MQTT port.",
     body: Schema.Struct({
       user_id: Name,
       password: Password,
-      is_superuser: Field.withDefault(Schema.Boolean, false, superuser),
+      is_superuser: Field.withDefault(Schema.Boolean, false, superuserDescription),
     }),
     success: Row,
     status: 201,
@@ -57,12 +57,12 @@ export const userRoutes = [
     description: "Change a user. A new password disconnects the user's clients.",
     body: Schema.Struct({
       password: Schema.optionalKey(Password),
-      is_superuser: Field.optional(Schema.Boolean, superuser),
+      is_superuser: Field.optional(Schema.Boolean, superuserDescription),
     }),
     success: Row,
     handler: Effect.fnUntraced(function* ({ user_id, body }) {
       const user = yield* (yield* Users).update(user_id, body)
-      if (body.password !== undefined) (yield* Access).expel((login) => login.user === user_id)
+      if (body.password !== undefined) (yield* Access).disconnectWhere((login) => login.user === user_id)
       return toRow(user)
     }, Effect.uninterruptible),
   }),

@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { quote } from "../../../../lib/schema/nearest.ts"
-import { mostShownBytes, oneRetained } from "../../rest/guardShapes.ts"
+import { maxShownPayloadBytes, retainedMessageRoute } from "../../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { apiError, route } from "../../rest/route.ts"
 import { filterProblem } from "../../topics.ts"
-import { type Kept, payloadSize, Retained } from "../Retained.ts"
+import { type RetainedMessage, payloadSize, Retained } from "../Retained.ts"
 
 const Row = Schema.Struct({
   msgid: Schema.String,
@@ -17,14 +17,14 @@ const Row = Schema.Struct({
   payload_bytes: Schema.Int,
 })
 
-const toRow = (kept: Kept): typeof Row.Type => ({
-  msgid: kept.id,
-  topic: kept.topic,
-  qos: kept.qos,
-  publish_at: new Date(kept.at).toISOString(),
-  from_clientid: kept.clientId,
-  from_username: kept.username,
-  payload_bytes: payloadSize(kept),
+const toRow = (message: RetainedMessage): typeof Row.Type => ({
+  msgid: message.id,
+  topic: message.topic,
+  qos: message.qos,
+  publish_at: new Date(message.at).toISOString(),
+  from_clientid: message.clientId,
+  from_username: message.username,
+  payload_bytes: payloadSize(message),
 })
 
 const missing = (topic: string) =>
@@ -53,19 +53,22 @@ export const retainedRoutes = [
   }),
   route({
     method: "GET",
-    ...oneRetained,
-    description: "Get one, in base64.",
+    ...retainedMessageRoute,
+    description: "Read a topic's retained message. The payload is base64.",
     success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
     handler: Effect.fnUntraced(function* ({ topic }) {
-      const kept = (yield* Retained).get(topic)
-      if (kept === undefined) return yield* missing(topic)
-      return { ...toRow(kept), ...(payloadSize(kept) <= mostShownBytes && { payload: kept.payload }) }
+      const message = (yield* Retained).get(topic)
+      if (message === undefined) return yield* missing(topic)
+      return {
+        ...toRow(message),
+        ...(payloadSize(message) <= maxShownPayloadBytes && { payload: message.payload }),
+      }
     }),
   }),
   route({
     method: "DELETE",
-    ...oneRetained,
-    description: "Delete one.",
+    ...retainedMessageRoute,
+    description: "Delete a topic's retained message.",
     handler: Effect.fnUntraced(function* ({ topic }) {
       if (!(yield* (yield* Retained).remove(topic))) return yield* missing(topic)
     }),

@@ -6,7 +6,7 @@ import { covers } from "../../src/plugins/mqtt/embedded/Rules.ts"
 import { matches } from "../../src/plugins/mqtt/topics.ts"
 import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, startApp, tempFolder } from "../support/app.ts"
-import { rest, rules, users } from "./guardSupport.ts"
+import { rest, rules, users } from "./restSupport.ts"
 import {
   type App,
   appForTest,
@@ -14,8 +14,8 @@ import {
   collect,
   collected,
   device,
-  heardBy,
-  patiently,
+  receivedBy,
+  longWait,
   publish,
 } from "./support.ts"
 
@@ -65,7 +65,7 @@ describe("bans", () => {
     const app = await appForTest(open)
     await rest(app, "POST", "/banned", { as: "clientid", who: "a", until: new Date(Date.now() + 2000) })
     expect(await attempt(app, { clientId: "a" })).toBe(5)
-    await expect.poll(() => attempt(app, { clientId: "a" }), patiently).toBe(0)
+    await expect.poll(() => attempt(app, { clientId: "a" }), longWait).toBe(0)
     expect((await rest(app, "GET", "/banned")).body.data).toEqual([])
   })
 
@@ -135,7 +135,7 @@ describe("rules", () => {
     const allow = { topic: "home/${username}/#", action: "all", permission: "allow" }
     await rest(app, "POST", `${rules}/all`, { rules: [deny("#")] })
     await rest(app, "POST", `${rules}/users`, [{ username: "ann", rules: [allow] }])
-    await rest(app, "POST", `${rules}/clients`, [{ clientid: "mute", rules: [deny("#", "publish")] }])
+    await rest(app, "POST", `${rules}/clients`, [{ clientid: "silent", rules: [deny("#", "publish")] }])
     const publishes = async (options: object, topic: string) => {
       const client = await device(app.mqttUrl, options)
       const acknowledged = client.publishAsync(topic, "x", { qos: 1 }).then(() => true)
@@ -143,7 +143,7 @@ describe("rules", () => {
     }
     expect(await publishes(ann, "home/ann/a")).toBe(true)
     expect(await publishes(ann, "home/bob/a")).toBe(false)
-    expect(await publishes({ ...ann, clientId: "mute" }, "home/ann/a")).toBe(false)
+    expect(await publishes({ ...ann, clientId: "silent" }, "home/ann/a")).toBe(false)
     expect(await publishes({ username: "ann" }, "home/ann/a")).toBe(false)
     expect(await publishes(root, "home/bob/a")).toBe(true)
     const subscription = (await device(app.mqttUrl, ann)).subscribeAsync("home/+/a")
@@ -156,14 +156,26 @@ describe("rules", () => {
       const app = await appForTest(open)
       await rest(app, "POST", `${rules}/all`, { rules: [deny("a/secret", "subscribe", { qos: [1] })] })
       await publish(app, { topic: "a/secret", payload: "secret", retain: true, qos: 1 })
-      const heard = await heardBy(await device(app.mqttUrl, { clientId: "reader", clean }), "a/#")
+      const received = await receivedBy(await device(app.mqttUrl, { clientId: "reader", clean }), "a/#")
       const sender = await device(app.mqttUrl)
       const sent = Array.from({ length: 40 }, (_, n) => (n % 2 ? "secret" : "open"))
       await Promise.all(sent.map((name) => sender.publishAsync(`a/${name}`, name, { qos: 1 })))
       await sender.publishAsync("a/end", "end", { qos: 1 })
-      await expect.poll(() => heard, patiently).toEqual([...sent.filter((name) => name === "open"), "end"])
+      await expect.poll(() => received, longWait).toEqual([...sent.filter((name) => name === "open"), "end"])
     },
   )
+
+  it("allow whatever matches none of them, until the rules for everyone end by denying #", async () => {
+    const app = await appForTest({ allow_anonymous: true })
+    const client = await device(app.mqttUrl)
+    const allow = { topic: "open/#", permission: "allow", action: "all" }
+    await rest(app, "POST", `${rules}/all`, { rules: [allow] })
+    await expect(client.subscribeAsync("other/a")).resolves.toMatchObject([{ qos: 0 }])
+
+    await rest(app, "POST", `${rules}/all`, { rules: [allow, { ...allow, topic: "#", permission: "deny" }] })
+    await expect(client.subscribeAsync("open/a")).resolves.toMatchObject([{ qos: 0 }])
+    await expect(client.subscribeAsync("other/b")).rejects.toMatchObject({ packet: { granted: [128] } })
+  })
 
   it("cover a filter only if they match all of its topics, and read names as text", () => {
     const path = (...levels: Array<string>) =>
@@ -215,7 +227,7 @@ describe("retained messages", () => {
 
   it("are stored before their acknowledgement, and not overtaken meanwhile", async () => {
     const app = await appForTest(open)
-    const heard = await heardBy(await device(app.mqttUrl), "t")
+    const received = await receivedBy(await device(app.mqttUrl), "t")
     const sender = await device(app.mqttUrl)
     const stored = await app.run(
       Sqlite.useSync(({ database }) =>
@@ -226,7 +238,7 @@ describe("retained messages", () => {
     sender.publish("t", "2", { qos: 1 })
     await first
     expect(stored.all()).toEqual([{ key: "t" }])
-    await expect.poll(() => heard, patiently).toEqual(["1", "2"])
+    await expect.poll(() => received, longWait).toEqual(["1", "2"])
   })
 })
 

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest"
 import type { MosquittoOptions } from "../../scripts/brokers/mosquitto/server.ts"
 import { toAcls, toRules } from "../../src/plugins/mqtt/mosquitto/acls.ts"
 import { describeWithBroker } from "../support/brokers.ts"
-import { type App, appForTest, device, heardBy, mosquittoForTest, patiently, publish } from "./support.ts"
+import { type App, appForTest, device, receivedBy, mosquittoForTest, longWait, publish } from "./support.ts"
 
 const admin = { username: "desk", password: "desk-secret" }
 const retained = "/mqtt/retainer/messages"
@@ -30,7 +30,7 @@ const offered = async (app: App) => {
 const start = async (options: MosquittoOptions = {}, mqtt: object = {}) => {
   const broker = await mosquittoForTest(options)
   const app = await appForTest({ url: broker.url, ...options.dynamicSecurity, ...mqtt })
-  await expect.poll(() => offered(app), patiently).toContain("mqtt_retainer")
+  await expect.poll(() => offered(app), longWait).toContain("mqtt_retainer")
   return { broker, app, api: apiOf(app) }
 }
 
@@ -54,7 +54,7 @@ describe("rules as Mosquitto ACLs", () => {
   })
 })
 
-describeWithBroker("mosquitto", "managing a plain broker", () => {
+describeWithBroker("mosquitto", "managing a broker over MQTT alone", () => {
   it("lists only what the broker offers, also when it comes up late", async () => {
     const broker = await mosquittoForTest({ users: { desk: admin.password }, config: ["sys_interval 0"] })
     await broker.stop()
@@ -62,7 +62,7 @@ describeWithBroker("mosquitto", "managing a plain broker", () => {
     expect(await offered(app)).toEqual(["status"])
     expect((await apiOf(app)("GET", "/status")).status).toBe(503)
     await broker.start()
-    await expect.poll(() => offered(app), patiently).toEqual(["status", "mqtt_retainer"])
+    await expect.poll(() => offered(app), longWait).toEqual(["status", "mqtt_retainer"])
     expect((await apiOf(app)("GET", "/status?format=json")).body).toEqual({
       node_name: `127.0.0.1:${broker.port}`,
       broker_status: "started",
@@ -70,12 +70,12 @@ describeWithBroker("mosquitto", "managing a plain broker", () => {
     })
   })
 
-  it("gives the figures that it may read from $SYS, and no others", async () => {
+  it("gives the metrics that it may read from $SYS, and no others", async () => {
     const acl = ["version", "bytes/#"].map((topic) => `topic read $SYS/broker/${topic}`).join("\n")
     const { api } = await start({ acl, config: ["sys_interval 1"] })
     expect((await api("GET", "/status?format=json")).body.rel_vsn).toMatch(/^mosquitto version/)
     await expect
-      .poll(async () => (await api("GET", "/metrics?aggregate=true")).body, patiently)
+      .poll(async () => (await api("GET", "/metrics?aggregate=true")).body, longWait)
       .toEqual({ "bytes.received": expect.any(Number), "bytes.sent": expect.any(Number) })
     expect((await api("GET", "/stats")).status).toBe(503)
   })
@@ -119,7 +119,7 @@ describeWithBroker("mosquitto", "managing a plain broker", () => {
 describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
   const secured = async () => {
     const started = await start({ dynamicSecurity: admin })
-    await expect.poll(() => offered(started.app), patiently).toContain("author")
+    await expect.poll(() => offered(started.app), longWait).toContain("author")
     const login = (password: string) =>
       device(started.broker.url, { username: "pump", password, protocolVersion: 5 })
     return { ...started, login }
@@ -132,7 +132,7 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
     expect((await api("POST", users, pump)).status).toBe(409)
     expect((await api("POST", users, { ...pump, user_id: "root", is_superuser: true })).status).toBe(400)
     await login("first")
-    // Each of these hears the other's answer too.
+    // Each of these receives the other's answer too.
     const both = await Promise.all(["pump", "desk"].map((name) => api("GET", `${users}/${name}`)))
     expect(both.map(({ body }) => body)).toEqual([{ user_id: "pump" }, { user_id: "desk" }])
     expect((await api("GET", `${users}?like_user_id=um`)).body.data).toEqual([{ user_id: "pump" }])
@@ -163,11 +163,11 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
     ])
 
     const pump = await login("pw")
-    const heard = await heardBy(pump, "plant/#")
+    const received = await receivedBy(pump, "plant/#")
     await expect(pump.publishAsync("plant/secret", "x", { qos: 1 })).rejects.toThrow(/not authorized/i)
     await publish(app, { topic: "plant/secret", payload: "hidden" })
     await pump.publishAsync("plant/flow", "open", { qos: 1 })
-    await expect.poll(() => heard, patiently).toEqual(["open"])
+    await expect.poll(() => received, longWait).toEqual(["open"])
 
     expect((await api("PUT", `${rules}/pump`, { username: "pump", rules: given.slice(0, 1) })).status).toBe(
       204,

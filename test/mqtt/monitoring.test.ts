@@ -3,7 +3,7 @@ import { createServer } from "node:net"
 import { TestClock } from "effect/testing"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { startApp } from "../support/app.ts"
-import { type App, appForTest, closing, device, heardBy, patiently, publish } from "./support.ts"
+import { type App, appForTest, closing, device, receivedBy, longWait, publish } from "./support.ts"
 
 const scene = (app: App) => {
   const send = (method: string, path: string, body?: unknown) =>
@@ -39,7 +39,7 @@ describe("watching the embedded broker", () => {
     const { app, get, column, connect } = await start()
     await connect("quiet", { keepalive: 45, password: app.secret, username: app.keyName })
     const noisy = await connect("a/../+#")
-    await heardBy(await connect("reader"), "t")
+    await receivedBy(await connect("reader"), "t")
     for (let n = 0; n < 3; n++) await noisy.publishAsync("t", "12345", { qos: 2 })
 
     expect(await get("/clients?limit=1")).toMatchObject({
@@ -74,8 +74,12 @@ describe("watching the embedded broker", () => {
     expect(await column("/clients", "last_topic")).toEqual([undefined, `${"w".repeat(200)}…`, "line/7"])
 
     const [top] = (await call("get_api_v5_clients", { query: { sort: "recv_msg", limit: 1 } })).data
-    const heard = await call("subscribe_collect", { topic_filter: top.last_topic, qos: 0, max_messages: 1 })
-    expect(heard.messages).toMatchObject([{ payload: "jam" }])
+    const received = await call("subscribe_collect", {
+      topic_filter: top.last_topic,
+      qos: 0,
+      max_messages: 1,
+    })
+    expect(received.messages).toMatchObject([{ payload: "jam" }])
     const gone = closing(noisy)
     const ban = () => call("post_api_v5_banned", { body: { as: "clientid", who: top.clientid } })
     await ban()
@@ -104,7 +108,7 @@ describe("watching the embedded broker", () => {
     await connect("a")
     await b.endAsync()
     await expect
-      .poll(() => get("/stats?aggregate=true"), patiently)
+      .poll(() => get("/stats?aggregate=true"), longWait)
       .toMatchObject({
         "connections.count": 1,
         "connections.max": 2,
@@ -118,10 +122,10 @@ describe("watching the embedded broker", () => {
     const { app, send, get, column, connect } = await start()
     const goOffline = async () => {
       const client = await connect("keeper", { clean: false })
-      await expect.poll(() => column("/clients", "mqueue_len"), patiently).toEqual([0])
+      await expect.poll(() => column("/clients", "mqueue_len"), longWait).toEqual([0])
       await client.subscribeAsync("t", { qos: 1 })
       await client.endAsync()
-      await expect.poll(() => column("/clients?conn_state=disconnected"), patiently).toEqual(["keeper"])
+      await expect.poll(() => column("/clients?conn_state=disconnected"), longWait).toEqual(["keeper"])
       await publish(app, { qos: 1 })
       expect(await get("/clients/keeper")).toMatchObject({ mqueue_len: 1, subscriptions_cnt: 1 })
     }
@@ -167,14 +171,14 @@ describe("watching the embedded broker", () => {
     const app = await startApp({ settings: { mqtt: { allow_anonymous: true } }, services: TestClock.layer() })
     onTestFinished(() => app.stop())
     const { get, column, connect } = scene(app)
-    await heardBy(await connect("reader"), "t")
+    await receivedBy(await connect("reader"), "t")
     await publish(app)
     await publish(app, { topic: "unheard", retain: true })
     for (let n = 0; n < 20; n++)
       await expect(connect("lost", { username: "a", password: "wrong" })).rejects.toMatchObject({ code: 4 })
 
     await expect
-      .poll(() => get("/metrics?aggregate=true"), patiently)
+      .poll(() => get("/metrics?aggregate=true"), longWait)
       .toMatchObject({
         "messages.received": 2,
         "messages.sent": 1,

@@ -3,15 +3,15 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { invalidArguments } from "../../../../toolkit/ToolError.ts"
 import * as Field from "../../../../lib/schema/Field.ts"
-import { Name } from "../../rest/guardShapes.ts"
+import { Name } from "../../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { apiError, route } from "../../rest/route.ts"
 import { Access } from "../access.ts"
 import { type Ban, BanKind, Bans } from "../Bans.ts"
 
-const longestNote = 1024
+const maxNoteLength = 1024
 const Note = Schema.String.check(
-  Schema.makeFilter((note) => note.length <= longestNote || `must be at most ${longestNote} characters`),
+  Schema.makeFilter((note) => note.length <= maxNoteLength || `must be at most ${maxNoteLength} characters`),
 )
 
 const Row = Schema.Struct({
@@ -62,7 +62,7 @@ export const banRoutes = [
       by: Schema.optionalKey(Note),
       reason: Schema.optionalKey(Note),
       at: Schema.optionalKey(Time),
-      until: Field.optional(Time, "RFC 3339; default never."),
+      until: Field.optional(Time, "When the ban ends, in RFC 3339. By default, never."),
     }),
     success: Row,
     handler: Effect.fnUntraced(function* ({ body: { at, until = "infinity", ...given } }, { caller }) {
@@ -74,7 +74,7 @@ export const banRoutes = [
         until: until === "infinity" ? null : yield* millisOf("until", until),
       }
       const [bans, access] = [yield* Bans, yield* Access]
-      yield* Effect.uninterruptible(Effect.map(bans.add(ban), access.expel))
+      yield* Effect.uninterruptible(Effect.map(bans.add(ban), access.disconnectWhere))
       return toRow(ban)
     }),
   }),

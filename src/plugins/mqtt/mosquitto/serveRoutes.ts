@@ -8,17 +8,17 @@ import * as Jobs from "../../../toolkit/Jobs.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import type { Route } from "../../../toolkit/rest/Route.ts"
 import type { MqttBroker } from "../MqttBroker.ts"
-import { administers } from "./dynamicSecurity.ts"
+import { isAdministrator } from "./dynamicSecurity.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { retainedRoutes } from "./retainedRoutes.ts"
 import { ruleRoutes } from "./ruleRoutes.ts"
-import { figureRoutes, readVersion, statusRoute } from "./sysRoutes.ts"
+import { metricRoutes, readVersion, statusRoute } from "./sysRoutes.ts"
 import { userRoutes } from "./userRoutes.ts"
 
-const longestStartDelay = "1 second"
+const maxStartDelay = "1 second"
 const secondsBetweenProbes = 30
 
-interface Offer {
+interface Capabilities {
   readonly retained: boolean
   readonly sys: boolean
   readonly security: boolean
@@ -36,31 +36,31 @@ const probe = (link: Link) =>
         link.username !== undefined &&
         mayBeMosquitto &&
         // Some brokers refuse by closing the connection.
-        (yield* Effect.orElseSucceed(administers(connection, link.username), () => false))
-      return { retained, sys: version !== undefined, security } satisfies Offer
+        (yield* Effect.orElseSucceed(isAdministrator(connection, link.username), () => false))
+      return { retained, sys: version !== undefined, security } satisfies Capabilities
     }),
   )
 
-export const manage = Effect.fnUntraced(function* (link: Link) {
+export const serveRoutes = Effect.fnUntraced(function* (link: Link) {
   const restApi = yield* RestApi
   const scope = yield* Effect.scope
-  let offer: Offer = { retained: false, sys: false, security: false }
+  let capabilities: Capabilities = { retained: false, sys: false, security: false }
 
-  const routes: Record<keyof Offer, ReadonlyArray<Route<MqttBroker>>> = {
-    retained: retainedRoutes(link, () => offer.sys),
-    sys: figureRoutes(link),
+  const routes: Record<keyof Capabilities, ReadonlyArray<Route<MqttBroker>>> = {
+    retained: retainedRoutes(link, () => capabilities.sys),
+    sys: metricRoutes(link),
     security: [...userRoutes(link), ...ruleRoutes(link)],
   }
-  const served = new Map<keyof Offer, Scope.Closeable>()
+  const served = new Map<keyof Capabilities, Scope.Closeable>()
 
-  const adopt = Effect.fnUntraced(function* (found: Offer) {
-    offer = found
+  const updateRoutes = Effect.fnUntraced(function* (found: Capabilities) {
+    capabilities = found
     for (const part of ["retained", "sys", "security"] as const) {
       const current = served.get(part)
       if (found[part] && current === undefined) {
-        const own = yield* Scope.fork(scope)
-        served.set(part, own)
-        yield* Scope.provide(restApi.serve(routes[part]), own)
+        const partScope = yield* Scope.fork(scope)
+        served.set(part, partScope)
+        yield* Scope.provide(restApi.serve(routes[part]), partScope)
       } else if (!found[part] && current !== undefined) {
         served.delete(part)
         yield* Scope.close(current, Exit.void)
@@ -70,17 +70,19 @@ export const manage = Effect.fnUntraced(function* (link: Link) {
 
   const probed = yield* Deferred.make<void>()
   // Through an outage the routes stay, since their errors say more than a missing tool would.
-  const watch = Effect.gen(function* () {
+  const probeForever = Effect.gen(function* () {
     for (let failures = 0; ;) {
-      const reached = yield* Effect.isSuccess(Effect.flatMap(probe(link), adopt))
+      const reached = yield* Effect.isSuccess(Effect.flatMap(probe(link), updateRoutes))
       failures = reached ? 0 : failures + 1
       yield* Deferred.succeed(probed, undefined)
-      yield* Effect.sleep(Duration.seconds(Math.min(reached ? Infinity : failures, secondsBetweenProbes)))
+      yield* Effect.sleep(
+        Duration.seconds(reached ? secondsBetweenProbes : Math.min(failures, secondsBetweenProbes)),
+      )
     }
   })
 
   yield* restApi.serve([statusRoute(link)])
-  // Probes belong to no call, so each would be a trace of its own.
-  yield* Jobs.start("probe the MQTT broker", Effect.withTracerEnabled(watch, false))
-  yield* Effect.timeoutOption(Deferred.await(probed), longestStartDelay)
+  // Probes belong to no call, so each would be a trace of its partScope.
+  yield* Jobs.start("probe the MQTT broker", Effect.withTracerEnabled(probeForever, false))
+  yield* Effect.timeoutOption(Deferred.await(probed), maxStartDelay)
 })

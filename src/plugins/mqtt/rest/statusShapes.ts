@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 
 export const statusQuery = {
-  format: Field.withDefault(Schema.Literals(["text", "json"]), "text", "The answer's form."),
+  format: Field.withDefault(Schema.Literals(["text", "json"]), "text", "The response format."),
 }
 
 export const StatusAnswer = Schema.Union([
@@ -16,11 +16,11 @@ export const StatusAnswer = Schema.Union([
   Schema.String,
 ])
 
-export const figuresQuery = {
-  aggregate: Field.withDefault(Schema.Boolean, false, "One object, not one for each node."),
+export const metricsQuery = {
+  aggregate: Field.withDefault(Schema.Boolean, false, "One object, not one per node."),
 }
 
 /** Flat dotted keys, and `node` unless aggregated. */
-const Figures = Schema.Record(Schema.String, Schema.Union([Schema.Finite, Schema.String]))
+const Metrics = Schema.Record(Schema.String, Schema.Union([Schema.Finite, Schema.String]))
 
-export const FiguresAnswer = Schema.Union([Schema.Array(Figures), Figures])
+export const MetricsAnswer = Schema.Union([Schema.Array(Metrics), Metrics])

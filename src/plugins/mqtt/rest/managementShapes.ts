@@ -13,7 +13,7 @@ export const Password = Schema.String.check(Schema.isBetweenLength(1, 1024))
 const authenticator = "password_based:built_in_database"
 const id = Field.required(Schema.Literals([authenticator]), `The authenticator: always ${authenticator}.`)
 
-export const allUsers = { path: "/authentication/{id}/users", params: { id } } as const
+export const usersRoute = { path: "/authentication/{id}/users", params: { id } } as const
 export const oneUser = {
   path: "/authentication/{id}/users/{user_id}",
   params: { id, user_id: Name },
@@ -21,15 +21,15 @@ export const oneUser = {
 
 export const rulesPath = "/authorization/sources/built_in_database/rules"
 
-export const ruleVerdict = {
+export const ruleEffectFields = {
   permission: Schema.Literals(["allow", "deny"]),
   action: Schema.Literals(["publish", "subscribe", "all"]),
 }
 
-export const oneRetained = {
+export const retainedMessageRoute = {
   path: "/mqtt/retainer/message/{topic}",
   params: { topic: Schema.String.check(Schema.makeFilter(topicProblem)) },
 } as const
 
 /** EMQX leaves out a retained payload that is larger. */
-export const mostShownBytes = 1024 * 1024
+export const maxShownPayloadBytes = 1024 * 1024
