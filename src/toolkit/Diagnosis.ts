@@ -1,16 +1,26 @@
-// What every diagnosis shares: findings that cite evidence, ranked into a report.
+// What every diagnosis shares. Sources are observed into a snapshot, rules turn its facts into findings,
+// and the findings are ranked into a report.
 import * as Schema from "effect/Schema"
-import { EvidenceStatus, isPresent, type Snapshot } from "./evidence.ts"
+import {
+  EvidenceStatus,
+  type Facts,
+  factsOf,
+  isPresent,
+  type Kinds,
+  type Observations,
+  type Snapshot,
+  takeSnapshot,
+} from "./evidence.ts"
 
 export {
   type Absence,
+  absenceOf,
   type Facts,
-  factsOf,
   type Observation,
   type Observations,
+  observe,
   present,
   snapshotFields,
-  takeSnapshot,
 } from "./evidence.ts"
 
 const severities = ["unknown", "healthy", "low", "medium", "high", "critical"] as const
@@ -30,22 +40,26 @@ const adviceFields = {
 /** What is true of a cause wherever it is found. */
 export interface Cause {
   readonly cause: string
-  /** The least severity of a report that names it. */
+  /** A report that names this cause is at least this severe. */
   readonly severity: Severity
   /** What happens if nobody acts. */
   readonly risk: string
   readonly advice: Schema.Struct.Type<typeof adviceFields>
 }
 
-export interface Finding<Code extends string, Id extends string = string> {
-  readonly code: Code
-  /** Also the rank, so a cause is given more than its symptoms. */
+/** A rule's evidence that its cause applies. */
+export interface Finding<Id extends PropertyKey = string> {
+  /** From 0 to 1. Findings are ranked by it, so give a cause more than its symptoms. */
   readonly confidence: number
+  /** The ids of the evidence that it rests on. */
   readonly cites: ReadonlyArray<Id>
   readonly reasoning: string
 }
 
-/** The fields of a report that `conclude` fills, and its provenance. */
+/** A pure function that looks for one cause. `now` is when the evidence was taken. */
+export type Rule<F> = (facts: F, now: number) => Finding<keyof F & string> | false | undefined
+
+/** The schema of the fields that every report has. */
 export const reportFields = <Code extends string>(causes: Readonly<Record<Code, Cause>>) => ({
   report_type: Schema.String,
   evidence_version: Schema.String,
@@ -102,23 +116,34 @@ const bandOf = (confidence: number): typeof Level.Type =>
 const withoutRows = (data: object) =>
   Object.fromEntries(Object.entries(data).filter(([, value]) => !Array.isArray(value)))
 
-/** Ranks the findings, drops any that cite absent evidence, and words the report. */
-export const conclude = <Code extends string>(input: {
-  readonly snapshot: Snapshot
-  readonly causes: Readonly<Record<Code, Cause>>
-  readonly findings: ReadonlyArray<Finding<Code>>
+/** What a report says about its subject, apart from the findings. */
+export interface Assessment {
+  readonly policyProfile: string
   /** What is affected, such as a topic and its group. */
   readonly area: string
   /** The backlog in a sentence, and how bad its size alone is. */
   readonly backlog: { readonly description: string; readonly severity: Severity }
-  /** Some present evidence covers only part of its source. */
+  /** Whether some present evidence covers only part of its source. */
   readonly incomplete?: boolean
-}) => {
-  const { snapshot, causes, backlog } = input
+  /** The figures to watch afterwards. */
+  readonly followUp: ReadonlyArray<{
+    readonly name: string
+    readonly target: string
+    readonly reason: string
+  }>
+}
+
+/** Ranks the findings, drops any that cite absent evidence, and writes the report's text. */
+const conclude = <Code extends string>(
+  snapshot: Snapshot,
+  causes: Readonly<Record<Code, Cause>>,
+  findings: ReadonlyArray<Finding & { readonly code: Code }>,
+  { area, backlog, incomplete = false }: Assessment,
+) => {
   const presentIds = snapshot.items.filter(isPresent).map((item) => item.id)
   const missing = snapshot.items.filter((item) => !isPresent(item)).map((item) => item.id)
-  const partial = missing.length > 0 || input.incomplete === true
-  const ranked = input.findings
+  const partial = missing.length > 0 || incomplete
+  const ranked = findings
     .filter(({ cites }) => cites.length > 0 && cites.every((id) => presentIds.includes(id)))
     .toSorted((a, b) => b.confidence - a.confidence)
   const [first] = ranked
@@ -151,7 +176,7 @@ export const conclude = <Code extends string>(input: {
       ...causes[code].advice,
       priority: rank === 0 ? ("high" as const) : ("medium" as const),
     })),
-    impacts: [{ area: input.area, description: backlog.description, severity }],
+    impacts: [{ area, description: backlog.description, severity }],
     risks: ranked.map(({ code }) => causes[code].risk),
     missing_evidence: missing,
     evidence_refs: presentIds,
@@ -162,5 +187,43 @@ export const conclude = <Code extends string>(input: {
       summary,
       data: payload && withoutRows(payload.data),
     })),
+  }
+}
+
+/** One kind of diagnosis: the evidence that it takes, the causes that it knows, and a rule for each cause. */
+export const make = <K extends Kinds, Code extends string>(definition: {
+  readonly reportType: string
+  readonly evidenceVersion: string
+  readonly rulesVersion: string
+  readonly evidenceKinds: K
+  readonly causes: Readonly<Record<Code, Cause>>
+  /** Findings of equal confidence keep this order. */
+  readonly rules: Readonly<Record<NoInfer<Code>, Rule<Facts<NoInfer<K>>>>>
+}) => {
+  const { evidenceKinds, evidenceVersion, causes, rules } = definition
+
+  const findingsOf = (snapshot: Snapshot) => {
+    const facts = factsOf<K>(snapshot)
+    const now = Date.parse(snapshot.observed_at)
+    return (Object.keys(rules) as Array<Code>).flatMap((code) => {
+      const finding = rules[code](facts, now)
+      return finding ? [{ code, ...finding }] : []
+    })
+  }
+
+  return {
+    /** `query` names the subject, and `time` is when it was observed. */
+    takeSnapshot: (observations: Observations<K>, query: ReadonlyArray<string>, time: number) =>
+      takeSnapshot(evidenceKinds, observations, { version: evidenceVersion, query, time }),
+    factsOf: factsOf<K>,
+    /** Reads no clock, setting or broker, so a stored snapshot gives the same report again. */
+    report: <S extends Snapshot>(snapshot: S, assessment: Assessment) => ({
+      report_type: definition.reportType,
+      rules_version: definition.rulesVersion,
+      policy_profile: assessment.policyProfile,
+      ...conclude(snapshot, causes, findingsOf(snapshot), assessment),
+      follow_up_metrics: assessment.followUp,
+      evidence_snapshot: snapshot,
+    }),
   }
 }

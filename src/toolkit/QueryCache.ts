@@ -1,9 +1,9 @@
-// A bounded cache whose identical misses share one load. Effect's Cache can't say how a value was
-// obtained, which callers are told, or give each key a loader of its own.
+// A bounded cache of query results that tells each caller how old its value is. Identical misses share one load.
 import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
-import * as FiberSet from "effect/FiberSet"
+import { BoundedMap } from "../lib/BoundedMap.ts"
+import { makeSharedLoads } from "../lib/sharedLoads.ts"
 
 export type CacheStatus = "miss" | "hit" | "bypass"
 
@@ -15,85 +15,69 @@ export interface Observed<A> {
   readonly cacheStatus: CacheStatus
 }
 
-interface Loaded {
-  readonly value: unknown
+interface Loaded<A> {
+  readonly value: A
   readonly observedAt: string
   readonly loadedAt: number
 }
 
-export type QueryCache = Effect.Success<ReturnType<typeof make>>
+const observed = <A>(
+  { value, observedAt }: Loaded<A>,
+  freshnessMs: number,
+  cacheStatus: CacheStatus,
+): Observed<A> => ({ value, observedAt, freshnessMs, cacheStatus })
 
 export const make = Effect.fnUntraced(function* (capacity: number) {
   const clock = yield* Clock.Clock
-  const fork = yield* FiberSet.makeRuntime()
-  const stored = new Map<string, Loaded>()
-  const loading = new Map<string, { readonly fiber: Fiber.Fiber<Loaded, unknown>; waiters: number }>()
+  // Finished results are kept apart from running loads, so that a full cache can't evict a load that others await.
+  const stored = new BoundedMap<string, Loaded<unknown>>(capacity)
+  const running = yield* makeSharedLoads(Duration.zero)
   const metrics = { hits: 0, misses: 0, bypasses: 0, evictions: 0, invalidations: 0, coalesced_waiters: 0 }
+  /** Rises at each invalidation. The result of a load that began before one is not stored. */
+  let generation = 0
 
-  const store = (key: string, loaded: Loaded) => {
-    stored.delete(key)
-    stored.set(key, loaded)
-    for (const oldest of stored.keys()) {
-      if (stored.size <= capacity) break
-      stored.delete(oldest)
-      metrics.evictions++
-    }
-  }
-
-  const start = (key: string, keep: boolean, load: Effect.Effect<unknown, unknown>) => {
-    const stamped = Effect.map(load, (value) => {
+  const loadAndStore = <A, E>(key: string, shouldStore: boolean, load: Effect.Effect<A, E>) => {
+    const startedIn = generation
+    return Effect.map(load, (value): Loaded<A> => {
       const loadedAt = clock.currentTimeMillisUnsafe()
-      return { value, loadedAt, observedAt: new Date(loadedAt).toISOString() }
+      const loaded = { value, loadedAt, observedAt: new Date(loadedAt).toISOString() }
+      if (shouldStore && generation === startedIn) {
+        if (stored.size === capacity && !stored.has(key)) metrics.evictions++
+        stored.set(key, loaded)
+      }
+      return loaded
     })
-    const shared = { fiber: fork(stamped), waiters: 0 }
-    loading.set(key, shared)
-    shared.fiber.addObserver((exit) => {
-      // A load that was abandoned or invalidated meanwhile is not kept.
-      if (loading.get(key) !== shared) return
-      loading.delete(key)
-      if (keep && exit._tag === "Success") store(key, exit.value)
-    })
-    return shared
   }
 
-  /** One waiter's cancellation leaves the load running; the last one's ends it, and waits for its cleanup. */
+  const joinOrLoad = <A, E>(key: string, shouldStore: boolean, load: Effect.Effect<A, E>) =>
+    running.has(key).pipe(
+      Effect.flatMap((isRunning) => {
+        metrics[isRunning ? "coalesced_waiters" : shouldStore ? "misses" : "bypasses"]++
+        return running.run(key, () => loadAndStore(key, shouldStore, load))
+      }),
+      Effect.map((loaded) => observed(loaded, 0, shouldStore ? "miss" : "bypass")),
+    )
+
+  /** Failures are never stored. When a load's last caller cancels, the load ends and its cleanup is awaited. */
   const get = <A, E>(key: string, ttlMs: number, load: Effect.Effect<A, E>): Effect.Effect<Observed<A>, E> =>
-    Effect.uninterruptibleMask((restore) => {
-      const observed = ({ value, observedAt }: Loaded, freshnessMs: number, cacheStatus: CacheStatus) => ({
-        value: value as A,
-        observedAt,
-        freshnessMs,
-        cacheStatus,
-      })
-      const hit = stored.get(key)
+    Effect.suspend(() => {
+      const hit = stored.get(key) as Loaded<A> | undefined
       const age = hit === undefined ? -1 : clock.currentTimeMillisUnsafe() - hit.loadedAt
-      if (hit !== undefined && age >= 0 && age < ttlMs) {
-        metrics.hits++
-        return Effect.succeed(observed(hit, age, "hit"))
-      }
-      const keep = ttlMs > 0 && capacity > 0
-      const running = loading.get(key)
-      metrics[running ? "coalesced_waiters" : keep ? "misses" : "bypasses"]++
-      const shared = running ?? start(key, keep, load)
-      shared.waiters++
-      return restore(Fiber.join(shared.fiber as Fiber.Fiber<Loaded, E>)).pipe(
-        Effect.onInterrupt(() => {
-          if (--shared.waiters > 0) return Effect.void
-          if (loading.get(key) === shared) loading.delete(key)
-          return Fiber.interrupt(shared.fiber)
-        }),
-        Effect.map((loaded) => observed(loaded, 0, keep ? "miss" : "bypass")),
-      )
+      if (hit === undefined || age < 0 || age >= ttlMs)
+        return joinOrLoad(key, ttlMs > 0 && capacity > 0, load)
+      metrics.hits++
+      return Effect.succeed(observed(hit, age, "hit"))
     })
 
   return {
     get,
     /** Cumulative counts. */
     metrics: metrics as Readonly<typeof metrics>,
-    invalidate: Effect.sync(() => {
+    invalidate: Effect.suspend(() => {
       metrics.invalidations += stored.size
+      generation++
       stored.clear()
-      loading.clear()
+      return running.forgetAll
     }),
   }
 })

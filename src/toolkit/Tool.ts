@@ -5,13 +5,19 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Access } from "./Caller.ts"
-import { describeProblems, jsonEncoder, lenientDecoder, type Parse } from "../lib/schema/codecs.ts"
+import {
+  describeProblems,
+  jsonEncoder,
+  lenientDecoder,
+  type Parse,
+  type Problem,
+} from "../lib/schema/codecs.ts"
 import { coercer } from "../lib/schema/coerce.ts"
 import * as JsonShape from "../lib/schema/JsonShape.ts"
 import { portable } from "../lib/schema/portable.ts"
 import type { Call, Handled, Prepare } from "./Call.ts"
 import { Content, text } from "./Content.ts"
-import { invalidArguments, type ToolError } from "./ToolError.ts"
+import { ToolError } from "./ToolError.ts"
 import type { Answer } from "./rest/Operation.ts"
 
 interface Options<Input> {
@@ -116,6 +122,16 @@ export const argumentsObject = (args: unknown): Readonly<Record<string, unknown>
   return Predicate.isObject(value) ? value : undefined
 }
 
+const schemaMismatch = (problems: ReadonlyArray<Problem>) => {
+  const reason = describeProblems(problems)
+  return new ToolError({
+    code: "invalid_arguments",
+    message: `invalid arguments: ${reason}`,
+    reason,
+    problems,
+  })
+}
+
 const build = <Input, A, R>(
   options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
   outputSchema: JsonShape.JsonShape | undefined,
@@ -129,7 +145,7 @@ const build = <Input, A, R>(
     outputSchema,
     prepare: (args, call) => {
       const input = decode(args ?? {})
-      if (Result.isFailure(input)) return Effect.fail(invalidArguments(describeProblems(input.failure)))
+      if (Result.isFailure(input)) return Effect.fail(schemaMismatch(input.failure))
       return Effect.succeed({ run: () => Effect.map(options.handler(input.success, call), toOutput) })
     },
   })

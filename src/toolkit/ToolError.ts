@@ -20,10 +20,20 @@ export const errorCodes = {
 
 export type ErrorCode = keyof typeof errorCodes
 
+const Problem = Schema.Struct({
+  path: Schema.Array(Schema.PropertyKey),
+  message: Schema.String,
+  isMissing: Schema.optionalKey(Schema.Boolean),
+})
+
 /** The one failure of a tool, resource or prompt. Its text reaches the caller, so it holds no secret. */
 export class ToolError extends Schema.TaggedError<ToolError>()("ToolError", {
   code: Schema.Literals(Object.keys(errorCodes) as Array<ErrorCode>),
   message: Schema.String,
+  /** For invalid arguments: the message without its `invalid arguments:` prefix. */
+  reason: Schema.optionalKey(Schema.String),
+  /** For arguments that broke the input schema: what is wrong with each. Callers see only the message. */
+  problems: Schema.optionalKey(Schema.Array(Problem)),
   /** What to do next. Defaults to the code's own advice. */
   suggestions: Schema.optionalKey(Schema.Array(Schema.String)),
   retryable: Schema.optionalKey(Schema.Boolean),
@@ -49,5 +59,6 @@ export const invalidArguments = (reason: string, ...suggestions: Array<string>):
   new ToolError({
     code: "invalid_arguments",
     message: `invalid arguments: ${reason}`,
+    reason,
     ...(suggestions.length > 0 && { suggestions }),
   })

@@ -1,6 +1,8 @@
 // A diagnosis's evidence: what each source gave, with its provenance, in a snapshot that can be replayed.
 import { createHash } from "node:crypto"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { ErrorCode, ToolError } from "./ToolError.ts"
 
 export const EvidenceStatus = Schema.Literals([
   "present",
@@ -25,6 +27,26 @@ export type Observation<A> =
 
 export const present = <A>(data: A, summary: string): Observation<A> => ({ status: "present", data, summary })
 
+const absenceStatuses: Partial<Record<ErrorCode, Absence["status"]>> = {
+  backend_timeout: "timeout",
+  permission_denied: "unauthorized",
+}
+
+/** For a source that fails with a ToolError. */
+export const absenceOf = ({ code, message }: ToolError): Absence => ({
+  status: absenceStatuses[code] ?? "unavailable",
+  errorCode: code,
+  summary: message,
+})
+
+/** Reads one source of evidence. Its failure is recorded as an absence, and doesn't fail the diagnosis. */
+export const observe = <A, E, R>(
+  source: Effect.Effect<A, E, R>,
+  summary: string,
+  onFailure: (error: E) => Absence,
+): Effect.Effect<Observation<A>, never, R> =>
+  Effect.match(source, { onSuccess: (data) => present(data, summary), onFailure })
+
 interface EvidenceKind {
   readonly kind: string
   /** The tool that shows this evidence in full. */
@@ -33,7 +55,7 @@ interface EvidenceKind {
 }
 
 /** Each kind of evidence, by its id. */
-type Kinds = Readonly<Record<string, EvidenceKind>>
+export type Kinds = Readonly<Record<string, EvidenceKind>>
 
 export type Observations<K extends Kinds> = { readonly [Id in keyof K]?: Observation<K[Id]["data"]["Type"]> }
 

@@ -1,11 +1,11 @@
 import { Schema } from "effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { conclude, present, takeSnapshot } from "../../src/toolkit/Diagnosis.ts"
+import { make as makeDiagnosis, present } from "../../src/toolkit/Diagnosis.ts"
 import { causes } from "../../src/plugins/rocketmq/diagnosis/causes.ts"
-import { evidenceKinds, evidenceVersion, Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
+import { evidenceKinds, Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
 import { Report, reportOf } from "../../src/plugins/rocketmq/diagnosis/report.ts"
-import { secondLookMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
+import { lagDiagnosis, secondLookMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
 
 const seeded = { seed: 9876, numRuns: 300 }
 const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0)
@@ -96,11 +96,7 @@ const snapshotOf = (facts, { lost = [], threshold = 1000 } = {}) => {
     cluster: "main",
     target: { topic: "orders", consumer_group: "billing" },
     policy: { profile: "production-default", lag_threshold: threshold },
-    ...takeSnapshot(evidenceKinds, Object.fromEntries(observations), {
-      version: evidenceVersion,
-      query: ["main"],
-      time: 1e12,
-    }),
+    ...lagDiagnosis.takeSnapshot(Object.fromEntries(observations), ["main"], 1e12),
   }
 }
 
@@ -235,10 +231,8 @@ describe("the rules", () => {
       reasoning: "",
     }))
     const snapshot = snapshotOf(factsOf([{}]), { lost: ["retries"] })
-    const report = conclude({
-      snapshot,
-      causes,
-      findings,
+    const rules = Object.fromEntries(findings.map((finding, n) => [Object.keys(causes)[n], () => finding]))
+    const report = makeDiagnosis({ evidenceKinds, causes, rules }).report(snapshot, {
       area: "",
       backlog: { description: "", severity: "healthy" },
     })

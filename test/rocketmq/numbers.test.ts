@@ -4,6 +4,8 @@ import { rmSync } from "node:fs"
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest"
 import { errorOf, tempFolder } from "../support/app.ts"
 import { describeWithBroker, startRocketMq } from "../support/brokers.ts"
+import { startCollector } from "../support/collector.ts"
+import { lagSourceOf } from "../support/lag.ts"
 import { stageOrders } from "./orders.shared.ts"
 import { appOn, billing, patiently } from "./orders.ts"
 
@@ -20,6 +22,64 @@ describeWithBroker("rocketmq", "on a real cluster", () => {
 
   const lagOf = (consumer_group) => app.data("get_consumer_lag", { topic: "orders", consumer_group })
   const groupRow = async (filter) => (await app.data("list_consumer_groups", { filter })).items[0]
+
+  const billingConsumer = { cluster: "main", source: "orders", name: "billing" }
+
+  it("the lag source lists groups by topic, and measures backlog, age, progress and dead letters", async () => {
+    await Promise.all([
+      cluster.createTopic("sampled", { queues: 1, brokers: ["broker-a"] }),
+      cluster.createTopic("%DLQ%sampler", { queues: 1, brokers: ["broker-a"] }),
+      cluster.createGroup("sampler"),
+    ])
+    const send = (topic, count) => cluster.send(topic, count, { broker: "broker-a", queueId: 0 })
+    const commit = (offset) => cluster.commit("sampler", "sampled", "broker-a", 0, offset)
+    await send("sampled", 2)
+    const beforeThird = Date.now()
+    await send("sampled", 3)
+    const afterThird = Date.now()
+    await commit(2)
+
+    const source = await lagSourceOf(app, "rocketmq")
+    const sampler = { cluster: "main", source: "sampled", name: "sampler" }
+    expect(source).toMatchObject({ scope: "rocketmq:read", clusters: ["main"] })
+    expect(await source.list("main")).toEqual({ value: [billingConsumer, sampler], warnings: [] })
+    expect((await source.measure(billingConsumer)).value).toMatchObject({
+      backlog: 30,
+      progress: 10,
+      lost: 0,
+    })
+    // A broker indexes a message shortly after it confirms it.
+    await vi.waitUntil(
+      async () => (await app.data("describe_topic", { topic: "sampled" })).stored_messages === 5,
+      patiently,
+    )
+    const minAge = Date.now() - afterThird
+    const { value, warnings } = await source.measure(sampler)
+    expect([value, warnings]).toMatchObject([{ backlog: 3, progress: 2, lost: 0 }, []])
+    expect(value.oldestAgeMs).toBeGreaterThanOrEqual(minAge)
+    expect(value.oldestAgeMs).toBeLessThanOrEqual(Date.now() - beforeThird)
+
+    await Promise.all([send("%DLQ%sampler", 2), commit(5)])
+    await expect
+      .poll(() => source.measure(sampler), patiently)
+      .toEqual({ value: { backlog: 0, oldestAgeMs: 0, progress: 5, lost: 2 }, warnings: [] })
+    await expect(source.measure({ ...sampler, name: "samplr" })).rejects.toThrow('did you mean "sampler"')
+  })
+
+  it("each request is a child of the call's span", async () => {
+    const collector = await startCollector()
+    const traced = await appOn(cluster, {}, collector.settings)
+    onTestFinished(traced.stop)
+    await traced.data("get_topic_route", { topic: "orders" })
+    await expect
+      .poll(() =>
+        collector
+          .childrenOf("tools/call rocketmq_get_topic_route")
+          .map((span) => span.name)
+          .toSorted(),
+      )
+      .toEqual(["rocketmq GET_BROKER_CLUSTER_INFO", "rocketmq GET_ROUTEINFO_BY_TOPIC"])
+  })
 
   it("lag equals mqadmin's, queue by queue", async () => {
     const table = await cluster.mqadmin("consumerProgress", "-g", "billing", "-t", "orders")
@@ -61,6 +121,9 @@ describeWithBroker("rocketmq", "on a real cluster", () => {
         notes: [expect.stringContaining("broadcast")],
       })
     expect(await groupRow("mirrors")).toMatchObject({ message_model: "Broadcasting", diff_total: null })
+    const source = await lagSourceOf(app, "rocketmq")
+    expect((await source.list("main")).value.map(({ name }) => name)).not.toContain("mirrors")
+    await expect(source.measure({ ...billingConsumer, name: "mirrors" })).rejects.toThrow("broadcast")
   })
 
   it("pages cover every row once, with totals for all, and a cursor serves its own query alone", async () => {
@@ -239,6 +302,12 @@ describeWithBroker("rocketmq", "on a real cluster", () => {
     await cluster.send("orders", 4, { broker: "broker-a", queueId: 0 })
     await expect.poll(() => lagOf("billing"), patiently).toMatchObject({ total_lag: 4, expired_total: 30 })
     expect((await groupRow("billing")).diff_total).toBe(4)
+    const source = await lagSourceOf(app, "rocketmq")
+    expect((await source.measure(billingConsumer)).value).toMatchObject({
+      backlog: 4,
+      progress: 10,
+      lost: 30,
+    })
   })
 
   it("a stopped master makes tools partial and resources fail, after a restart of mqdesk too", async () => {
@@ -268,6 +337,13 @@ describeWithBroker("rocketmq", "on a real cluster", () => {
     )
 
     for (const each of [app, restarted, told]) {
+      const source = await lagSourceOf(each, "rocketmq")
+      const warnings = [expect.stringContaining("broker-b")]
+      expect((await source.list("main")).warnings).toEqual(warnings)
+      expect(await source.measure(billingConsumer)).toEqual({
+        value: { backlog: 4, oldestAgeMs: expect.any(Number), progress: null, lost: null },
+        warnings,
+      })
       for (const [name, args] of [
         ["get_consumer_lag", billing],
         ["get_cluster_overview"],

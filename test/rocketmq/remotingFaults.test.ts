@@ -38,21 +38,34 @@ describe("a session on a faulty server", () => {
     }),
   )
 
-  it.live("sends identical requests once, even if the first to ask gives up", () =>
+  it.live("sends identical requests once, even if the first to ask gives up while another waits", () =>
     Effect.gen(function* () {
       const asked = Promise.withResolvers()
       const fake = yield* fakeServer((_, reply) => asked.resolve(reply))
       yield* on(fake)(function* (session) {
-        const first = yield* Effect.forkChild(session.groupsOfTopic(fake.broker, "a"))
+        const question = session.groupsOfTopic(fake.broker, "a")
+        const [first, second] = [yield* begin(question), yield* begin(question)]
         const reply = yield* Effect.promise(() => asked.promise)
         yield* Fiber.interrupt(first)
         reply(groups("g"))
-        expect(yield* Effect.replicateEffect(session.groupsOfTopic(fake.broker, "a"), 2)).toEqual([
-          ["g"],
-          ["g"],
-        ])
+        expect([yield* Fiber.join(second), yield* question]).toEqual([["g"], ["g"]])
       })
       expect(fake.requests).toHaveLength(1)
+    }),
+  )
+
+  it.live("asks again after everyone who waited for an answer gave up", () =>
+    Effect.gen(function* () {
+      const asked = Promise.withResolvers()
+      const fake = yield* fakeServer(({ opaque }, reply) =>
+        opaque === 1 ? asked.resolve() : reply(groups("g")),
+      )
+      yield* on(fake)(function* (session) {
+        const first = yield* begin(session.groupsOfTopic(fake.broker, "a"))
+        yield* Effect.promise(() => asked.promise)
+        yield* Fiber.interrupt(first)
+        expect(yield* session.groupsOfTopic(fake.broker, "a")).toEqual(["g"])
+      })
     }),
   )
 

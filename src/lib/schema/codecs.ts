@@ -12,14 +12,18 @@ export type { Problem }
 
 export type Parse<A> = (input: unknown) => Result.Result<A, ReadonlyArray<Problem>>
 
+// The formatter passes on nothing but a message, so this one marks a missing key.
+const missingKey = "required"
+
 const formatIssue = SchemaIssue.makeFormatterStandardSchemaV1({
-  leafHook: (issue) => (issue._tag === "MissingKey" ? "required" : SchemaIssue.defaultLeafHook(issue)),
+  leafHook: (issue) => (issue._tag === "MissingKey" ? missingKey : SchemaIssue.defaultLeafHook(issue)),
 })
 
 const problemsOf = (issue: SchemaIssue.Issue): Array<Problem> =>
   formatIssue(issue).issues.map(({ path = [], message }) => ({
     path: path.map((step) => (typeof step === "object" ? step.key : step)),
     message: message.replace(/^Expected/, "expected"),
+    ...(message === missingKey && { isMissing: true }),
   }))
 
 export const decoder = <A>(schema: Schema.Codec<A, unknown>): Parse<A> => {

@@ -8,6 +8,8 @@ import { maxNesting, nestsDeeperThan } from "./nesting.ts"
 export interface Problem {
   readonly path: ReadonlyArray<PropertyKey>
   readonly message: string
+  /** Set if a required field was left out. */
+  readonly isMissing?: boolean
   /** Set if the shape has no such field. `guess` is a known one with a similar name. */
   readonly unknownField?: { readonly guess: string | undefined }
 }

@@ -9,6 +9,7 @@ import * as QueryCache from "../../toolkit/QueryCache.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { Settings } from "../../toolkit/core.ts"
 import { type Connected, natsDialer } from "../../lib/nats/connection.ts"
+import { withRequestSpan } from "../../lib/requestSpan.ts"
 import { natsSettings } from "./settings.ts"
 
 export interface Link extends Connected {
@@ -97,8 +98,13 @@ const make = Effect.gen(function* () {
   return {
     link,
     timeoutMs,
-    use: <A>(request: (link: Link) => Promise<A>) =>
-      Effect.flatMap(link, (open) => Effect.tryPromise({ try: () => request(open), catch: toToolError })),
+    /** Sends a request in a span named `nats OPERATION`. */
+    request: <A>(operation: string, send: (link: Link) => Promise<A>) =>
+      withRequestSpan(
+        `nats ${operation}`,
+        Effect.flatMap(link, (open) => Effect.tryPromise({ try: () => send(open), catch: toToolError })),
+        ({ code }) => code,
+      ),
     cache: yield* QueryCache.make(4096),
     collector: Collect.makeCollector({ maxConcurrent: nats.max_collects, maxBytes: limits.result_bytes }),
   }

@@ -2,6 +2,7 @@ import * as Layer from "effect/Layer"
 import * as Toolset from "../../toolkit/Toolset.ts"
 import { Catalog } from "../../toolkit/Catalog.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
+import { lagSource } from "./lagSource.ts"
 import { messagingTools } from "./messagingTools.ts"
 import { Nats } from "./Nats.ts"
 import { readTools } from "./readTools.ts"
@@ -20,4 +21,4 @@ const toolset = Toolset.make({
   ]),
 })
 
-export const layer = Layer.provide(Catalog.add(toolset), Nats.layer)
+export const layer = Layer.provide(Layer.merge(Catalog.add(toolset), lagSource), Nats.layer)

@@ -1,5 +1,4 @@
 // Finding streams and consumers by name. mqdesk's own state is treated as not being there.
-import type { Lister } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import * as Field from "../../lib/schema/Field.ts"
 import * as Paging from "../../toolkit/Paging.ts"
@@ -10,11 +9,11 @@ import { isOwnStream, Name } from "./subjects.ts"
 
 export const streamField = Field.required(Name, "The stream's name.")
 
-export const listed = async <A>(lister: Lister<A>): Promise<Array<A>> => Array.fromAsync(lister)
-
-const freshStreamNames = Nats.use((nats) =>
-  nats.use(async ({ manager }) =>
-    (await listed(manager.streams.names())).filter((name) => !isOwnStream(name)).toSorted(Paging.byCodePoint),
+export const freshStreamNames = Nats.use((nats) =>
+  nats.request("stream.names", async ({ manager }) =>
+    (await Array.fromAsync(manager.streams.names()))
+      .filter((name) => !isOwnStream(name))
+      .toSorted(Paging.byCodePoint),
   ),
 )
 
@@ -43,7 +42,7 @@ export const streamInfo = (stream: string, subjects_filter?: string) => {
   )
   if (isOwnStream(stream)) return unknown
   return Nats.use((nats) =>
-    nats.use(({ manager }) =>
+    nats.request("stream.info", ({ manager }) =>
       manager.streams.info(stream, subjects_filter === undefined ? {} : { subjects_filter }),
     ),
   ).pipe(
@@ -57,14 +56,34 @@ export const streamInfo = (stream: string, subjects_filter?: string) => {
 export const consumersOf = (stream: string) =>
   Effect.andThen(
     streamInfo(stream),
-    Nats.use((nats) => nats.use(({ manager }) => listed(manager.consumers.list(stream)))),
+    Nats.use((nats) =>
+      nats.request("consumer.list", ({ manager }) => Array.fromAsync(manager.consumers.list(stream))),
+    ),
+  )
+
+/** An unknown consumer is an error with near names. */
+export const consumerInfo = (stream: string, consumer: string) =>
+  Nats.use((nats) =>
+    nats.request("consumer.info", ({ manager }) => manager.consumers.info(stream, consumer)),
+  ).pipe(
+    Effect.catchIf(
+      (error) => error.code === "not_found",
+      () =>
+        Effect.flatMap(consumersOf(stream), (all) => {
+          const names = all.map((each) => each.name)
+          return Effect.fail(unknownName("consumer", consumer, names, "nats_list_consumers lists them."))
+        }),
+    ),
   )
 
 /** Go's zero time stands for "never". */
 export const timeOrNull = (time: unknown): string | null =>
   typeof time === "string" && !time.startsWith("0001") ? time : null
 
-export const stored = (
+export const storedMessage = (
   stream: string,
   selector: { readonly seq: number; readonly next_by_subj: string } | { readonly last_by_subj: string },
-) => Nats.use((nats) => nats.use(({ manager }) => manager.streams.getMessage(stream, selector)))
+) =>
+  Nats.use((nats) =>
+    nats.request("stream.msg.get", ({ manager }) => manager.streams.getMessage(stream, selector)),
+  )

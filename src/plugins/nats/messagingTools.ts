@@ -27,7 +27,7 @@ const withHeaders = (given: Readonly<Record<string, string>> = {}) => {
 /** The server answers a ping after any complaint about what came before it. */
 const roundTrip = (nats: Nats["Service"]) =>
   Effect.timeoutOrElse(
-    nats.use(({ connection }) => connection.flush()),
+    nats.request("flush", ({ connection }) => connection.flush()),
     {
       duration: nats.timeoutMs,
       orElse: () =>
@@ -46,7 +46,10 @@ const isHeldByStream = (nats: Nats["Service"], subject: string) =>
     `holds ${subject}`,
     1000,
     nats
-      .use(async ({ manager }) => (await manager.streams.names(subject).next()).length > 0)
+      .request(
+        "stream.names",
+        async ({ manager }) => (await manager.streams.names(subject).next()).length > 0,
+      )
       .pipe(
         Effect.catchIf(
           (error) => error.code === "permission_denied" || error.retryable === false,
@@ -74,7 +77,7 @@ const publish = Tool.make({
     const { subject } = input
     const [payload, options] = [Payload.payloadBytes(input), withHeaders(input.headers)]
     if ((yield* isHeldByStream(nats, subject)).value) {
-      const { stream, seq, duplicate } = yield* nats.use(({ manager }) =>
+      const { stream, seq, duplicate } = yield* nats.request("publish", ({ manager }) =>
         manager.jetstream().publish(subject, payload, { ...options, retries: 1 }),
       )
       return { stored: true, stream, seq, duplicate }
@@ -102,7 +105,7 @@ const request = Tool.make({
   output: Schema.Struct(messageFields),
   handler: (input) =>
     Nats.use((nats) =>
-      nats.use(async ({ connection }) => {
+      nats.request("request", async ({ connection }) => {
         const reply = await connection.request(input.subject, Payload.payloadBytes(input), {
           ...withHeaders(input.headers),
           timeout: input.timeout_seconds * 1000,

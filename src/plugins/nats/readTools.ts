@@ -6,11 +6,12 @@ import * as Schema from "effect/Schema"
 import * as Collect from "../../toolkit/Collect.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import * as Paging from "../../toolkit/Paging.ts"
+import * as Time from "../../toolkit/Time.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { Batch } from "../../toolkit/Batch.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
 import { quote } from "../../lib/schema/nearest.ts"
-import { stored, streamField, streamInfo, streamNames, unknownName } from "./lookup.ts"
+import { storedMessage, streamField, streamInfo, streamNames, unknownName } from "./lookup.ts"
 import { messageFields, messageRow } from "./messageRow.ts"
 import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
@@ -22,9 +23,13 @@ const mostAhead = 32
 
 /** Asks at once for the next match from each of `count` numbers, which misses none between the answers. */
 const nextMatches = (stream: string, subject: string, from: number, count: number) =>
-  Effect.forEach(Arr.range(from, from + count - 1), (seq) => stored(stream, { seq, next_by_subj: subject }), {
-    concurrency: "unbounded",
-  }).pipe(
+  Effect.forEach(
+    Arr.range(from, from + count - 1),
+    (seq) => storedMessage(stream, { seq, next_by_subj: subject }),
+    {
+      concurrency: "unbounded",
+    },
+  ).pipe(
     Effect.map((answers) =>
       Arr.dedupeAdjacentWith(
         answers.filter((message) => message !== null),
@@ -37,20 +42,12 @@ const seqAtTime = Effect.fnUntraced(function* (stream: string, first: number, la
   let [low, high] = [first, last + 1]
   while (low < high) {
     const middle = Math.floor((low + high) / 2)
-    const message = yield* stored(stream, { seq: middle, next_by_subj: ">" })
+    const message = yield* storedMessage(stream, { seq: middle, next_by_subj: ">" })
     if (message !== null && message.time.getTime() < time) low = message.seq + 1
     else high = middle
   }
   return low
 })
-
-const Timestamp = Schema.String.check(
-  Schema.makeFilter(
-    (text) =>
-      (/^\d{4}-\d\d-\d\dT.+(Z|[+-]\d\d:\d\d)$/i.test(text) && !Number.isNaN(Date.parse(text))) ||
-      "expected a time with its zone, such as 2026-07-28T12:00:00Z",
-  ),
-)
 
 const StoredRow = Schema.Struct({
   seq: Schema.Int,
@@ -77,7 +74,7 @@ const readMessages = Tool.make({
       Field.positiveInt,
       "Start at this sequence number, such as the last reply's next_seq.",
     ),
-    since: Field.optional(Timestamp, "Start at this RFC 3339 time."),
+    since: Field.optional(Time.argument(), "Start at this RFC 3339 time."),
     limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most messages to return."),
     max_bytes: Collect.maxBytesField,
   }),
@@ -94,7 +91,7 @@ const readMessages = Tool.make({
     let seq = Math.max(
       from_seq,
       state.first_seq,
-      since ? yield* seqAtTime(stream, state.first_seq, state.last_seq, Date.parse(since)) : 1,
+      since === undefined ? 1 : yield* seqAtTime(stream, state.first_seq, state.last_seq, since),
     )
     let [skipped, ahead] = [0, 1]
     while (batch.full === undefined && seq <= state.last_seq && skipped < mostSkipped) {
@@ -123,7 +120,7 @@ const bucketNames = Effect.map(streamNames, (names) =>
 )
 
 const readEntry = (bucket: string, key: string) =>
-  Effect.map(stored(`KV_${bucket}`, { last_by_subj: `$KV.${bucket}.${key}` }), (message) =>
+  Effect.map(storedMessage(`KV_${bucket}`, { last_by_subj: `$KV.${bucket}.${key}` }), (message) =>
     message === null || message.header.has("KV-Operation") || message.header.has("Nats-Marker-Reason")
       ? undefined
       : message,

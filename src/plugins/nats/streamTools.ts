@@ -88,13 +88,17 @@ export const Consumer = Schema.Struct({
   last_delivered_at: Time,
 })
 
-export const consumerRow = ({ config, ...info }: ConsumerInfo): typeof Consumer.Type => ({
+/** Empty for a consumer that takes the whole stream. */
+export const filtersOf = ({ config }: ConsumerInfo) =>
+  config.filter_subjects ?? (config.filter_subject ? [config.filter_subject] : [])
+
+export const consumerRow = (info: ConsumerInfo): typeof Consumer.Type => ({
   name: info.name,
-  mode: config.deliver_subject ? "push" : "pull",
-  filters: config.filter_subjects ?? (config.filter_subject ? [config.filter_subject] : []),
+  mode: info.config.deliver_subject ? "push" : "pull",
+  filters: filtersOf(info),
   pending: info.num_pending,
   ack_pending: info.num_ack_pending,
-  max_ack_pending: limit(config.max_ack_pending),
+  max_ack_pending: limit(info.config.max_ack_pending),
   redelivered: info.num_redelivered,
   waiting: info.num_waiting + Number(info.push_bound === true),
   paused: info.paused === true,
@@ -124,7 +128,7 @@ export const streamTools = [
         page.items,
         (name) =>
           Effect.catchIf(
-            nats.use(async ({ manager }) => [streamRow(await manager.streams.info(name))]),
+            nats.request("stream.info", async ({ manager }) => [streamRow(await manager.streams.info(name))]),
             (error) => error.code === "not_found",
             () => Effect.succeed([]),
           ),

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
 
-/** One request to a NameServer or broker failed. The message holds no address and no secret. */
+/** One request to a NameServer or broker failed. The message names the source, and holds no address or secret. */
 export class AdminError extends Schema.TaggedError<AdminError>()("AdminError", {
   reason: Schema.Literals([
     "unavailable",

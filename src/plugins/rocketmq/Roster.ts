@@ -3,12 +3,13 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { BoundedMap } from "../../lib/BoundedMap.ts"
 import type { ClusterSettings } from "./settings.ts"
 import { Buckets } from "../../toolkit/core.ts"
 
 const rememberedMs = Duration.toMillis(Duration.days(7))
 const savedEveryMs = Duration.toMillis(Duration.hours(1))
-const mostRoutes = 10_000
+const maxTopicsRemembered = 10_000
 
 export type Roster = Effect.Success<ReturnType<typeof make>>
 
@@ -22,7 +23,8 @@ export const make = Effect.fnUntraced(function* (cluster: string, settings: Clus
   // Another cluster may later be given the same name.
   const key = JSON.stringify([cluster, settings.nameservers, settings.broker_cluster])
   const lastSeen = new Map(Object.entries((saved && (yield* saved.get(key)))?.value ?? {}))
-  const bystanders = new Map<string, ReadonlySet<string>>()
+  /** For each topic, the brokers that were last seen running without it. */
+  const seenWithout = new BoundedMap<string, ReadonlySet<string>>(maxTopicsRemembered)
 
   return {
     /** Notes the brokers that are registered now, and gives every broker that should be. */
@@ -39,10 +41,9 @@ export const make = Effect.fnUntraced(function* (cluster: string, settings: Clus
 
     /** Of the absent brokers, gives those that may hold the topic: all but the ones last seen without it. */
     mayHold: (topic: string, absent: ReadonlyArray<string>, presentWithoutIt: ReadonlyArray<string>) => {
-      const cleared = absent.filter((name) => bystanders.get(topic)?.has(name))
-      if (bystanders.size >= mostRoutes) bystanders.clear()
-      bystanders.set(topic, new Set([...cleared, ...presentWithoutIt]))
-      return absent.filter((name) => !cleared.includes(name))
+      const ruledOut = absent.filter((name) => seenWithout.get(topic)?.has(name))
+      seenWithout.set(topic, new Set([...ruledOut, ...presentWithoutIt]))
+      return absent.filter((name) => !ruledOut.includes(name))
     },
   }
 })

@@ -25,7 +25,7 @@ const queries = new Map([
 /** Completes the variables of resource templates and the arguments of prompts. */
 export const complete: Completer<QueryFacade> = ({ name, others }, { caller }) =>
   QueryFacade.use((facade) => {
-    if (name === "cluster") return Effect.succeed(facade.clustersOf(caller))
+    if (name === "cluster") return Effect.succeed(facade.clusters.namesFor(caller))
     const query = queries.get(name)
     return query === undefined
       ? Effect.succeed([])

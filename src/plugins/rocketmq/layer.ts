@@ -3,6 +3,7 @@ import * as Layer from "effect/Layer"
 import { Catalog } from "../../toolkit/Catalog.ts"
 import * as Toolset from "../../toolkit/Toolset.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
+import { lagSource } from "./lagSource.ts"
 import { messageTools } from "./messages/tools.ts"
 import { planTools } from "./plans/tools.ts"
 import { prompts } from "./prompts.ts"
@@ -31,7 +32,9 @@ const toolset = ({ clusters, change_planning, lag_threshold }: RocketMqSettings)
     ),
   })
 
-/** Serves the `rocketmq` toolset on the configured clusters. */
+/** Serves the `rocketmq` toolset and lag source for the configured clusters. */
 export const layer = Layer.unwrap(
-  Effect.map(rocketMqSettings.read, (settings) => Catalog.add(toolset(settings))),
+  Effect.map(rocketMqSettings.read, (settings) =>
+    Layer.merge(Catalog.add(toolset(settings)), lagSource(Object.keys(settings.clusters).toSorted())),
+  ),
 ).pipe(Layer.provideMerge(QueryFacade.layer), Layer.provideMerge(remoting.layer))

@@ -1,4 +1,5 @@
 import * as Check from "../../toolkit/Check.ts"
+import * as Clusters from "../../toolkit/Clusters.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
 import { rocketMqSettings } from "./settings.ts"
 
@@ -6,16 +7,12 @@ export const rocketmq = Plugin.make({
   name: "rocketmq",
   settings: [rocketMqSettings],
   flags: [
-    {
-      name: "rocketmq",
-      setting: "rocketmq.clusters",
-      metavar: "NAME=HOST:PORT",
+    Clusters.flag({
+      broker: "rocketmq",
+      addressKey: "nameservers",
+      metavar: "HOST:PORT",
       description: "A RocketMQ cluster, by its NameServer; repeatable",
-      toEntry: (value) => {
-        const [, name = "default", nameservers] = /^(?:([^=]+)=)?(.*)$/s.exec(value) ?? []
-        return [name, { nameservers }]
-      },
-    },
+    }),
   ],
   scopes: [
     { name: "rocketmq:read", description: "RocketMQ's read tools and resources.", isDefault: true },

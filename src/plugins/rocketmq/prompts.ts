@@ -1,11 +1,11 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Clusters from "../../toolkit/Clusters.ts"
 import { text } from "../../toolkit/Content.ts"
 import * as Prompt from "../../toolkit/Prompt.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import { complete } from "./completion.ts"
 import { groupField, topicField } from "./names.ts"
-import { clusterField } from "./tool.ts"
 
 /** The caller's values go in as one line of JSON, so that they can't pass for instructions. */
 const runbook = (goal: string, target: object, steps: ReadonlyArray<string>, report: string) =>
@@ -37,7 +37,11 @@ export const prompts = [
     name: "diagnose_consumer_lag",
     description: "Find out why a RocketMQ consumer group is behind in a topic.",
     scope: "rocketmq:diagnose",
-    input: Schema.Struct({ cluster: clusterField, topic: topicField, consumer_group: groupField }),
+    input: Schema.Struct({
+      cluster: Clusters.requiredArgument,
+      topic: topicField,
+      consumer_group: groupField,
+    }),
     complete,
     render: (target) =>
       runbook(
@@ -56,7 +60,7 @@ export const prompts = [
     description: "Check the health of a RocketMQ cluster's brokers.",
     scope: "rocketmq:read",
     input: Schema.Struct({
-      cluster: clusterField,
+      cluster: Clusters.requiredArgument,
       broker_name: Field.optional(Schema.Trim, "One broker to check; all if left out."),
       // Clients send an optional argument that was left blank as an empty string.
       check_level: Field.optional(Schema.Literals([...levels, ""]), "quick, standard (the default) or deep."),

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import * as Clusters from "../../toolkit/Clusters.ts"
 import { filterInput, pageInput } from "../../toolkit/Paging.ts"
 import { brokerField, groupField, topicField } from "./names.ts"
 import { broker, brokerFields, overview, overviewFields } from "./queries/brokers.ts"
@@ -12,12 +13,12 @@ import {
   topicListFields,
   topicRoute,
 } from "./queries/topics.ts"
-import { clusterField, optionalClusterField, rocketMqTool } from "./tool.ts"
+import { rocketMqTool } from "./tool.ts"
 import { lagUri, resourceUri } from "./wire.ts"
 
 const scope = "rocketmq:read"
-const ListInput = Schema.Struct({ cluster: optionalClusterField, filter: filterInput, ...pageInput })
-const TopicInput = Schema.Struct({ cluster: clusterField, topic: topicField, ...pageInput })
+const ListInput = Schema.Struct({ cluster: Clusters.optionalArgument, filter: filterInput, ...pageInput })
+const TopicInput = Schema.Struct({ cluster: Clusters.requiredArgument, topic: topicField, ...pageInput })
 
 const pageSummary = (what: string) => (data: { count: number; total_count: number; has_more: boolean }) =>
   `${data.count} of ${data.total_count} ${what}.${data.has_more ? " Pass next_cursor as cursor for more." : ""}`
@@ -29,7 +30,7 @@ export const readTools = [
     description:
       "Show a RocketMQ cluster's brokers with their load and disk use, and count its topics and consumer groups.",
     scope,
-    input: Schema.Struct({ cluster: clusterField }),
+    input: Schema.Struct({ cluster: Clusters.requiredArgument }),
     data: overviewFields,
     reading: () => overview,
     summary: (data) =>
@@ -93,7 +94,7 @@ export const readTools = [
       "To learn why, use rocketmq_diagnose_consumer_lag.",
     scope,
     input: Schema.Struct({
-      cluster: clusterField,
+      cluster: Clusters.requiredArgument,
       topic: topicField,
       consumer_group: groupField,
       ...pageInput,
@@ -117,7 +118,7 @@ export const readTools = [
     description:
       "Describe a broker's master and slaves: version, message rates, hours of messages kept (hour) and disk use (space, 0 to 1).",
     scope,
-    input: Schema.Struct({ cluster: clusterField, broker_name: brokerField }),
+    input: Schema.Struct({ cluster: Clusters.requiredArgument, broker_name: brokerField }),
     data: brokerFields,
     reading: (input) => broker(input.broker_name),
     summary: (data) =>

@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Call } from "../../toolkit/Call.ts"
+import { mayUse } from "../../toolkit/Clusters.ts"
 import { defaultLimit } from "../../toolkit/Paging.ts"
 import * as Resource from "../../toolkit/Resource.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
@@ -9,6 +10,7 @@ import { broker, brokerList, overview } from "./queries/brokers.ts"
 import { consumerGroup, groupList } from "./queries/groups.ts"
 import { consumerLag } from "./queries/lag.ts"
 import { topicDescription, topicList, topicRoute } from "./queries/topics.ts"
+import { clusterOwner } from "./settings.ts"
 import { provenance, type Reading } from "./tool.ts"
 import { resourceUri } from "./wire.ts"
 
@@ -101,7 +103,7 @@ export const resources = (clusters: ReadonlyArray<string>) => [
         uri,
         name: `${cluster} ${path}`,
         description: `The ${what} of the RocketMQ cluster ${cluster}.`,
-        listedFor: (caller) => caller.clusters?.has(cluster) ?? true,
+        listedFor: (caller) => mayUse(caller, clusterOwner, cluster),
         read: (call) => render(call, uri, cluster, key, source),
       })
     }),

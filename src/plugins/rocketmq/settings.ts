@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import * as Clusters from "../../toolkit/Clusters.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import { Secret } from "../../lib/schema/section.ts"
 import * as SettingsTable from "../../toolkit/SettingsTable.ts"
@@ -22,11 +23,7 @@ const Cluster = Schema.Struct({
     Schema.Array(Schema.NonEmptyString),
     "The brokers that should be running. By default, those seen in the last 7 days.",
   ),
-  default: Field.withDefault(
-    Schema.Boolean,
-    false,
-    "Used when a call names no cluster. An only cluster always is.",
-  ),
+  default: Clusters.defaultSetting,
   access_key: Field.optional(Schema.NonEmptyString, "The ACL access key, or user name."),
   secret_key: Field.optional(Secret, "The ACL secret key, or password."),
   tls: Field.withDefault(Schema.Boolean, false, "Connects with TLS and verifies the certificate."),
@@ -46,18 +43,11 @@ const Cluster = Schema.Struct({
 )
 export type ClusterSettings = typeof Cluster.Type
 
+/** A key names these clusters as `rocketmq:main`, or just `main`. */
+export const clusterOwner: Clusters.Owner = { broker: "rocketmq", ownsBareNames: true }
+
 export const rocketMqSettings = SettingsTable.make("rocketmq", {
-  clusters: Field.withDefault(
-    Schema.Record(Schema.String, Cluster).check(
-      Schema.makeFilter(
-        (clusters) =>
-          Object.values(clusters).filter((cluster) => cluster.default).length < 2 ||
-          "only one cluster may be the default",
-      ),
-    ),
-    {},
-    "The clusters, by the name that callers use.",
-  ),
+  clusters: Clusters.setting(Cluster),
   change_planning: Field.withDefault(
     Schema.Boolean,
     false,
@@ -76,7 +66,7 @@ export const rocketMqSettings = SettingsTable.make("rocketmq", {
   max_sessions: Field.withDefault(
     Field.positiveInt,
     8,
-    "Workflows that may run on one cluster at once. Others wait, within their deadline.",
+    "Uncached queries that may run on one cluster at once. Others wait, within their deadline.",
   ),
   cache_entries: Field.withDefault(
     Field.intBetween(0, 100_000),

@@ -1,19 +1,12 @@
-// What every RocketMQ tool shares: the cluster argument, the facade and the success envelope.
+// What every RocketMQ tool shares: running its query through the facade, and the envelope around its data.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Caller } from "../../toolkit/Caller.ts"
+import type { Answer } from "../../toolkit/Clusters.ts"
 import { type Content, text } from "../../toolkit/Content.ts"
 import * as Tool from "../../toolkit/Tool.ts"
-import { ToolError } from "../../toolkit/ToolError.ts"
-import * as Field from "../../lib/schema/Field.ts"
-import { Name } from "./names.ts"
-import { type Answer, type Query, QueryFacade, schemaVersion } from "./QueryFacade.ts"
-
-export const clusterField = Field.required(Name, "The cluster's configured name.")
-export const optionalClusterField = Field.optional(
-  Schema.Trim,
-  "The cluster's configured name; the default one if left out.",
-)
+import type { ToolError } from "../../toolkit/ToolError.ts"
+import { type Query, QueryFacade, schemaVersion } from "./QueryFacade.ts"
 
 /** A query, and the cheap step from its cached value to one caller's data, such as taking a page. */
 export interface Reading<Data> {
@@ -69,16 +62,6 @@ const envelopeFields = {
   warnings: Schema.Array(Schema.String),
 }
 
-/** A caller can't guess a cluster's name, so an error about a missing one lists them. */
-const listingClusters = (error: ToolError, caller: Caller) =>
-  error.message.includes("cluster: required")
-    ? QueryFacade.use((facade) => {
-        const suggestions = [`This key's clusters: ${facade.clustersOf(caller).join(", ")}.`]
-        const message = error.message.replace("cluster: required", "cluster is required")
-        return Effect.fail(new ToolError({ code: error.code, message, suggestions }))
-      })
-    : Effect.fail(error)
-
 export const rocketMqTool = <
   Input extends { readonly cluster?: string },
   Fields extends Schema.Struct.Fields,
@@ -123,6 +106,8 @@ export const rocketMqTool = <
   return {
     ...tool,
     prepare: (args, call) =>
-      Effect.catch(tool.prepare(args, call), (error) => listingClusters(error, call.caller)),
+      Effect.catch(tool.prepare(args, call), (error) =>
+        QueryFacade.use(({ clusters }) => Effect.fail(clusters.explainMissing(call.caller, error))),
+      ),
   }
 }

@@ -1,19 +1,14 @@
 // Pure functions of the evidence. A cause gets a higher confidence than its symptoms, so that it ranks first.
-import type * as Diagnosis from "../../../toolkit/Diagnosis.ts"
-import type { causes } from "./causes.ts"
-import type { Facts } from "./evidence.ts"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
+import { causes } from "./causes.ts"
+import { evidenceKinds, type Facts } from "./evidence.ts"
 
-type Finding = Diagnosis.Finding<keyof typeof causes, keyof Facts>
-type Rule = (
-  facts: Facts & { readonly consumer: NonNullable<Facts["consumer"]> },
-  now: number,
-) => Finding | false | undefined
+type Rule = Diagnosis.Rule<Facts & { readonly consumer: NonNullable<Facts["consumer"]> }>
 
 export const lagThreshold = 1000
 
 const paused: Rule = ({ consumer }) =>
   consumer.paused && {
-    code: "consumer_paused",
     confidence: 0.98,
     cites: ["consumer"],
     reasoning: `It is paused, with ${consumer.pending} messages pending.`,
@@ -27,7 +22,6 @@ const filterMisses: Rule = ({ consumer, stream, filter }) => {
     ? `none of the ${stream.messages} stored messages`
     : `none of the stream's subjects (${stream.subjects.join(", ")})`
   return {
-    code: "filter_matches_nothing",
     confidence: filter.overlaps_stream_subjects ? 0.75 : 0.95,
     cites: ["consumer", "stream", "filter"],
     reasoning: `${consumer.filters.join(", ")} matches ${what}.`,
@@ -46,7 +40,7 @@ const redeliveries: Rule = ({ consumer, progress }) => {
   )
     return false
   const reasoning = `${consumer.redelivered} unacknowledged messages were delivered more than once, and nothing past sequence ${consumer.ack_floor_seq} gets acknowledged in order.`
-  return { code: "redelivery_loop", confidence: 0.9, cites: ["consumer", "progress"], reasoning }
+  return { confidence: 0.9, cites: ["consumer", "progress"], reasoning }
 }
 
 const ackLimit: Rule = ({ consumer, progress }) =>
@@ -54,7 +48,6 @@ const ackLimit: Rule = ({ consumer, progress }) =>
   consumer.ack_pending >= (consumer.max_ack_pending ?? Infinity) &&
   progress !== undefined &&
   (progress.deliveries === 0 || !progress.ack_floor_moved) && {
-    code: "max_ack_pending_reached",
     confidence: 0.86,
     cites: ["consumer", "progress"],
     reasoning: `${consumer.ack_pending} messages await an ack, which is the limit, while ${consumer.pending} more wait.`,
@@ -72,7 +65,6 @@ const discarded: Rule = ({ consumer, stream }) => {
   if (missed <= 0 || !wasThere || (consumer.filters.length > 0 && consumer.pending === 0)) return false
   const reasoning = `The consumer has reached sequence ${consumer.delivered_seq}, and the stream now starts at ${stream.first_seq}: up to ${missed} messages are gone undelivered.`
   return {
-    code: "messages_discarded",
     confidence: consumer.filters.length === 0 ? 0.88 : 0.83,
     cites: ["consumer", "stream"],
     reasoning,
@@ -92,23 +84,37 @@ const nobodyPulls: Rule = ({ consumer, progress }, now) => {
     consumer.ack_pending > 0 &&
     now - Date.parse(consumer.last_delivered_at ?? "") < consumer.ack_wait_seconds * 1000
   const reasoning = `${consumer.pending + consumer.ack_pending} messages wait, and in ${progress.seconds} seconds no client ${consumer.mode === "pull" ? "asked for any" : "was subscribed"}.`
-  return !isBusy && { code: "nobody_pulling", confidence: 0.8, cites: ["consumer", "progress"], reasoning }
+  return !isBusy && { confidence: 0.8, cites: ["consumer", "progress"], reasoning }
 }
 
 const tooSlow: Rule = ({ consumer, progress }) =>
   progress?.ack_floor_moved === true &&
   progress.pending_change > 0 &&
   consumer.pending > lagThreshold && {
-    code: "slow_consumer",
     confidence: 0.7,
     cites: ["consumer", "progress"],
     reasoning: `In ${progress.seconds} seconds it took ${progress.deliveries} messages, and its backlog grew by ${progress.pending_change}.`,
   }
 
-export const findingsOf = (facts: Facts, now: number): Array<Finding> => {
-  const { consumer } = facts
-  if (consumer === undefined) return []
-  return [paused, filterMisses, redeliveries, ackLimit, discarded, nobodyPulls, tooSlow].flatMap(
-    (rule) => rule({ ...facts, consumer }, now) || [],
-  )
-}
+/** Every rule reads the consumer's state, so none applies to a snapshot that lacks it. */
+const ifConsumerKnown =
+  (rule: Rule): Diagnosis.Rule<Facts> =>
+  ({ consumer, ...others }, now) =>
+    consumer && rule({ ...others, consumer }, now)
+
+export const lagDiagnosis = Diagnosis.make({
+  reportType: "consumer_lag",
+  evidenceVersion: "mqdesk.evidence.nats-consumer-lag.v1",
+  rulesVersion: "mqdesk.rules.nats-consumer-lag.v1",
+  evidenceKinds,
+  causes,
+  rules: {
+    consumer_paused: ifConsumerKnown(paused),
+    filter_matches_nothing: ifConsumerKnown(filterMisses),
+    redelivery_loop: ifConsumerKnown(redeliveries),
+    max_ack_pending_reached: ifConsumerKnown(ackLimit),
+    messages_discarded: ifConsumerKnown(discarded),
+    nobody_pulling: ifConsumerKnown(nobodyPulls),
+    slow_consumer: ifConsumerKnown(tooSlow),
+  },
+})

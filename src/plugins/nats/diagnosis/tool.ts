@@ -7,8 +7,9 @@ import { streamField } from "../lookup.ts"
 import { Nats } from "../Nats.ts"
 import { Name } from "../subjects.ts"
 import { causes } from "./causes.ts"
-import { gather, type kinds, Snapshot } from "./evidence.ts"
-import { findingsOf, lagThreshold } from "./rules.ts"
+import { Snapshot } from "./evidence.ts"
+import { gather } from "./gather.ts"
+import { lagDiagnosis, lagThreshold } from "./rules.ts"
 
 const Report = Schema.Struct({
   ...Diagnosis.reportFields(causes),
@@ -19,29 +20,20 @@ const Report = Schema.Struct({
 /** A stored snapshot replays to the same report. */
 export const reportOf = (snapshot: typeof Snapshot.Type): typeof Report.Type => {
   const { target } = snapshot
-  const facts = Diagnosis.factsOf<typeof kinds>(snapshot)
-  const { pending = 0, ack_pending = 0 } = facts.consumer ?? {}
-  return {
-    report_type: "consumer_lag",
-    rules_version: "mqdesk.rules.nats-consumer-lag.v1",
-    policy_profile: "production-default",
-    target,
-    ...Diagnosis.conclude({
-      snapshot,
-      causes,
-      findings: findingsOf(facts, Date.parse(snapshot.observed_at)),
-      area: `${target.stream}:${target.consumer}`,
-      backlog: {
-        description: `${pending} messages are not yet delivered, and ${ack_pending} await an ack.`,
-        severity: Diagnosis.backlogSeverity(pending + ack_pending, lagThreshold),
-      },
-    }),
-    follow_up_metrics: [
+  const { pending = 0, ack_pending = 0 } = lagDiagnosis.factsOf(snapshot).consumer ?? {}
+  const report = lagDiagnosis.report(snapshot, {
+    policyProfile: "production-default",
+    area: `${target.stream}:${target.consumer}`,
+    backlog: {
+      description: `${pending} messages are not yet delivered, and ${ack_pending} await an ack.`,
+      severity: Diagnosis.backlogSeverity(pending + ack_pending, lagThreshold),
+    },
+    followUp: [
       { name: "pending", target: "falling", reason: "The messages not yet delivered." },
       { name: "redelivered", target: "0", reason: "Repeats mean that a handler fails or is too slow." },
     ],
-    evidence_snapshot: snapshot,
-  }
+  })
+  return { ...report, target }
 }
 
 export const diagnoseTool = Tool.make({

@@ -117,5 +117,3 @@ export const causes = {
     },
   },
 } satisfies Record<string, Cause>
-
-export type Code = keyof typeof causes

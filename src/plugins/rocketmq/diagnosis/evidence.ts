@@ -3,8 +3,6 @@ import * as Schema from "effect/Schema"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import { Offset } from "../wire.ts"
 
-export const evidenceVersion = "rocketmq-mcp.evidence.consumer-lag.v1"
-
 const { Boolean: Flag, String: Text } = Schema
 const Amount = Schema.Finite.check(Schema.isGreaterThanOrEqualTo(0))
 const Seconds = Schema.Finite.check(Schema.isGreaterThan(0))

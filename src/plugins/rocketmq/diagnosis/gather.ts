@@ -5,9 +5,9 @@ import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import type { AdminError } from "../AdminError.ts"
 import { lagSummary, measureLag } from "../queries/lag.ts"
 import { sum } from "../wire.ts"
-import { describeFailure, type Workflow } from "../Workflow.ts"
+import type { Workflow } from "../Workflow.ts"
 import { askClients, consumersOf, statusOf, type Subject } from "./clients.ts"
-import { evidenceKinds, evidenceVersion, type Snapshot } from "./evidence.ts"
+import type { evidenceKinds, Snapshot } from "./evidence.ts"
 import {
   measureBacklog,
   measureProduction,
@@ -16,7 +16,7 @@ import {
   positionsOf,
   storedIn,
 } from "./queues.ts"
-import { secondLookMs } from "./rules.ts"
+import { lagDiagnosis, secondLookMs } from "./rules.ts"
 
 type Observations = Diagnosis.Observations<typeof evidenceKinds>
 
@@ -33,8 +33,8 @@ const statuses = {
 } as const satisfies Record<AdminError["reason"], Diagnosis.Absence["status"]>
 
 const absent = (workflow: Workflow, what: string, error: AdminError): Diagnosis.Absence => {
-  const summary = describeFailure(error)
-  workflow.warn(`${summary}; the diagnosis lacks ${what}`)
+  const summary = error.message
+  workflow.warnings.add(`${summary}; the diagnosis lacks ${what}`)
   return { status: statuses[error.reason], errorCode: error.reason, summary }
 }
 
@@ -93,6 +93,46 @@ const firstLook = (subject: Subject): Observations => {
   }
 }
 
+const observe = <A>({ workflow }: Subject, what: string, measure: Effect.Effect<A, AdminError>) =>
+  Diagnosis.observe(measure, `Measured ${what}.`, (error) => absent(workflow, what, error))
+
+const snapshotOf = ({ workflow, topic, group, time }: Subject, observations: Observations) =>
+  lagDiagnosis.takeSnapshot(observations, [workflow.cluster, topic, group], time)
+
+/** The clients' status counts as absent only if none of them answered. */
+const observeClients = Effect.fnUntraced(function* (subject: Subject) {
+  const { workflow, topic, measured } = subject
+  const { clients, failures } = yield* askClients(subject)
+  const absence = failures[0] && absent(workflow, "some clients' status", failures[0])
+  const status = present(
+    { unanswered: failures.length, clients: statusOf(clients, topic) },
+    `${clients.length} of ${measured.clientCount} clients reported.`,
+  )
+  return { clients, status: absence && clients.length === 0 ? absence : status }
+})
+
+/** All but the retries. If some queue is late, this waits and looks at the offsets a second time. */
+const observeConsumption = Effect.fnUntraced(function* (subject: Subject): Effect.fn.Return<Observations> {
+  const { clientCount, broadcast } = subject.measured
+  const { clients, status } = yield* observeClients(subject)
+  const basics: Observations = { ...firstLook(subject), ...(clientCount > 0 && { client_status: status }) }
+  if (broadcast) return basics
+
+  const positions = positionsOf(subject, clients)
+  const flow = yield* Effect.all(
+    {
+      backlog: observe(subject, "the age of waiting messages", measureBacklog(subject, positions)),
+      production: observe(subject, "the last minute's production", measureProduction(subject, positions)),
+    },
+    { concurrency: 2 },
+  )
+  const soFar = { ...basics, ...flow }
+  const pauseMs = secondLookMs(lagDiagnosis.factsOf(snapshotOf(subject, soFar)))
+  if (pauseMs === undefined) return soFar
+  const secondLook = Effect.delay(measureProgress(subject, positions, clients), pauseMs)
+  return { ...soFar, progress: yield* observe(subject, "the offsets' movement", secondLook) }
+})
+
 /** Fails only if the lag can't be measured at all. Any other source that fails is recorded as absent. */
 export const gather = Effect.fnUntraced(function* (
   workflow: Workflow,
@@ -101,57 +141,16 @@ export const gather = Effect.fnUntraced(function* (
 ) {
   const { topic, consumer_group: group } = target
   const measured = yield* measureLag(workflow, topic, group)
-  const time = yield* Clock.currentTimeMillis
-  const subject: Subject = { workflow, topic, group, measured, time }
-
-  const observe = <A>(what: string, measure: Effect.Effect<A, AdminError>) =>
-    Effect.match(measure, {
-      onSuccess: (data) => present(data, `Measured ${what}.`),
-      onFailure: (error) => absent(workflow, what, error),
-    })
-
-  const snapshotOf = (observations: Observations): Snapshot => ({
-    cluster: workflow.cluster,
-    target,
-    policy,
-    ...Diagnosis.takeSnapshot(evidenceKinds, observations, {
-      version: evidenceVersion,
-      query: [workflow.cluster, topic, group],
-      time,
-    }),
-  })
-
-  const fromClientsAndQueues = Effect.gen(function* () {
-    const { clients, failures } = yield* askClients(subject)
-    const silence = failures[0] && absent(workflow, "some clients' status", failures[0])
-    const status = present(
-      { unanswered: failures.length, clients: statusOf(clients, topic) },
-      `${clients.length} of ${measured.clientCount} clients reported.`,
-    )
-    const known: Observations = {
-      ...firstLook(subject),
-      ...(measured.clientCount > 0 && { client_status: silence && clients.length === 0 ? silence : status }),
-    }
-    if (measured.broadcast) return known
-
-    const positions = positionsOf(subject, clients)
-    const flow = yield* Effect.all(
-      {
-        backlog: observe("the age of waiting messages", measureBacklog(subject, positions)),
-        production: observe("the last minute's production", measureProduction(subject, positions)),
-      },
-      { concurrency: 2 },
-    )
-    const pause = secondLookMs(Diagnosis.factsOf<typeof evidenceKinds>(snapshotOf({ ...known, ...flow })))
-    if (pause === undefined) return { ...known, ...flow }
-    const again = Effect.delay(measureProgress(subject, positions, clients), pause)
-    return { ...known, ...flow, progress: yield* observe("the offsets' movement", again) }
-  })
-
-  if (measured.broadcast) return snapshotOf(yield* fromClientsAndQueues)
-  const [observations, retries] = yield* Effect.all(
-    [fromClientsAndQueues, observe("the last minute's retries and dead letters", measureRetries(subject))],
+  const subject: Subject = { workflow, topic, group, measured, time: yield* Clock.currentTimeMillis }
+  const [consumption, retries] = yield* Effect.all(
+    [
+      observeConsumption(subject),
+      measured.broadcast
+        ? Effect.undefined
+        : observe(subject, "the last minute's retries and dead letters", measureRetries(subject)),
+    ],
     { concurrency: 2 },
   )
-  return snapshotOf({ ...observations, retries })
+  const evidence = snapshotOf(subject, { ...consumption, ...(retries && { retries }) })
+  return { cluster: workflow.cluster, target, policy, ...evidence } satisfies Snapshot
 })

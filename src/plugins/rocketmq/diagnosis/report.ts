@@ -2,9 +2,9 @@ import * as Schema from "effect/Schema"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import { broadcastNote } from "../queries/lag.ts"
 import { causes } from "./causes.ts"
-import { type evidenceKinds, type Facts, Snapshot } from "./evidence.ts"
+import { type Facts, Snapshot } from "./evidence.ts"
 import { metricsOf } from "./flow.ts"
-import { findingsOf } from "./rules.ts"
+import { lagDiagnosis } from "./rules.ts"
 
 const Figure = Schema.NullOr(Schema.Finite)
 
@@ -47,25 +47,15 @@ const backlogOf = (
 /** Reads nothing but the snapshot: no clock, setting or broker. */
 export const reportOf = (snapshot: Snapshot): typeof Report.Type => {
   const { cluster, target, policy } = snapshot
-  const facts = Diagnosis.factsOf<typeof evidenceKinds>(snapshot)
+  const facts = lagDiagnosis.factsOf(snapshot)
   const metrics = metricsOf(facts)
   const { unavailable = [], unmeasured = [] } = facts.broker_summary ?? {}
-  return {
-    report_type: "consumer_lag",
-    rules_version: "rocketmq-mcp.rules.consumer-lag.v1",
-    cluster,
-    target: { ...target, lag_threshold: policy.lag_threshold },
-    policy_profile: policy.profile,
-    ...Diagnosis.conclude({
-      snapshot,
-      causes,
-      findings: findingsOf(facts),
-      area: facts.consumer_lag ? `${target.topic}:${target.consumer_group}` : "consumer_lag",
-      backlog: backlogOf(facts, metrics, policy.lag_threshold),
-      incomplete: unavailable.length + unmeasured.length + (facts.client_status?.unanswered ?? 0) > 0,
-    }),
-    metrics,
-    follow_up_metrics: [
+  const report = lagDiagnosis.report(snapshot, {
+    policyProfile: policy.profile,
+    area: facts.consumer_lag ? `${target.topic}:${target.consumer_group}` : "consumer_lag",
+    backlog: backlogOf(facts, metrics, policy.lag_threshold),
+    incomplete: unavailable.length + unmeasured.length + (facts.client_status?.unanswered ?? 0) > 0,
+    followUp: [
       {
         name: "total_lag",
         target: `at most ${policy.lag_threshold}`,
@@ -78,6 +68,6 @@ export const reportOf = (snapshot: Snapshot): typeof Report.Type => {
         reason: "Shows whether consumers keep up.",
       },
     ],
-    evidence_snapshot: snapshot,
-  }
+  })
+  return { ...report, cluster, target: { ...target, lag_threshold: policy.lag_threshold }, metrics }
 }

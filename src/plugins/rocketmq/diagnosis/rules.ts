@@ -1,13 +1,12 @@
 // Pure functions of the evidence. A cause has a higher confidence than the symptoms that it brings.
-import type * as Diagnosis from "../../../toolkit/Diagnosis.ts"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
 import { sum } from "../wire.ts"
-import type { Code } from "./causes.ts"
-import type { Facts } from "./evidence.ts"
+import { causes } from "./causes.ts"
+import { evidenceKinds, type Facts } from "./evidence.ts"
 import { catchUpSeconds, isFiltered, isLive, lateQueues, productionRate, rounded, rowOf } from "./flow.ts"
 
-type Sign = Omit<Diagnosis.Finding<Code, keyof Facts>, "code">
-type Rule = (facts: Facts) => Sign | undefined
+type Rule = (facts: Facts) => Diagnosis.Finding<keyof Facts> | undefined
 
 const failures = { least: 10, share: 0.2 }
 const hotShare = 0.7
@@ -189,24 +188,25 @@ const slowConsumers: Rule = (facts) => {
   }
 }
 
-const rules: Record<Code, Rule> = {
-  topic_not_readable: topicNotReadable,
-  consumption_disabled: consumptionDisabled,
-  broker_unavailable: brokerUnavailable,
-  subscription_mismatch: subscriptionMismatch,
-  messages_expired: messagesExpired,
-  consumers_offline: consumersOffline,
-  retry_storm: retryStorm,
-  queue_stuck: queueStuck,
-  queue_skew: queueSkew,
-  slow_consumers: slowConsumers,
-}
-
-export const findingsOf = (facts: Facts) =>
-  (Object.keys(rules) as Array<Code>).flatMap((code) => {
-    const sign = rules[code](facts)
-    return sign ? [{ code, ...sign }] : []
-  })
+export const lagDiagnosis = Diagnosis.make({
+  reportType: "consumer_lag",
+  evidenceVersion: "rocketmq-mcp.evidence.consumer-lag.v1",
+  rulesVersion: "rocketmq-mcp.rules.consumer-lag.v1",
+  evidenceKinds,
+  causes,
+  rules: {
+    topic_not_readable: topicNotReadable,
+    consumption_disabled: consumptionDisabled,
+    broker_unavailable: brokerUnavailable,
+    subscription_mismatch: subscriptionMismatch,
+    messages_expired: messagesExpired,
+    consumers_offline: consumersOffline,
+    retry_storm: retryStorm,
+    queue_stuck: queueStuck,
+    queue_skew: queueSkew,
+    slow_consumers: slowConsumers,
+  },
+})
 
 /** How long to watch the offsets, in milliseconds; undefined if the first look settles the matter. */
 export const secondLookMs = (facts: Facts) => {

@@ -1,16 +1,17 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { factsOf } from "../../../toolkit/Diagnosis.ts"
+import * as Clusters from "../../../toolkit/Clusters.ts"
 import { groupField, topicField } from "../names.ts"
-import { clusterField, rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, whole } from "../tool.ts"
 import { lagUri } from "../wire.ts"
-import type { evidenceKinds, Snapshot } from "./evidence.ts"
+import type { Snapshot } from "./evidence.ts"
 import { gather } from "./gather.ts"
 import { Report, reportOf } from "./report.ts"
+import { lagDiagnosis } from "./rules.ts"
 
 /** Old dead letters cause no lag, so no finding mentions them, yet whoever is on call needs to know. */
 const deadLetterNote = (snapshot: Snapshot) => {
-  const total = factsOf<typeof evidenceKinds>(snapshot).retries?.dead_letter_total
+  const total = lagDiagnosis.factsOf(snapshot).retries?.dead_letter_total
   return total ? ` Dead letters: ${total}; rocketmq_peek_dead_letters shows them.` : ""
 }
 
@@ -25,7 +26,11 @@ export const diagnoseTool = (lagThreshold: number) =>
       "Takes a few seconds when it has to watch the offsets move. To replay or skip messages, use " +
       "rocketmq_plan_reset_consumer_offset, which is listed once an operator sets rocketmq.change_planning = true.",
     scope: "rocketmq:diagnose",
-    input: Schema.Struct({ cluster: clusterField, topic: topicField, consumer_group: groupField }),
+    input: Schema.Struct({
+      cluster: Clusters.requiredArgument,
+      topic: topicField,
+      consumer_group: groupField,
+    }),
     data: Report.fields,
     reading: ({ topic, consumer_group }) => {
       const policy = { profile: "production-default", lag_threshold: lagThreshold }

@@ -89,7 +89,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
     queue.end = slot.offset
     if (slot.message) items.push(slot.message)
     else
-      workflow.warn(
+      workflow.warnings.add(
         `some dead letters on ${queue.range.brokerName} could not be read; they may just have expired`,
       )
   }

@@ -1,10 +1,11 @@
 // The tools that show message bodies. Their results are never cached.
-import * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
+import * as Clusters from "../../../toolkit/Clusters.ts"
 import { pageInput } from "../../../toolkit/Paging.ts"
+import * as Time from "../../../toolkit/Time.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import { groupField, Name, topicField } from "../names.ts"
-import { optionalClusterField, rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, whole } from "../tool.ts"
 import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"
 import { findMessages, foundFields, type Search } from "./find.ts"
 
@@ -19,13 +20,15 @@ const sizeInput = {
   ),
 }
 
+const StoreTime = Time.argument({ assumeUtc: true })
+
 const FindInput = Schema.Struct({
-  cluster: optionalClusterField,
+  cluster: Clusters.optionalArgument,
   topic: topicField,
   message_id: Field.optional(Name, "The id that the producer got, or an offset id."),
   key: Field.optional(Name, "One of the message's keys, such as an order number."),
-  stored_from: Field.optional(Schema.DateTimeUtcFromString, "The earliest store time, in ISO 8601."),
-  stored_until: Field.optional(Schema.DateTimeUtcFromString, "The latest store time, in ISO 8601."),
+  stored_from: Field.optional(StoreTime, "The earliest store time, in ISO 8601."),
+  stored_until: Field.optional(StoreTime, "The latest store time, in ISO 8601."),
   ...sizeInput,
 }).check(
   Schema.makeFilter(
@@ -33,9 +36,8 @@ const FindInput = Schema.Struct({
       (message_id === undefined) !== (key === undefined) || "give either message_id or key",
   ),
   Schema.makeFilter(
-    ({ stored_from, stored_until }) =>
-      !(stored_from && stored_until && DateTime.isGreaterThan(stored_from, stored_until)) ||
-      "stored_from is after stored_until",
+    ({ stored_from = -Infinity, stored_until = Infinity }) =>
+      stored_from <= stored_until || "stored_from is after stored_until",
   ),
 )
 
@@ -43,8 +45,8 @@ const searchOf = (input: typeof FindInput.Type): Search => ({
   topic: input.topic,
   by: input.key === undefined ? "id" : "key",
   text: input.key ?? input.message_id ?? "",
-  from: input.stored_from?.epochMilliseconds ?? 0,
-  to: input.stored_until?.epochMilliseconds ?? Number.MAX_SAFE_INTEGER,
+  from: input.stored_from ?? 0,
+  to: input.stored_until ?? Number.MAX_SAFE_INTEGER,
   limit: input.limit,
   mostPayloadBytes: input.max_payload_bytes,
 })
@@ -83,7 +85,7 @@ export const messageTools = [
       "Show the messages that a consumer group gave up on, newest first, with their bodies. Consumes nothing.",
     scope,
     input: Schema.Struct({
-      cluster: optionalClusterField,
+      cluster: Clusters.optionalArgument,
       consumer_group: groupField,
       ...sizeInput,
       cursor: pageInput.cursor,

@@ -2,10 +2,11 @@
 import { hash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Clusters from "../../../toolkit/Clusters.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import type { Query } from "../QueryFacade.ts"
-import { clusterField, rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, whole } from "../tool.ts"
 import type { Workflow } from "../Workflow.ts"
 
 export interface Draft {
@@ -68,7 +69,7 @@ export const planTool =
       scope: "rocketmq:plan",
       unavailable: enabled ? undefined : disabled,
       input: Schema.Struct({
-        cluster: clusterField,
+        cluster: Clusters.requiredArgument,
         reason: Field.required(
           Schema.Trim.check(Schema.isBetweenLength(1, 2000)),
           "Why the change is wanted.",

@@ -1,9 +1,10 @@
 // What exists on a cluster, from one table per master.
 import * as Effect from "effect/Effect"
+import { unknownIfAllAnswered } from "../../../toolkit/Clusters.ts"
 import { byCodePoint } from "../../../toolkit/Paging.ts"
-import type { Endpoint, Route } from "../AdminSession.ts"
+import type { Endpoint } from "../AdminSession.ts"
 import { isBuiltInGroup, isRetryOrDeadLetter, unknownName } from "../names.ts"
-import { askMasters, masterOf, unknownUnless, type Workflow } from "../Workflow.ts"
+import { askMasters, masterOf, type Workflow } from "../Workflow.ts"
 
 export const topicTables = (workflow: Workflow) => askMasters(workflow, workflow.session.topicConfigs)
 export const groupTables = (workflow: Workflow) => askMasters(workflow, workflow.session.groupConfigs)
@@ -29,7 +30,7 @@ export const findGroup = Effect.fnUntraced(function* (workflow: Workflow, group:
     return config === undefined ? [] : { broker, config }
   })
   if (found.length > 0) return found
-  return yield* unknownUnless(tables.failures, unknownName("consumer group", group, namesIn(tables)))
+  return yield* unknownIfAllAnswered(tables.failures, unknownName("consumer group", group, namesIn(tables)))
 })
 
 /** The topic's route, its registered masters, and the absent brokers that may hold it too. */
@@ -40,15 +41,15 @@ export const locateTopic = Effect.fnUntraced(function* (workflow: Workflow, topi
   if (route === undefined) return undefined
   const holds = (name: string) => route.queues.some((queue) => queue.brokerName === name)
   const without = masters.registered.map((master) => master.brokerName).filter((name) => !holds(name))
-  const suspects = workflow.roster.mayHold(
+  const possibleHolders = workflow.roster.mayHold(
     topic,
     masters.absent.map((error) => error.source),
     without,
   )
   return {
-    route: route satisfies Route,
+    route,
     registered: route.brokers.flatMap((set) => masterOf(set) ?? []),
-    absent: masters.absent.filter(({ source }) => holds(source) || suspects.includes(source)),
+    absent: masters.absent.filter(({ source }) => holds(source) || possibleHolders.includes(source)),
   }
 })
 
@@ -57,5 +58,5 @@ export const findTopic = Effect.fnUntraced(function* (workflow: Workflow, topic:
   const located = yield* locateTopic(workflow, topic)
   if (located !== undefined) return located
   const tables = yield* topicTables(workflow)
-  return yield* unknownUnless(tables.failures, unknownName("topic", topic, namesIn(tables)))
+  return yield* unknownIfAllAnswered(tables.failures, unknownName("topic", topic, namesIn(tables)))
 })

@@ -1,11 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { missingFigures } from "../../../toolkit/Clusters.ts"
 import { byCodePoint, containing, pageOutput, type PageRequest, paginate } from "../../../toolkit/Paging.ts"
 import type { Route } from "../AdminSession.ts"
 import { isRetryOrDeadLetter, isSystemTopic } from "../names.ts"
 import { reading } from "../tool.ts"
 import { sum, Time, time } from "../wire.ts"
-import { askEach, askMasters, warnOf, type Workflow } from "../Workflow.ts"
+import { askEach, askMasters, type Workflow } from "../Workflow.ts"
 import { findTopic, topicTables } from "./inventory.ts"
 
 const TopicEntry = Schema.Struct({
@@ -120,7 +121,7 @@ const pagedByBroker = <Totals extends object>(
 export const topicRoute = (topic: string, page: PageRequest) =>
   pagedByBroker(["route", topic], page, (workflow) =>
     Effect.map(findTopic(workflow, topic), ({ route, absent }) => {
-      for (const failure of absent) warnOf(workflow, failure)
+      for (const failure of absent) workflow.warnings.add(missingFigures(failure))
       return routeSummary(topic, route)
     }),
   )

@@ -3,13 +3,14 @@ import { createHmac } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
+import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import { AdminError } from "../AdminError.ts"
 import type { Endpoint } from "../AdminSession.ts"
 import { redact, redacted } from "../redact.ts"
 import { Connection, splitAddress, type Transport } from "./Connection.ts"
 import { type Failure, refusal, socketFailure, unreadable } from "./failures.ts"
 import type { Fields, Frame } from "./frame.ts"
-import { replyCodes, type Request } from "./requests.ts"
+import { replyCodes, type Request, requestNames } from "./requests.ts"
 
 export interface Target extends Transport {
   /** The one that answered last moves to the front, so later sessions don't wait for a dead one. */
@@ -80,7 +81,7 @@ export const makeClient = Effect.fnUntraced(function* (
     )
 
   // A bare host name or access key looks like any word, so `redact` can't find it.
-  const blame = (source: string) => (failure: Failure) => {
+  const toAdminError = (source: string) => (failure: Failure) => {
     const hosts = [...target.nameServers, ...connections.keys()].map((address) => splitAddress(address).host)
     const text = [...hosts, target.credentials?.accessKey ?? ""]
       .filter((word) => word !== "")
@@ -92,24 +93,29 @@ export const makeClient = Effect.fnUntraced(function* (
     })
   }
 
-  const prefer = (address: string) =>
+  const moveToFront = (address: string) =>
     Effect.sync(() =>
       target.nameServers.unshift(...target.nameServers.splice(target.nameServers.indexOf(address), 1)),
     )
 
+  /** Runs the attempt in the request's span, and names the server in its failure. */
+  const send = <A>(source: string, request: Request<A>, attempt: Effect.Effect<A, Failure>) =>
+    withRequestSpan(`rocketmq ${requestNames[request.code]}`, attempt, ({ reason }) => reason, {
+      "rocketmq.server": source,
+    }).pipe(Effect.mapError(toAdminError(source)))
+
+  const tryNameServers = <A>(request: Request<A>) =>
+    Effect.suspend(() =>
+      Effect.firstSuccessOf(
+        target.nameServers.map((address) =>
+          Effect.tap(exchange(address, request, request.fields), moveToFront(address)),
+        ),
+      ),
+    )
+
   return {
     ask: (broker, request) =>
-      Effect.mapError(
-        exchange(broker.address, request, signed(request.fields, target)),
-        blame(broker.brokerName),
-      ),
-    askNameServer: (request) =>
-      Effect.suspend(() =>
-        Effect.firstSuccessOf(
-          target.nameServers.map((address) =>
-            Effect.tap(exchange(address, request, request.fields), prefer(address)),
-          ),
-        ),
-      ).pipe(Effect.mapError(blame("NameServer"))),
+      send(broker.brokerName, request, exchange(broker.address, request, signed(request.fields, target))),
+    askNameServer: (request) => send("NameServer", request, tryNameServers(request)),
   }
 })

@@ -1,4 +1,5 @@
 import { createSecureContext } from "node:tls"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
@@ -6,6 +7,7 @@ import type { ClusterSettings } from "../settings.ts"
 import { Settings } from "../../../toolkit/core.ts"
 import { readTlsFiles } from "../../../lib/tls.ts"
 import type { StartupError } from "../../../lib/StartupError.ts"
+import { makeSharedLoads } from "../../../lib/sharedLoads.ts"
 import { AdminSessions } from "../AdminSession.ts"
 import { makeClient, type Target } from "./Client.ts"
 import { makeSession } from "./session.ts"
@@ -24,9 +26,13 @@ const prepare = Effect.fnUntraced(function* (name: string, cluster: ClusterSetti
   }
   const slots = yield* Semaphore.make(max_sessions)
   return Effect.gen(function* () {
-    // Released in reverse: requests in flight, then sockets, then the slot.
+    // Released in reverse order: the sockets close before the slot is freed.
     yield* Semaphore.takeScoped(slots, 1)
-    return makeSession(yield* makeClient(target), cluster.broker_cluster, yield* Effect.scope)
+    return makeSession(
+      yield* makeClient(target),
+      cluster.broker_cluster,
+      yield* makeSharedLoads(Duration.infinity),
+    )
   })
 })
 

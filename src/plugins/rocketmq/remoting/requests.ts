@@ -5,7 +5,27 @@ import * as bodies from "./bodies.ts"
 import type { Fields, Frame } from "./frame.ts"
 import { parseRecords } from "./records.ts"
 
-type ReadCode = 12 | 21 | 26 | 28 | 29 | 33 | 43 | 105 | 106 | 201 | 202 | 203 | 208 | 300 | 307 | 321
+/** RocketMQ's own name for each request code. */
+export const requestNames = {
+  12: "QUERY_MESSAGE",
+  21: "GET_ALL_TOPIC_CONFIG",
+  26: "GET_BROKER_CONFIG",
+  28: "GET_BROKER_RUNTIME_INFO",
+  29: "SEARCH_OFFSET_BY_TIMESTAMP",
+  33: "VIEW_MESSAGE_BY_ID",
+  43: "GET_ALL_CONSUMER_OFFSET",
+  105: "GET_ROUTEINFO_BY_TOPIC",
+  106: "GET_BROKER_CLUSTER_INFO",
+  201: "GET_ALL_SUBSCRIPTIONGROUP_CONFIG",
+  202: "GET_TOPIC_STATS_INFO",
+  203: "GET_CONSUMER_CONNECTION_LIST",
+  208: "GET_CONSUME_STATS",
+  300: "QUERY_TOPIC_CONSUME_BY_WHO",
+  307: "GET_CONSUMER_RUNNING_INFO",
+  321: "QUERY_CONSUME_QUEUE",
+}
+
+type ReadCode = keyof typeof requestNames
 
 export interface Request<A> {
   readonly code: ReadCode

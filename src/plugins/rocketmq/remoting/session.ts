@@ -1,7 +1,6 @@
 // An AdminSession over the remoting client.
-import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
+import type { SharedLoads } from "../../../lib/sharedLoads.ts"
 import { AdminError } from "../AdminError.ts"
 import type { AdminSession, BrokerSet, Endpoint, Route } from "../AdminSession.ts"
 import type { Page } from "./bodies.ts"
@@ -20,69 +19,52 @@ const explainCutReply = (error: AdminError) => {
   return new AdminError({ reason: error.reason, source: error.source, message })
 }
 
-const keyPart = (arg: unknown) => (typeof arg === "bigint" ? String(arg) : arg)
+const inCluster = (sets: ReadonlyArray<BrokerSet>, brokerCluster: string | undefined) =>
+  sets.filter(({ cluster }) => brokerCluster === undefined || cluster === brokerCluster)
 
-/** Runs each distinct call once, in the session's Scope, so that no caller's interruption fails another. */
-const sharedIn =
-  (scope: Scope.Scope) =>
-  <Args extends ReadonlyArray<unknown>, A>(load: (...args: Args) => Effect.Effect<A, AdminError>) => {
-    const answers = new Map<string, Deferred.Deferred<A, AdminError>>()
-    return (...args: Args) =>
-      Effect.uninterruptibleMask((restore) => {
-        const key = JSON.stringify(Array.from({ length: load.length }, (_, n) => keyPart(args[n])))
-        const known = answers.get(key)
-        if (known) return restore(Deferred.await(known))
-        const answer = Deferred.makeUnsafe<A, AdminError>()
-        answers.set(key, answer)
-        return Effect.forkIn(load(...args), scope, { startImmediately: true }).pipe(
-          Effect.flatMap((fiber) => {
-            fiber.addObserver((exit) => Deferred.doneUnsafe(answer, exit))
-            return restore(Deferred.await(answer))
-          }),
-        )
-      })
+const routeInCluster = (route: Route | undefined, brokerCluster: string | undefined): Route | undefined => {
+  const brokers = inCluster(route?.brokers ?? [], brokerCluster)
+  if (route === undefined || brokers.length === 0) return undefined
+  return {
+    brokers,
+    queues: route.queues.filter((queue) => brokers.some((set) => set.brokerName === queue.brokerName)),
   }
+}
 
-export function makeSession(
-  { ask, askNameServer }: Client,
-  brokerCluster: string | undefined,
-  scope: Scope.Scope,
-): AdminSession {
-  const shared = sharedIn(scope)
-
-  const inCluster = (sets: ReadonlyArray<BrokerSet>) =>
-    sets.filter(({ cluster }) => brokerCluster === undefined || cluster === brokerCluster)
-
-  const narrowRoute = (route: Route | undefined): Route | undefined => {
-    const brokers = inCluster(route?.brokers ?? [])
-    if (route === undefined || brokers.length === 0) return undefined
-    return {
-      brokers,
-      queues: route.queues.filter((queue) => brokers.some((set) => set.brokerName === queue.brokerName)),
-    }
+const allPages = Effect.fnUntraced(function* <A>(
+  { ask }: Client,
+  broker: Endpoint,
+  request: (from: number, version: string) => requests.Request<Page<A>>,
+) {
+  const table = new Map<string, A>()
+  let version = ""
+  for (let pages = 0; pages < mostPages; pages++) {
+    const page = yield* ask(broker, request(table.size, version))
+    // When the table has changed, the broker starts again from its first row.
+    if (page.version !== version) table.clear()
+    version = page.version
+    for (const [name, row] of page.rows) table.set(name, row)
+    if (table.size >= (page.total ?? 0)) return table
   }
-
-  const allPages = Effect.fnUntraced(function* <A>(
-    broker: Endpoint,
-    request: (from: number, version: string) => requests.Request<Page<A>>,
-  ) {
-    const table = new Map<string, A>()
-    let version = ""
-    for (let pages = 0; pages < mostPages; pages++) {
-      const page = yield* ask(broker, request(table.size, version))
-      // When the table has changed, the broker starts again from its first row.
-      if (page.version !== version) table.clear()
-      version = page.version
-      for (const [name, row] of page.rows) table.set(name, row)
-      if (table.size >= (page.total ?? 0)) return table
-    }
-    const source = broker.brokerName
-    return yield* new AdminError({
-      reason: "unavailable",
-      source,
-      message: `${source} did not finish a list in ${mostPages} pages; it may be changing too fast`,
-    })
+  const source = broker.brokerName
+  return yield* new AdminError({
+    reason: "unavailable",
+    source,
+    message: `${source} did not finish a list in ${mostPages} pages; it may be changing too fast`,
   })
+})
+
+/** `answers` keeps what this session has been told, so that no question is sent twice. */
+export function makeSession(
+  client: Client,
+  brokerCluster: string | undefined,
+  answers: SharedLoads,
+): AdminSession {
+  const { ask, askNameServer } = client
+  const once = <A>(key: ReadonlyArray<unknown>, load: () => Effect.Effect<A, AdminError>) =>
+    answers.run(JSON.stringify(key), load)
+  const askOnce = <A>(broker: Endpoint, request: requests.Request<A>) =>
+    once([broker, request.code, request.fields], () => ask(broker, request))
 
   const messageAtPosition: AdminSession["messageAtPosition"] = (broker, topic, position) =>
     ask(broker, requests.messageAtPosition(topic, position))
@@ -92,25 +74,29 @@ export function makeSession(
     return position === undefined ? undefined : yield* messageAtPosition(broker, topic, position)
   })
 
-  const storeTimeAt: AdminSession["storeTimeAt"] = shared((broker, topic, queueId, offset) =>
-    Effect.map(messageAt(broker, topic, queueId, offset), (message) => message?.storeTime ?? null),
-  )
+  const storeTimeAt: AdminSession["storeTimeAt"] = (broker, topic, queueId, offset) =>
+    once([broker, "store time", topic, queueId, String(offset)], () =>
+      Effect.map(messageAt(broker, topic, queueId, offset), (message) => message?.storeTime ?? null),
+    )
 
   return {
-    brokers: shared(() => Effect.map(askNameServer(requests.brokers), inCluster))(),
-    route: shared((topic) => Effect.map(askNameServer(requests.route(topic)), narrowRoute)),
-    topicConfigs: shared((broker) => allPages(broker, requests.topicConfigs)),
-    groupConfigs: shared((broker) => allPages(broker, requests.groupConfigs)),
-    topicStats: shared((broker, topic) => ask(broker, requests.topicStats(topic))),
-    consumeStats: shared((broker: Endpoint, group: string, topic?: string) =>
-      ask(broker, requests.consumeStats(group, topic)),
+    brokers: once(["brokers"], () =>
+      Effect.map(askNameServer(requests.brokers), (sets) => inCluster(sets, brokerCluster)),
     ),
+    route: (topic) =>
+      once(["route", topic], () =>
+        Effect.map(askNameServer(requests.route(topic)), (route) => routeInCluster(route, brokerCluster)),
+      ),
+    topicConfigs: (broker) => once([broker, "topics"], () => allPages(client, broker, requests.topicConfigs)),
+    groupConfigs: (broker) => once([broker, "groups"], () => allPages(client, broker, requests.groupConfigs)),
+    topicStats: (broker, topic) => askOnce(broker, requests.topicStats(topic)),
+    consumeStats: (broker, group, topic) => askOnce(broker, requests.consumeStats(group, topic)),
     freshConsumeStats: (broker, group, topic) => ask(broker, requests.consumeStats(group, topic)),
-    committedOffsets: shared((broker) => ask(broker, requests.committedOffsets)),
-    consumers: shared((broker, group) => ask(broker, requests.consumers(group))),
-    groupsOfTopic: shared((broker, topic) => ask(broker, requests.groupsOfTopic(topic))),
+    committedOffsets: (broker) => askOnce(broker, requests.committedOffsets),
+    consumers: (broker, group) => askOnce(broker, requests.consumers(group)),
+    groupsOfTopic: (broker, topic) => askOnce(broker, requests.groupsOfTopic(topic)),
     runningInfo: (broker, group, clientId) => ask(broker, requests.runningInfo(group, clientId)),
-    runtime: shared((broker) => ask(broker, requests.runtime)),
+    runtime: (broker) => askOnce(broker, requests.runtime),
     brokerConfig: (broker) => ask(broker, requests.brokerConfig),
     offsetAt: (broker, topic, queueId, time) =>
       Effect.flatMap(ask(broker, requests.offsetNear(topic, queueId, time)), ({ offset, release }) =>

@@ -1,6 +1,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Time from "../../../../toolkit/Time.ts"
 import { invalidArguments } from "../../../../toolkit/ToolError.ts"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { Name } from "../../rest/managementShapes.ts"
@@ -29,17 +30,13 @@ const toRow = (ban: Ban) => ({
   until: ban.until === null ? "infinity" : new Date(ban.until).toISOString(),
 })
 
-const Time = Schema.Union([Schema.String, Schema.Finite])
-const rfc3339 = /^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$/i
+const BanTime = Schema.Union([Schema.String, Schema.Finite])
+const timeOptions = { unixSeconds: true }
 
-/** Eleven digits at most, so that milliseconds given by mistake are refused. */
-const millisOf = (field: string, time: typeof Time.Type) => {
-  const text = String(time)
-  const millis = /^\d{1,11}$/.test(text) ? Number(text) * 1000 : rfc3339.test(text) ? Date.parse(text) : NaN
-  return Number.isNaN(millis)
-    ? Effect.fail(
-        invalidArguments(`body.${field}: expected Unix seconds or a time like 2030-01-31T12:00:00Z`),
-      )
+const millisOf = (field: string, time: typeof BanTime.Type) => {
+  const millis = Time.parse(String(time), timeOptions)
+  return millis === undefined
+    ? Effect.fail(invalidArguments(`body.${field}: ${Time.expected(timeOptions)}`))
     : Effect.succeed(millis)
 }
 
@@ -61,8 +58,8 @@ export const banRoutes = [
       who: Name,
       by: Schema.optionalKey(Note),
       reason: Schema.optionalKey(Note),
-      at: Schema.optionalKey(Time),
-      until: Field.optional(Time, "When the ban ends, in RFC 3339. By default, never."),
+      at: Schema.optionalKey(BanTime),
+      until: Field.optional(BanTime, "When the ban ends, in RFC 3339. By default, never."),
     }),
     success: Row,
     handler: Effect.fnUntraced(function* ({ body: { at, until = "infinity", ...given } }, { caller }) {

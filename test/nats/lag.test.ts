@@ -1,0 +1,109 @@
+import { setTimeout as sleep } from "node:timers/promises"
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest"
+import { startApp } from "../support/app.ts"
+import { describeWithBroker } from "../support/brokers.ts"
+import { startCollector } from "../support/collector.ts"
+import { lagSourceOf } from "../support/lag.ts"
+import { startScene } from "./support.ts"
+
+describeWithBroker("nats", "observing a real server", () => {
+  let scene, source
+  beforeAll(async () => {
+    scene = await startScene({ sameStore: true })
+    source = await lagSourceOf(scene.app, "nats")
+  })
+  afterAll(() => scene.stop())
+
+  const addStream = (name, config) => scene.manager.streams.add({ name, subjects: [`${name}.>`], ...config })
+  const addConsumer = (stream, config) =>
+    scene.manager.consumers.add(stream, { durable_name: "c", ack_policy: "explicit", ...config })
+  const next = async (stream) => (await scene.manager.jetstream().consumers.get(stream, "c")).next()
+  const measure = async (stream) => {
+    const { value, warnings } = await source.measure({ cluster: null, source: stream, name: "c" })
+    expect(warnings).toEqual([])
+    return value
+  }
+
+  /** Publishes messages far enough apart for their ages to differ. */
+  const publishApart = async (...subjects) => {
+    for (const subject of subjects) await Promise.all([scene.fill(subject, 1), sleep(100)])
+  }
+  const expectAgeOf = async (stream, seq) => {
+    const storedAt = (await scene.manager.streams.getMessage(stream, { seq })).time.getTime()
+    const minAge = Date.now() - storedAt
+    const { oldestAgeMs } = await measure(stream)
+    expect(oldestAgeMs).toBeGreaterThanOrEqual(minAge)
+    expect(oldestAgeMs).toBeLessThanOrEqual(Date.now() - storedAt)
+  }
+
+  it("the lag source lists durable consumers, and none of mqdesk's own", async () => {
+    await addStream("listed")
+    await addConsumer("listed")
+    await scene.manager.consumers.add("listed", { ack_policy: "none" })
+    expect(await source.list()).toEqual({
+      value: [{ cluster: null, source: "listed", name: "c" }],
+      warnings: [],
+    })
+    await expect(measure("listd")).rejects.toThrow('did you mean "listed"')
+  })
+
+  it("a delivered message waits until it is acknowledged, and a redelivery is no progress", async () => {
+    await addStream("work")
+    await addConsumer("work", { filter_subjects: ["work.a", "work.b"] })
+    await publishApart("work.other", "work.b", "work.a")
+    expect(await measure("work")).toMatchObject({ backlog: 2, progress: 0, lost: 0 })
+    await expectAgeOf("work", 2)
+
+    ;(await next("work")).nak()
+    const again = await next("work")
+    expect(await measure("work")).toMatchObject({ backlog: 2, progress: 0 })
+    await expectAgeOf("work", 2)
+
+    await again.ackAck()
+    await expectAgeOf("work", 3)
+    await (await next("work")).ackAck()
+    expect(await measure("work")).toEqual({ backlog: 0, oldestAgeMs: 0, progress: 3, lost: 0 })
+  })
+
+  it("messages from before a consumer's start don't count towards its age", async () => {
+    await addStream("late")
+    await publishApart("late.a", "late.a", "late.a")
+    await addConsumer("late", { deliver_policy: "by_start_sequence", opt_start_seq: 3 })
+    await expectAgeOf("late", 3)
+    await next("late")
+    await expectAgeOf("late", 3)
+  })
+
+  it.each([
+    ["limits pass a consumer", {}, 19],
+    ["limits pass a filtered one", { filter_subject: "*.a" }, null],
+  ])("counts the loss when %s", async (title, config, lost) => {
+    const name = title.replaceAll(" ", "_")
+    await addStream(name, { max_msgs: 10 })
+    await addConsumer(name, config)
+    await scene.fill(`${name}.a`, 1)
+    await (await next(name)).ackAck()
+    await scene.fill(`${name}.a`, 29)
+    expect(await measure(name)).toMatchObject({ backlog: 10, lost })
+  })
+
+  it("what went before a consumer was made is not lost, and what it may give up is unknown", async () => {
+    await addStream("older", { max_msgs: 10 })
+    await scene.fill("older.a", 30)
+    await sleep(5)
+    await addConsumer("older")
+    expect(await measure("older")).toMatchObject({ backlog: 10, lost: 0 })
+    await scene.manager.consumers.update("older", "c", { max_deliver: 3 })
+    expect((await measure("older")).lost).toBeNull()
+  })
+
+  it("a request is a child of the call's span, which records no argument", async () => {
+    const collector = await startCollector()
+    const app = await startApp({ settings: { nats: { url: scene.server.url }, ...collector.settings } })
+    onTestFinished(app.stop)
+    await app.callTool("nats_request", { subject: "private.subject" })
+    const children = () => collector.childrenOf("tools/call nats_request")
+    await expect.poll(children).toMatchObject([{ name: "nats request", status: { message: "not_found" } }])
+    expect(JSON.stringify(children())).not.toContain("private.subject")
+  })
+})
