@@ -97,6 +97,33 @@ describeWithBroker("nats", "observing a real server", () => {
     expect((await measure("older")).lost).toBeNull()
   })
 
+  it("what the server refuses is a warning, and never an empty list or an age of zero", async () => {
+    const denied = ["$JS.API.CONSUMER.LIST.hidden", "$JS.API.STREAM.MSG.GET.>"]
+    const limited = await startScene({
+      login: "desk:desk@",
+      config: `authorization { users = [
+        { user: root, password: root }
+        { user: desk, password: desk, permissions: { publish: { deny: ${JSON.stringify(denied)} } } }
+      ] }`,
+    })
+    onTestFinished(limited.stop)
+    for (const name of ["hidden", "open"]) {
+      await limited.manager.streams.add({ name, subjects: [name] })
+      await limited.manager.consumers.add(name, { durable_name: "c", ack_policy: "explicit" })
+    }
+    await limited.fill("open", 2)
+    const { list, measure: measureLimited } = await lagSourceOf(limited.app, "nats")
+    const open = { cluster: null, source: "open", name: "c" }
+    expect(await list()).toEqual({
+      value: [open],
+      warnings: [expect.stringContaining("consumers of hidden")],
+    })
+    expect(await measureLimited(open)).toMatchObject({
+      value: { backlog: 2, oldestAgeMs: null },
+      warnings: [expect.stringContaining("age is unknown")],
+    })
+  })
+
   it("a request is a child of the call's span, which records no argument", async () => {
     const collector = await startCollector()
     const app = await startApp({ settings: { nats: { url: scene.server.url }, ...collector.settings } })

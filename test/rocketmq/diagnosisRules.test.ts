@@ -5,7 +5,7 @@ import { make as makeDiagnosis, present } from "../../src/toolkit/Diagnosis.ts"
 import { causes } from "../../src/plugins/rocketmq/diagnosis/causes.ts"
 import { evidenceKinds, Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
 import { Report, reportOf } from "../../src/plugins/rocketmq/diagnosis/report.ts"
-import { lagDiagnosis, secondLookMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
+import { lagDiagnosis, watchDurationMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
 
 const seeded = { seed: 9876, numRuns: 300 }
 const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0)
@@ -195,11 +195,11 @@ describe("the rules", () => {
   })
 
   it("ask for a second look only where the first is ambiguous", () => {
-    expect(secondLookMs(factsOf([{ waiting: 5000, age: 1 }]))).toBeUndefined()
-    expect(secondLookMs(factsOf([{ ...late, client: null }], offline))).toBeUndefined()
-    expect(secondLookMs(factsOf([late], { group_config: { disabled_on: ["a"] } }))).toBeUndefined()
-    expect(secondLookMs(factsOf([late]))).toBe(2000)
-    expect(secondLookMs(factsOf([late], { consumers: { mode: "pull" } }))).toBe(6000)
+    expect(watchDurationMs(factsOf([{ waiting: 5000, age: 1 }]))).toBeUndefined()
+    expect(watchDurationMs(factsOf([{ ...late, client: null }], offline))).toBeUndefined()
+    expect(watchDurationMs(factsOf([late], { group_config: { disabled_on: ["a"] } }))).toBeUndefined()
+    expect(watchDurationMs(factsOf([late]))).toBe(2000)
+    expect(watchDurationMs(factsOf([late], { consumers: { mode: "pull" } }))).toBe(6000)
   })
 
   it("give the time to catch up from the two rates", () => {

@@ -2,9 +2,9 @@ import { Effect } from "effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { redact } from "../../src/plugins/rocketmq/redact.ts"
-import { mostNesting, parseFastjson } from "../../src/plugins/rocketmq/remoting/fastjson.ts"
+import { maxNesting, parseFastjson } from "../../src/plugins/rocketmq/remoting/fastjson.ts"
 import { firstAtOrAfter } from "../../src/plugins/rocketmq/remoting/firstAtOrAfter.ts"
-import { encodeRequest, FrameReader, mostFrameBytes } from "../../src/plugins/rocketmq/remoting/frame.ts"
+import { encodeRequest, FrameReader, maxFrameBytes } from "../../src/plugins/rocketmq/remoting/frame.ts"
 import { parseRecords } from "../../src/plugins/rocketmq/remoting/records.ts"
 import { int, replyFrame, sized } from "./remotingFake.ts"
 
@@ -54,8 +54,8 @@ describe("frames", () => {
   })
 
   it("refuses an oversized frame by its first four bytes", () => {
-    expect(new FrameReader().push(int(4, mostFrameBytes))).toEqual([])
-    expect(() => new FrameReader().push(int(4, mostFrameBytes + 1))).toThrow("16 MiB")
+    expect(new FrameReader().push(int(4, maxFrameBytes))).toEqual([])
+    expect(() => new FrameReader().push(int(4, maxFrameBytes + 1))).toThrow("16 MiB")
   })
 })
 
@@ -92,7 +92,7 @@ describe("bodies", () => {
   it("takes __proto__ as a name, and bounds nesting", () => {
     expect(Object.keys(parseFastjson('{0:1,"__proto__":{"a":1}}'))).toEqual(["0", "__proto__"])
     for (const opening of ["[", "{", '{"a":']) {
-      expect(() => parseFastjson(opening.repeat(100_000))).toThrow(`more than ${mostNesting} deep`)
+      expect(() => parseFastjson(opening.repeat(100_000))).toThrow(`more than ${maxNesting} deep`)
     }
   })
 })

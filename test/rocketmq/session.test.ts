@@ -116,14 +116,14 @@ for (const [title, options] of Object.entries({
         expect(yield* atPosition("orders", message.position + 4n)).toBeUndefined()
         expect(yield* atPosition("orders", hugeOffset)).toBeUndefined()
         const byKey = (key) =>
-          session.messagesByKey(broker, "orders", key, { most: 7, from: 0, to: Date.now() + 1000 })
+          session.messagesByKey(broker, "orders", key, { limit: 7, from: 0, to: Date.now() + 1000 })
         expect(yield* byKey(sent[5].msgId)).toEqual([message])
         expect(yield* byKey("order-8")).toEqual([])
       }),
     )
 
     const severalMatches = (session) =>
-      session.messagesByKey(broker, "orders", "order-7", { most: 7, from: 0, to: Number.MAX_SAFE_INTEGER })
+      session.messagesByKey(broker, "orders", "order-7", { limit: 7, from: 0, to: Number.MAX_SAFE_INTEGER })
     if (options.version === "4.9") {
       it.live("explains the reply that this version cuts short over TLS", () =>
         sessionOn(cluster.settings, { request_timeout_seconds: 2 })(function* (session) {

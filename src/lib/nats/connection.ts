@@ -4,6 +4,7 @@ import { readFileSync } from "node:fs"
 import { credsAuthenticator, errors, type NatsConnection, nkeyAuthenticator } from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
+import { BoundedMap } from "../BoundedMap.ts"
 import type { NatsConnectionSettings } from "./settings.ts"
 import { badSetting, readTlsFiles } from "../tls.ts"
 import { StartupError } from "../StartupError.ts"
@@ -13,10 +14,37 @@ export interface Connected {
   readonly connection: NatsConnection
   /** False while the client is reconnecting, when it would buffer what is sent rather than fail. */
   readonly isUp: () => boolean
-  /** Gives a function that removes the listener. */
+  /** Returns a function that removes the listener. */
   readonly onStatus: (type: "disconnect" | "reconnect", listener: () => void) => () => void
-  /** A figure that rises when the server refuses a publish to this subject, which it reports apart from the publish. */
+  /** Rises when the server refuses a publish to this subject. A refusal arrives separately, after the publish has returned. */
   readonly refusalsOf: (subject: string) => number
+}
+
+const trackStatus = (connection: NatsConnection): Connected => {
+  const events = new EventEmitter().setMaxListeners(0)
+  const lastRefusal = new BoundedMap<string, number>(100_000)
+  let refusals = 0
+  let up = true
+  // Ends when the connection closes.
+  void (async () => {
+    for await (const status of connection.status()) {
+      if (status.type === "disconnect" || status.type === "reconnect") {
+        up = status.type === "reconnect"
+        events.emit(status.type)
+      } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
+        lastRefusal.set(status.error.subject, ++refusals)
+      }
+    }
+  })()
+  return {
+    connection,
+    isUp: () => up && !connection.isClosed(),
+    onStatus: (type, listener) => {
+      events.on(type, listener)
+      return () => void events.off(type, listener)
+    },
+    refusalsOf: (subject) => lastRefusal.get(subject) ?? 0,
+  }
 }
 
 /** Checks the settings at once, and gives an effect that connects. `table` names them in errors. */
@@ -71,32 +99,6 @@ export const natsDialer = Effect.fnUntraced(function* (table: string, settings: 
   })
   return Effect.map(
     Effect.acquireRelease(open, (connection) => Effect.promise(() => connection.close())),
-    (connection): Connected => {
-      const events = new EventEmitter().setMaxListeners(0)
-      const lastRefusal = new Map<string, number>()
-      let refusals = 0
-      let up = true
-      // Ends when the connection closes.
-      void (async () => {
-        for await (const status of connection.status()) {
-          if (status.type === "disconnect" || status.type === "reconnect") {
-            up = status.type === "reconnect"
-            events.emit(status.type)
-          } else if (status.type === "error" && status.error instanceof errors.PermissionViolationError) {
-            if (lastRefusal.size >= 100_000) lastRefusal.clear()
-            lastRefusal.set(status.error.subject, ++refusals)
-          }
-        }
-      })()
-      return {
-        connection,
-        isUp: () => up && !connection.isClosed(),
-        onStatus: (type, listener) => {
-          events.on(type, listener)
-          return () => void events.off(type, listener)
-        },
-        refusalsOf: (subject) => lastRefusal.get(subject) ?? 0,
-      }
-    },
+    trackStatus,
   )
 })

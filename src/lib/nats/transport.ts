@@ -1,14 +1,14 @@
 // @nats-io/transport-node 3.4 ignores `close` until the server has greeted it, so giving up on a
 // silent or unreachable server would leave the socket open and the process alive.
-// The prototype is mended, since `connect` takes no transport and resets the global factory.
+// The prototype is patched, since `connect` takes no transport and resets the global factory.
 import { once } from "node:events"
 import { createConnection } from "node:net"
 import { connect, type NodeConnectionOptions } from "@nats-io/transport-node"
 import { NodeTransport } from "@nats-io/transport-node/lib/node_transport.js"
 
-const closeIfGreeted = NodeTransport.prototype.close
+const originalClose = NodeTransport.prototype.close
 
-const mended: Pick<NodeTransport, "dial" | "close"> & ThisType<NodeTransport> = {
+const patches: Pick<NodeTransport, "dial" | "close"> & ThisType<NodeTransport> = {
   // The socket is held from the start, so that one still connecting can be closed too.
   async dial({ hostname, port }) {
     this.socket = createConnection({ host: hostname, port, noDelay: true })
@@ -16,12 +16,12 @@ const mended: Pick<NodeTransport, "dial" | "close"> & ThisType<NodeTransport> = 
     return this.socket
   },
   async close(error) {
-    return this.connected ? closeIfGreeted.call(this, error) : this.discard()
+    return this.connected ? originalClose.call(this, error) : this.discard()
   },
 }
 
 /** The client's `connect`, except that an attempt which is given up closes its socket. */
 export const connectNats = (options: NodeConnectionOptions) => {
-  Object.assign(NodeTransport.prototype, mended)
+  Object.assign(NodeTransport.prototype, patches)
   return connect(options)
 }

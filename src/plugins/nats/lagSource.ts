@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Lag from "../../toolkit/Lag.ts"
 import { byCodePoint } from "../../toolkit/Paging.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
-import { consumerInfo, consumersOf, freshStreamNames, storedMessage, streamInfo } from "./lookup.ts"
+import { consumerInfo, freshStreamNames, listConsumers, storedMessage, streamInfo } from "./lookup.ts"
 import { filtersOf } from "./streamTools.ts"
 
 const complete = <A>(value: A): Lag.Observed<A> => ({ value, warnings: [] })
@@ -13,18 +13,25 @@ const complete = <A>(value: A): Lag.Observed<A> => ({ value, warnings: [] })
 const withWarning = <A>(value: A, { message }: ToolError, consequence: string) =>
   Effect.succeed<Lag.Observed<A>>({ value, warnings: [`${message}; ${consequence}`] })
 
+const readDurables = Effect.fnUntraced(function* (stream: string) {
+  const countConsumers = Effect.map(streamInfo(stream), ({ state }) => state.consumer_count)
+  const expected = yield* countConsumers
+  const listed = expected === 0 ? [] : yield* listConsumers(stream)
+  // A cluster leaves out consumers whose servers are down. Counting again tells that from one being deleted.
+  const missing = listed.length < expected ? (yield* countConsumers) - listed.length : 0
+  const names = listed.flatMap(({ config }) => config.durable_name ?? []).toSorted(byCodePoint)
+  return {
+    value: names.map((name): Lag.Consumer => ({ cluster: null, source: stream, name })),
+    warnings: missing > 0 ? [`${missing} consumers of ${stream} did not answer, and are missing`] : [],
+  }
+})
+
 const durablesOf = (stream: string) =>
-  consumersOf(stream).pipe(
-    Effect.map((all) => all.flatMap(({ config }) => config.durable_name ?? []).toSorted(byCodePoint)),
-    Effect.map((names) =>
-      complete(names.map((name): Lag.Consumer => ({ cluster: null, source: stream, name }))),
-    ),
-    Effect.catch((error) =>
-      // A stream that was deleted a moment ago has no consumers to miss.
-      error.code === "not_found"
-        ? Effect.succeed(complete([]))
-        : withWarning([], error, `the consumers of ${stream} are missing`),
-    ),
+  Effect.catch(readDurables(stream), (error) =>
+    // A stream that was deleted a moment ago has no consumers to miss.
+    error.code === "not_found"
+      ? Effect.succeed(complete([]))
+      : withWarning([], error, `the consumers of ${stream} are missing`),
   )
 
 const list = Effect.fnUntraced(function* () {

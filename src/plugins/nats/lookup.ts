@@ -53,13 +53,13 @@ export const streamInfo = (stream: string, subjects_filter?: string) => {
   )
 }
 
-export const consumersOf = (stream: string) =>
-  Effect.andThen(
-    streamInfo(stream),
-    Nats.use((nats) =>
-      nats.request("consumer.list", ({ manager }) => Array.fromAsync(manager.consumers.list(stream))),
-    ),
+/** For a stream that `streamInfo` has found, which is what keeps mqdesk's own streams out. */
+export const listConsumers = (stream: string) =>
+  Nats.use((nats) =>
+    nats.request("consumer.list", ({ manager }) => Array.fromAsync(manager.consumers.list(stream))),
   )
+
+export const consumersOf = (stream: string) => Effect.andThen(streamInfo(stream), listConsumers(stream))
 
 /** An unknown consumer is an error with near names. */
 export const consumerInfo = (stream: string, consumer: string) =>

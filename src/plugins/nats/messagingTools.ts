@@ -13,9 +13,9 @@ import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
 
 const outgoing = {
   subject: Field.required(Subject, "The subject, without wildcards."),
-  payload: Field.withDefault(Schema.String, "", "The message."),
+  payload: Field.withDefault(Schema.String, "", "The message body."),
   payload_encoding: Payload.encodingField,
-  headers: Field.optional(Headers, "Names with string values."),
+  headers: Field.optional(Headers, "Message headers, as names with string values."),
 }
 
 const withHeaders = (given: Readonly<Record<string, string>> = {}) => {
@@ -24,7 +24,7 @@ const withHeaders = (given: Readonly<Record<string, string>> = {}) => {
   return headers.keys().length === 0 ? {} : { headers }
 }
 
-/** The server answers a ping after any complaint about what came before it. */
+/** Sends a ping. The server reports any error about earlier commands before it answers. */
 const roundTrip = (nats: Nats["Service"]) =>
   Effect.timeoutOrElse(
     nats.request("flush", ({ connection }) => connection.flush()),
@@ -41,7 +41,7 @@ const roundTrip = (nats: Nats["Service"]) =>
   )
 
 /** An account without JetStream, or without the right to ask, has no stream that could confirm. */
-const isHeldByStream = (nats: Nats["Service"], subject: string) =>
+const isCapturedByStream = (nats: Nats["Service"], subject: string) =>
   nats.cache.get(
     `holds ${subject}`,
     1000,
@@ -76,7 +76,7 @@ const publish = Tool.make({
     const nats = yield* Nats
     const { subject } = input
     const [payload, options] = [Payload.payloadBytes(input), withHeaders(input.headers)]
-    if ((yield* isHeldByStream(nats, subject)).value) {
+    if ((yield* isCapturedByStream(nats, subject)).value) {
       const { stream, seq, duplicate } = yield* nats.request("publish", ({ manager }) =>
         manager.jetstream().publish(subject, payload, { ...options, retries: 1 }),
       )
@@ -121,9 +121,9 @@ const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typ
   Effect.fnUntraced(function* (deliver) {
     const link: Link = yield* nats.link
     const lost = yield* Deferred.make<never, ToolError>()
-    const lose = (error: ToolError) => Deferred.doneUnsafe(lost, Effect.fail(error))
+    const failWith = (error: ToolError) => Deferred.doneUnsafe(lost, Effect.fail(error))
     yield* Effect.acquireRelease(
-      Effect.sync(() => link.onStatus("disconnect", () => lose(unreachable))),
+      Effect.sync(() => link.onStatus("disconnect", () => failWith(unreachable))),
       (stop) => Effect.sync(stop),
     )
     yield* Effect.acquireRelease(
@@ -131,8 +131,8 @@ const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typ
         try: () =>
           link.connection.subscribe(filter, {
             callback: (error, message) => {
-              if (error !== null) lose(toToolError(error))
-              // A consumer's delivery goes to an inbox but shows its stream's subject; its ack address gives it away.
+              if (error !== null) failWith(toToolError(error))
+              // A consumer's delivery goes to an inbox but shows its stream's subject; it is recognized by its ack address.
               else if (!isReserved(message.subject) && !message.reply?.startsWith("$JS.ACK."))
                 deliver(() => ({ subject: message.subject, ...messageRow(message.data, message.headers) }))
             },
@@ -152,7 +152,7 @@ const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typ
 const collect = Tool.make({
   name: "nats_subscribe_collect",
   description:
-    "Subscribe briefly to a NATS subject and return what is published during the call. A timeout is a normal end. " +
+    "Subscribe briefly to a NATS subject and return the messages published during the call. Reaching the timeout is not an error. " +
     "For messages that a stream has stored, use nats_read_messages.",
   scope: "publish",
   access: "write",

@@ -17,11 +17,11 @@ import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
 const common = { scope: "publish", access: "read" } as const
 
-/** A stream may be full of system subjects, none of which is shown. */
-const mostSkipped = 1000
-const mostAhead = 32
+/** Messages on system subjects are not shown. A call gives up after this many, since a stream may hold nothing else. */
+const maxSkipped = 1000
+const maxReadAhead = 32
 
-/** Asks at once for the next match from each of `count` numbers, which misses none between the answers. */
+/** Reads the next match from each of `count` consecutive sequence numbers in parallel, so that no match between them is missed. */
 const nextMatches = (stream: string, subject: string, from: number, count: number) =>
   Effect.forEach(
     Arr.range(from, from + count - 1),
@@ -38,6 +38,7 @@ const nextMatches = (stream: string, subject: string, from: number, count: numbe
     ),
   )
 
+/** Finds the first sequence number stored at or after `time`, by binary search. */
 const seqAtTime = Effect.fnUntraced(function* (stream: string, first: number, last: number, time: number) {
   let [low, high] = [first, last + 1]
   while (low < high) {
@@ -66,7 +67,8 @@ const storedRow = ({ seq, time, subject, data, header }: StoredMsg): typeof Stor
 const readMessages = Tool.make({
   ...common,
   name: "nats_read_messages",
-  description: "Read a stream's stored messages, oldest first. It consumes nothing, even on a work queue.",
+  description:
+    "Read a JetStream stream's stored messages, oldest first. It consumes nothing, even on a work queue.",
   input: Schema.Struct({
     stream: streamField,
     subject: Field.withDefault(SubjectFilter, ">", "Only messages that match this filter."),
@@ -75,7 +77,7 @@ const readMessages = Tool.make({
       "Start at this sequence number, such as the last reply's next_seq.",
     ),
     since: Field.optional(Time.argument(), "Start at this RFC 3339 time."),
-    limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most messages to return."),
+    limit: Field.withDefault(Field.intBetween(1, 100), 10, "Maximum number of messages to return."),
     max_bytes: Collect.maxBytesField,
   }),
   output: Schema.Struct({
@@ -93,18 +95,21 @@ const readMessages = Tool.make({
       state.first_seq,
       since === undefined ? 1 : yield* seqAtTime(stream, state.first_seq, state.last_seq, since),
     )
-    let [skipped, ahead] = [0, 1]
-    while (batch.full === undefined && seq <= state.last_seq && skipped < mostSkipped) {
-      const found = yield* nextMatches(stream, subject, seq, Math.min(ahead, limit - batch.rows.length))
+    let skipped = 0
+    let readAhead = 1
+    while (batch.full === undefined && seq <= state.last_seq && skipped < maxSkipped) {
+      const found = yield* nextMatches(stream, subject, seq, Math.min(readAhead, limit - batch.rows.length))
       if (found.length === 0) seq = Infinity
       // Reading ahead pays only while the matches lie close together.
-      ahead = found.length === ahead ? Math.min(2 * ahead, mostAhead) : 1
+      readAhead = found.length === readAhead ? Math.min(2 * readAhead, maxReadAhead) : 1
       for (const message of found) {
         // A removal between two answers can put them out of order.
         if (batch.full !== undefined || message.seq < seq) continue
-        const isSkipped = isReserved(message.subject)
-        skipped += Number(isSkipped)
-        seq = message.seq + Number(isSkipped || batch.add(storedRow(message)))
+        const isHidden = isReserved(message.subject)
+        if (isHidden) skipped++
+        const taken = isHidden || batch.add(storedRow(message))
+        // A message that doesn't fit is the first of the next call.
+        seq = taken ? message.seq + 1 : message.seq
       }
     }
     return { messages: batch.rows, next_seq: seq <= state.last_seq ? seq : null, last_seq: state.last_seq }
@@ -130,7 +135,7 @@ const kvRead = Tool.make({
   ...common,
   name: "nats_kv_read",
   description:
-    "Read one key of a key-value bucket. Without key it lists the bucket's keys, and without bucket the buckets.",
+    "Read one key of a NATS key-value bucket. Leave out key to list the bucket's keys. Leave out bucket too to list the buckets.",
   input: Schema.Struct({
     bucket: Field.optional(Name, "The bucket's name."),
     key: Field.optional(Key, "The key to read."),

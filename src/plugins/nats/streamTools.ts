@@ -8,12 +8,12 @@ import { Nats } from "./Nats.ts"
 
 const Time = Schema.NullOr(Schema.String)
 const Names = Schema.Array(Schema.String)
-const mostSubjectsListed = 5
+const maxSubjectsListed = 5
 
 /** Null for no limit. */
 const Limit = Schema.NullOr(Schema.Finite)
-const limit = (value: number | undefined) => (value !== undefined && value > 0 ? value : null)
-const seconds = (nanoseconds: number | undefined) => limit((nanoseconds ?? 0) / 1e9)
+const limitOrNull = (value: number | undefined) => (value !== undefined && value > 0 ? value : null)
+const seconds = (nanoseconds: number | undefined) => limitOrNull((nanoseconds ?? 0) / 1e9)
 
 const StreamRow = Schema.Struct({
   name: Schema.String,
@@ -63,10 +63,10 @@ export const describeStream = (info: StreamInfo): typeof Stream.Type => {
     retention: config.retention,
     storage: config.storage,
     discard: config.discard,
-    max_msgs: limit(config.max_msgs),
-    max_bytes: limit(config.max_bytes),
+    max_msgs: limitOrNull(config.max_msgs),
+    max_bytes: limitOrNull(config.max_bytes),
     max_age_seconds: seconds(config.max_age),
-    max_msgs_per_subject: limit(config.max_msgs_per_subject),
+    max_msgs_per_subject: limitOrNull(config.max_msgs_per_subject),
     replicas: config.num_replicas,
     lagging_replicas: (cluster?.replicas ?? []).filter((peer) => !peer.current).map((peer) => peer.name),
     sources: [config.mirror ?? [], config.sources ?? []].flat().map((source) => source.name),
@@ -98,9 +98,9 @@ export const consumerRow = (info: ConsumerInfo): typeof Consumer.Type => ({
   filters: filtersOf(info),
   pending: info.num_pending,
   ack_pending: info.num_ack_pending,
-  max_ack_pending: limit(info.config.max_ack_pending),
+  max_ack_pending: limitOrNull(info.config.max_ack_pending),
   redelivered: info.num_redelivered,
-  waiting: info.num_waiting + Number(info.push_bound === true),
+  waiting: info.num_waiting + (info.push_bound === true ? 1 : 0),
   paused: info.paused === true,
   last_delivered_at: timeOrNull(info.delivered.last_active),
 })
@@ -112,7 +112,7 @@ export const streamTools = [
     ...common,
     name: "nats_list_streams",
     description:
-      "List JetStream streams with their first subjects and their size. A key-value bucket is the stream KV_<bucket>.",
+      "List JetStream streams with their size and up to five of their subjects. A key-value bucket is the stream KV_<bucket>.",
     input: Schema.Struct({ filter: Paging.filterInput, ...Paging.pageInput }),
     output: Schema.Struct(Paging.pageOutput(StreamRow)),
     handler: Effect.fnUntraced(function* ({ filter, ...request }) {
@@ -138,7 +138,7 @@ export const streamTools = [
       return {
         ...page,
         count: items.length,
-        items: items.map((row) => ({ ...row, subjects: row.subjects.slice(0, mostSubjectsListed) })),
+        items: items.map((row) => ({ ...row, subjects: row.subjects.slice(0, maxSubjectsListed) })),
       }
     }),
   }),
@@ -154,7 +154,7 @@ export const streamTools = [
     ...common,
     name: "nats_list_consumers",
     description:
-      "List a stream's consumers with their backlog. To learn why one is behind, use nats_diagnose_consumer_lag.",
+      "List a JetStream stream's consumers with their backlog. To learn why one is behind, use nats_diagnose_consumer_lag.",
     input: Schema.Struct({ stream: streamField, filter: Paging.filterInput, ...Paging.pageInput }),
     output: Schema.Struct(Paging.pageOutput(Consumer)),
     handler: Effect.fnUntraced(function* ({ stream, filter, ...request }) {

@@ -1,4 +1,4 @@
-// What the messaging tools may touch, so that `publish` is no way to administer NATS or read others' replies.
+// What the messaging tools may touch, so that the `publish` scope can't be used to administer NATS or read others' replies.
 import * as Schema from "effect/Schema"
 import { ownStreamPrefix, ownSubjectPrefix } from "../../lib/nats/names.ts"
 

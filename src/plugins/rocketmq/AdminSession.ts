@@ -190,7 +190,7 @@ export interface AdminSession {
     broker: Endpoint,
     topic: string,
     key: string,
-    within: { readonly most: number; readonly from: number; readonly to: number },
+    within: { readonly limit: number; readonly from: number; readonly to: number },
   ) => Reply<ReadonlyArray<MessageRecord>>
 }
 

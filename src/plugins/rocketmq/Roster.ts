@@ -27,14 +27,14 @@ export const make = Effect.fnUntraced(function* (cluster: string, settings: Clus
   const seenWithout = new BoundedMap<string, ReadonlySet<string>>(maxTopicsRemembered)
 
   return {
-    /** Notes the brokers that are registered now, and gives every broker that should be. */
+    /** Records the brokers that are registered now, and returns every broker that is expected. */
     expected: Effect.fnUntraced(function* (registered: ReadonlyArray<string>) {
       if (settings.brokers !== undefined) return [...new Set([...settings.brokers, ...registered])]
       const now = yield* Clock.currentTimeMillis
-      const stale = registered.filter((name) => now - (lastSeen.get(name) ?? -Infinity) > savedEveryMs)
-      for (const name of stale) lastSeen.set(name, now)
+      const dueForSaving = registered.filter((name) => now - (lastSeen.get(name) ?? -Infinity) > savedEveryMs)
+      for (const name of dueForSaving) lastSeen.set(name, now)
       for (const [name, time] of lastSeen) if (now - time > rememberedMs) lastSeen.delete(name)
-      if (saved && stale.length > 0)
+      if (saved && dueForSaving.length > 0)
         yield* Effect.ignore(saved.put(key, Object.fromEntries(lastSeen)), { log: "Warn" })
       return [...lastSeen.keys()]
     }),

@@ -19,8 +19,8 @@ const checkBroker = (subject: string, session: AdminSession, broker: Endpoint) =
 const checkCluster = (settings: Settings["Service"], name: string, cluster: ClusterSettings) => {
   const subject = `rocketmq ${name}`
   const table = `rocketmq.clusters.${name}`
-  // Alone, so that another cluster's bad file doesn't fail this one.
-  const alone = {
+  // Only this cluster is configured, so that another cluster's bad file doesn't fail this one.
+  const onlyThisCluster = {
     ...settings,
     rocketmq: { ...rocketMqSettings.from(settings), clusters: { [name]: cluster } },
   }
@@ -45,7 +45,7 @@ const checkCluster = (settings: Settings["Service"], name: string, cluster: Clus
   return fromFindings(
     subject,
     `Check that a NameServer runs at ${cluster.nameservers}, and [${table}].`,
-    Effect.provide(Effect.scoped(probe), Layer.provide(layer, Layer.succeed(Settings, alone))),
+    Effect.provide(Effect.scoped(probe), Layer.provide(layer, Layer.succeed(Settings, onlyThisCluster))),
   )
 }
 

@@ -52,7 +52,7 @@ export const readTools = [
     name: "rocketmq_describe_topic",
     title: "RocketMQ topic",
     description:
-      "Describe a topic: its queues and permissions on each broker, how many messages it stores, and its consumer groups.",
+      "Describe a RocketMQ topic: its queues and permissions on each broker, how many messages it stores, and its consumer groups.",
     scope,
     input: TopicInput,
     data: topicFields,
@@ -65,7 +65,7 @@ export const readTools = [
     name: "rocketmq_get_topic_route",
     title: "RocketMQ topic route",
     description:
-      "Show a topic's route as clients get it: queue counts and permission bits (4 read, 2 write) on each broker.",
+      "Show a RocketMQ topic's route as clients get it: queue counts and permission bits (4 read, 2 write) on each broker.",
     scope,
     input: TopicInput,
     data: routeFields,
@@ -78,7 +78,7 @@ export const readTools = [
     name: "rocketmq_list_consumer_groups",
     title: "RocketMQ consumer groups",
     description:
-      "List consumer groups, online or not, each with its clients, its total lag (diff_total) and the topics in which it lags most.",
+      "List RocketMQ consumer groups, online or not, each with its clients, its total lag (diff_total) and the topics in which it lags most.",
     scope,
     input: ListInput,
     data: groupListFields,
@@ -90,7 +90,7 @@ export const readTools = [
     name: "rocketmq_get_consumer_lag",
     title: "RocketMQ consumer lag",
     description:
-      "Measure how far a consumer group is behind in a topic, queue by queue. Totals cover every queue, not only the page. " +
+      "Measure how far a RocketMQ consumer group is behind in a topic, queue by queue. Totals cover every queue, not only the page. " +
       "To learn why, use rocketmq_diagnose_consumer_lag.",
     scope,
     input: Schema.Struct({
@@ -116,7 +116,7 @@ export const readTools = [
     name: "rocketmq_describe_broker",
     title: "RocketMQ broker",
     description:
-      "Describe a broker's master and slaves: version, message rates, hours of messages kept (hour) and disk use (space, 0 to 1).",
+      "Describe a RocketMQ broker's master and slaves: version, message rates, the age in hours of its oldest message (hour) and its disk use from 0 to 1 (space).",
     scope,
     input: Schema.Struct({ cluster: Clusters.requiredArgument, broker_name: brokerField }),
     data: brokerFields,

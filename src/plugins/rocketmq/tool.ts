@@ -8,15 +8,15 @@ import * as Tool from "../../toolkit/Tool.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
 import { type Query, QueryFacade, schemaVersion } from "./QueryFacade.ts"
 
-/** A query, and the cheap step from its cached value to one caller's data, such as taking a page. */
+/** A cached query, together with the step that turns its value into one call's data, such as taking a page. */
 export interface Reading<Data> {
   readonly read: (
     caller: Caller,
     cluster: string | undefined,
-  ) => Effect.Effect<Answer<Data & Stamp>, ToolError, QueryFacade>
+  ) => Effect.Effect<Answer<Data & CommonFields>, ToolError, QueryFacade>
 }
 
-interface Stamp {
+interface CommonFields {
   readonly cluster: string
   readonly generated_at: string
 }
@@ -37,7 +37,7 @@ export const reading = <A, Data extends object>(
 })
 
 /** A reading whose data is the query's whole value. */
-export const whole = <Data extends object>(query: Query<Data>): Reading<Data> =>
+export const wholeReading = <Data extends object>(query: Query<Data>): Reading<Data> =>
   reading(query, Effect.succeed)
 
 export const provenance = (requestId: string, answer: Answer<unknown>) => ({
@@ -74,12 +74,12 @@ export const rocketMqTool = <
   /** The fields of `data`, apart from `cluster` and `generated_at`. */
   readonly data: Fields
   readonly reading: (input: Input) => Reading<Schema.Struct.Type<Fields>>
-  readonly summary: (data: Schema.Struct.Type<Fields> & Stamp) => string
+  readonly summary: (data: Schema.Struct.Type<Fields> & CommonFields) => string
   /** The URI of the resource that replays this result. */
-  readonly link?: (data: Schema.Struct.Type<Fields> & Stamp) => string
+  readonly link?: (data: Schema.Struct.Type<Fields> & CommonFields) => string
   readonly unavailable?: ToolError | undefined
 }): Tool.Tool<QueryFacade> => {
-  type Envelope = ReturnType<typeof provenance> & { readonly data: Schema.Struct.Type<Fields> & Stamp }
+  type Envelope = ReturnType<typeof provenance> & { readonly data: Schema.Struct.Type<Fields> & CommonFields }
   const data = Schema.Struct({ cluster: Schema.String, generated_at: Schema.String, ...options.data })
   const tool = Tool.make({
     ...options,

@@ -58,11 +58,12 @@ const discarded: Rule = ({ consumer, stream }) => {
   if (stream === undefined || !isLimited || stream.retention !== "limits" || !consumer.from_start)
     return false
   const missed = stream.first_seq - 1 - consumer.delivered_seq
-  // What went before the consumer existed was never its to get.
-  const wasThere =
+  // Messages that were removed before the consumer was created don't count.
+  const existedBeforeLoss =
     consumer.deliveries > 0 ||
     Date.parse(stream.first_at ?? stream.last_at ?? "") > Date.parse(consumer.created_at)
-  if (missed <= 0 || !wasThere || (consumer.filters.length > 0 && consumer.pending === 0)) return false
+  if (missed <= 0 || !existedBeforeLoss || (consumer.filters.length > 0 && consumer.pending === 0))
+    return false
   const reasoning = `The consumer has reached sequence ${consumer.delivered_seq}, and the stream now starts at ${stream.first_seq}: up to ${missed} messages are gone undelivered.`
   return {
     confidence: consumer.filters.length === 0 ? 0.88 : 0.83,

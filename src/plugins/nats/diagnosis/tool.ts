@@ -40,7 +40,7 @@ export const diagnoseTool = Tool.make({
   name: "nats_diagnose_consumer_lag",
   description:
     "Find why a JetStream consumer is behind, or confirm that it is healthy. Gives ranked root causes with evidence and advice. " +
-    "With a backlog, it watches the consumer for a moment.",
+    "If there is a backlog, it first watches the consumer for 1.5 seconds.",
   scope: "monitoring",
   access: "read",
   input: Schema.Struct({ stream: streamField, consumer: Field.required(Name, "The consumer's name.") }),

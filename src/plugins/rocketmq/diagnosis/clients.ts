@@ -9,10 +9,10 @@ import type { Workflow } from "../Workflow.ts"
 import type { Fact } from "./evidence.ts"
 import { rounded } from "./flow.ts"
 
-const mostClients = 24
-const longestLabel = 60
+const maxClients = 24
+const maxLabelLength = 60
 
-/** What is being diagnosed, and the first look at it. */
+/** What is being diagnosed, and its first measurement. */
 export interface Subject {
   readonly workflow: Workflow
   readonly topic: string
@@ -29,10 +29,10 @@ export interface Client {
 }
 
 /** Shortens and redacts texts, numbering those that would then look alike. */
-const labeller = () => {
+const makeLabeler = () => {
   const alike = new Map<string, Array<string>>()
   return (text: string, shown = text) => {
-    const label = redact(shown).slice(0, longestLabel).toWellFormed()
+    const label = redact(shown).slice(0, maxLabelLength).toWellFormed()
     const texts = alike.get(label) ?? []
     if (!texts.includes(text)) alike.set(label, [...texts, text])
     const place = texts.includes(text) ? texts.indexOf(text) : texts.length
@@ -40,7 +40,7 @@ const labeller = () => {
   }
 }
 
-/** The same filter, however its tags are ordered and spaced. */
+/** The topic's filter, normalized so that the order and spacing of its tags don't matter. */
 const filterOn = (topic: string, subscriptions: ReadonlyArray<Subscription>) => {
   const found = subscriptions.find((subscription) => subscription.topic === topic)
   if (found === undefined) return null
@@ -61,14 +61,14 @@ export const consumersOf = ({ measured, topic }: Subject): Fact<"consumers"> => 
   return {
     client_count: measured.clientCount,
     mode: views[0] ? modes[views[0].consumeType] : null,
-    subscription: filter === null ? null : labeller()(filter),
+    subscription: filter === null ? null : makeLabeler()(filter),
     other_topic_count: new Set(others).size,
   }
 }
 
-/** At most `most` of the items, evenly spaced. */
-export const spread = <A>(items: ReadonlyArray<A>, most: number): ReadonlyArray<A> =>
-  items.filter((_, index) => (index * most) % items.length < most)
+/** Up to `count` of the items, evenly spaced. */
+export const sampleEvenly = <A>(items: ReadonlyArray<A>, count: number): ReadonlyArray<A> =>
+  items.filter((_, index) => (index * count) % items.length < count)
 
 /** Asks a sample of the clients together. One that hangs must not hide what the others say. */
 export const askClients = Effect.fnUntraced(function* ({ workflow, group, measured }: Subject) {
@@ -77,11 +77,11 @@ export const askClients = Effect.fnUntraced(function* ({ workflow, group, measur
       ({ broker, consumers }) => consumers?.clients.map(({ clientId }) => [clientId, broker]) ?? [],
     ),
   )
-  const sample = spread(
+  const sample = sampleEvenly(
     [...reachable].toSorted(([a], [b]) => (a < b ? -1 : 1)),
-    mostClients,
+    maxClients,
   )
-  const label = labeller()
+  const label = makeLabeler()
   const results = yield* Effect.forEach(
     // An id starts with an address or a host name.
     sample.map(([id, broker]) => ({ id, broker, label: label(id, id.replace(/^[^@]*@/, `${redacted}@`)) })),
@@ -102,7 +102,7 @@ export const queuesHeld = (client: Client, topic: string) =>
   client.info.queues.filter((queue) => queue.topic === topic && !queue.dropped)
 
 export const statusOf = (clients: ReadonlyArray<Client>, topic: string): Fact<"client_status">["clients"] => {
-  const label = labeller()
+  const label = makeLabeler()
   return clients.map((client) => {
     const { status, subscriptions } = client.info
     const filter = filterOn(topic, subscriptions)

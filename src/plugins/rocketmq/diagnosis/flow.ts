@@ -15,15 +15,15 @@ export const rowOf = <Row extends QueueName>(rows: ReadonlyArray<Row> | undefine
 export const isFiltered = ({ consumers }: Facts) => (consumers?.subscription ?? "*") !== "*"
 
 /** Only a push client reports its offset as it moves. Others are known by commits, 5 seconds apart. */
-export const isLive = ({ consumers }: Facts, queue: Waiting) =>
+export const hasLiveOffset = ({ consumers }: Facts, queue: Waiting) =>
   consumers?.mode === "push" && queue.client !== null
 
-/** How long a message may seem to wait in a group that is well. */
-const patienceMs = (facts: Facts, queue: Waiting) => {
+/** How long a message may appear to wait even in a healthy group. */
+const toleratedWaitMs = (facts: Facts, queue: Waiting) => {
   const handlerMs =
     facts.client_status?.clients.find(({ client }) => client === queue.client)?.handler_ms ?? 0
   // Messages that a filter skips are passed only when the long poll returns.
-  return Math.max(isLive(facts, queue) && !isFiltered(facts) ? 5_000 : 20_000, 3 * handlerMs)
+  return Math.max(hasLiveOffset(facts, queue) && !isFiltered(facts) ? 5_000 : 20_000, 3 * handlerMs)
 }
 
 /** The queues with an overdue message, except on brokers where a setting already explains it. */
@@ -33,11 +33,11 @@ export const lateQueues = (facts: Facts) => {
     ...(facts.topic_route?.brokers ?? []).filter(({ readable }) => !readable).map((row) => row.broker_name),
   ])
   return (facts.backlog?.queues ?? []).filter(
-    (queue) => !blocked.has(queue.broker_name) && (queue.oldest_age_ms ?? 0) >= patienceMs(facts, queue),
+    (queue) => !blocked.has(queue.broker_name) && (queue.oldest_age_ms ?? 0) >= toleratedWaitMs(facts, queue),
   )
 }
 
-/** A short sample misses bursts, and the window understates traffic that has just begun; so the higher. */
+/** A short sample misses bursts, and the window understates traffic that has just begun, so the higher rate is used. */
 export const productionRate = (facts: Facts, inWindow: number | undefined, inSample: number | undefined) =>
   Math.max(
     (inWindow ?? 0) / (facts.production?.window_seconds ?? 1),

@@ -16,7 +16,7 @@ import {
   positionsOf,
   storedIn,
 } from "./queues.ts"
-import { lagDiagnosis, secondLookMs } from "./rules.ts"
+import { lagDiagnosis, watchDurationMs } from "./rules.ts"
 
 type Observations = Diagnosis.Observations<typeof evidenceKinds>
 
@@ -38,8 +38,8 @@ const absent = (workflow: Workflow, what: string, error: AdminError): Diagnosis.
   return { status: statuses[error.reason], errorCode: error.reason, summary }
 }
 
-/** What measuring the lag has already told. */
-const firstLook = (subject: Subject): Observations => {
+/** The evidence that measuring the lag has already given. */
+const observeBasics = (subject: Subject): Observations => {
   const { measured, topic, group } = subject
   const { route, queues, failures } = measured
   const { totals } = lagSummary(measured, topic, group)
@@ -115,7 +115,10 @@ const observeClients = Effect.fnUntraced(function* (subject: Subject) {
 const observeConsumption = Effect.fnUntraced(function* (subject: Subject): Effect.fn.Return<Observations> {
   const { clientCount, broadcast } = subject.measured
   const { clients, status } = yield* observeClients(subject)
-  const basics: Observations = { ...firstLook(subject), ...(clientCount > 0 && { client_status: status }) }
+  const basics: Observations = {
+    ...observeBasics(subject),
+    ...(clientCount > 0 && { client_status: status }),
+  }
   if (broadcast) return basics
 
   const positions = positionsOf(subject, clients)
@@ -127,7 +130,7 @@ const observeConsumption = Effect.fnUntraced(function* (subject: Subject): Effec
     { concurrency: 2 },
   )
   const soFar = { ...basics, ...flow }
-  const pauseMs = secondLookMs(lagDiagnosis.factsOf(snapshotOf(subject, soFar)))
+  const pauseMs = watchDurationMs(lagDiagnosis.factsOf(snapshotOf(subject, soFar)))
   if (pauseMs === undefined) return soFar
   const secondLook = Effect.delay(measureProgress(subject, positions, clients), pauseMs)
   return { ...soFar, progress: yield* observe(subject, "the offsets' movement", secondLook) }

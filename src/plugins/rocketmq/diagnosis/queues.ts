@@ -5,13 +5,13 @@ import type { Endpoint, Queue, QueueRange } from "../AdminSession.ts"
 import { deadLetterTopic, retryTopic } from "../names.ts"
 import { atLeastZero, byQueue } from "../queries/lag.ts"
 import { offset, sum } from "../wire.ts"
-import { type Client, queuesHeld, spread, type Subject } from "./clients.ts"
+import { type Client, queuesHeld, sampleEvenly, type Subject } from "./clients.ts"
 import type { Fact } from "./evidence.ts"
 import { rounded } from "./flow.ts"
 
-const mostQueues = 16
+const maxQueues = 16
 const windowSeconds = 60
-const together = { concurrency: "unbounded" } as const
+const allAtOnce = { concurrency: "unbounded" } as const
 
 const keyOf = (queue: Queue) => `${queue.brokerName}/${queue.queueId}`
 const nameOf = (queue: Queue) => ({ broker_name: queue.brokerName, queue_id: queue.queueId })
@@ -19,7 +19,7 @@ const highest = (...offsets: Array<bigint>) => offsets.reduce((a, b) => (a > b ?
 
 export const storedIn = (queue: QueueRange) => atLeastZero(queue.maxOffset - queue.minOffset)
 
-const holdings = (clients: ReadonlyArray<Client>, topic: string) =>
+const queueHolders = (clients: ReadonlyArray<Client>, topic: string) =>
   new Map(
     clients.flatMap((client) =>
       queuesHeld(client, topic).map((queue) => [keyOf(queue), { ...queue, client: client.label }]),
@@ -28,7 +28,7 @@ const holdings = (clients: ReadonlyArray<Client>, topic: string) =>
 
 /** Every queue, most waiting first. A client's own offset is preferred, since its commits trail by seconds. */
 export const positionsOf = ({ measured, topic }: Subject, clients: ReadonlyArray<Client>) => {
-  const held = holdings(clients, topic)
+  const held = queueHolders(clients, topic)
   return measured.brokers
     .flatMap(({ broker, queues }) =>
       queues.map((queue) => {
@@ -54,7 +54,7 @@ export const positionsOf = ({ measured, topic }: Subject, clients: ReadonlyArray
 
 type Positions = ReturnType<typeof positionsOf>
 
-const worstOf = (positions: Positions) => positions.slice(0, mostQueues).filter((queue) => queue.waiting > 0)
+const worstOf = (positions: Positions) => positions.slice(0, maxQueues).filter((queue) => queue.waiting > 0)
 
 export const measureBacklog = Effect.fnUntraced(function* (
   { workflow, topic, time }: Subject,
@@ -75,7 +75,7 @@ export const measureBacklog = Effect.fnUntraced(function* (
           overtaken_by: queue.overtakenBy,
         }),
       ),
-    together,
+    allAtOnce,
   )
   return {
     waiting_total: sum(positions.map((queue) => queue.waiting)),
@@ -100,11 +100,11 @@ const arrivals = (subject: Subject, broker: Endpoint, queue: QueueRange) =>
 export const measureProduction = Effect.fnUntraced(function* (subject: Subject, positions: Positions) {
   const worst = worstOf(positions)
   const others = positions.slice(worst.length).filter((queue) => isActive(subject, queue))
-  const sample = spread(others, 2 * mostQueues - worst.length)
+  const sample = sampleEvenly(others, 2 * maxQueues - worst.length)
   const counts = yield* Effect.forEach(
     [...worst, ...sample],
     (queue) => arrivals(subject, queue.broker, queue),
-    together,
+    allAtOnce,
   )
   const queues = worst.map((queue, index) => ({ ...nameOf(queue), produced: counts[index] ?? 0 }))
   const inOthers = (sum(counts.slice(worst.length)) * others.length) / Math.max(1, sample.length)
@@ -125,10 +125,10 @@ export const measureRetries = Effect.fnUntraced(function* (subject: Subject) {
     return { recent: sum(counts), stored: sum(queues.map(storedIn)) }
   })
   const growthOf = (topic: string) =>
-    Effect.forEach(subject.measured.brokers, ({ broker }) => growthOn(broker, topic), together)
+    Effect.forEach(subject.measured.brokers, ({ broker }) => growthOn(broker, topic), allAtOnce)
   const [retries, dead] = yield* Effect.all(
     [growthOf(retryTopic(subject.group)), growthOf(deadLetterTopic(subject.group))],
-    together,
+    allAtOnce,
   )
   return {
     window_seconds: windowSeconds,
@@ -153,14 +153,14 @@ export const measureProgress = Effect.fnUntraced(function* (
       Effect.forEach(
         measured.brokers,
         ({ broker }) => session.freshConsumeStats(broker, group, topic),
-        together,
+        allAtOnce,
       ),
-      Effect.forEach(clients, askAgain, together),
+      Effect.forEach(clients, askAgain, allAtOnce),
     ],
-    together,
+    allAtOnce,
   )
   const seconds = rounded(((yield* Clock.currentTimeMillis) - time) / 1000)
-  const held = holdings(answers.flat(), topic)
+  const held = queueHolders(answers.flat(), topic)
   const latest = new Map(stats.flatMap(({ queues }) => queues.map((queue) => [keyOf(queue), queue])))
 
   const moves = positions.map((queue) => {

@@ -4,17 +4,25 @@ import { quote } from "../../../lib/schema/nearest.ts"
 import { sum } from "../wire.ts"
 import { causes } from "./causes.ts"
 import { evidenceKinds, type Facts } from "./evidence.ts"
-import { catchUpSeconds, isFiltered, isLive, lateQueues, productionRate, rounded, rowOf } from "./flow.ts"
+import {
+  catchUpSeconds,
+  isFiltered,
+  hasLiveOffset,
+  lateQueues,
+  productionRate,
+  rounded,
+  rowOf,
+} from "./flow.ts"
 
 type Rule = (facts: Facts) => Diagnosis.Finding<keyof Facts> | undefined
 
-const failures = { least: 10, share: 0.2 }
-const hotShare = 0.7
-const longestCatchUpSeconds = 300
-/** More than a client's threads finish out of order in the ordinary way. */
+const retryStormLimits = { minFailures: 10, minShare: 0.2 }
+const hotBacklogShare = 0.7
+const maxCatchUpSeconds = 300
+/** A client's threads normally finish fewer messages than this ahead of the oldest one. */
 const overtakenLimit = 100
 
-const some = (names: ReadonlyArray<string>) =>
+const listSome = (names: ReadonlyArray<string>) =>
   names.slice(0, 4).join(", ") + (names.length > 4 ? ` and ${names.length - 4} more` : "")
 
 const nameOf = (queue: { broker_name: string; queue_id: number }) =>
@@ -29,18 +37,18 @@ const topicNotReadable: Rule = ({ topic_route }) => {
       : []
   })
   if (faults.length === 0) return undefined
-  return { confidence: 0.97, cites: ["topic_route"], reasoning: `In the topic's route, ${some(faults)}.` }
+  return { confidence: 0.97, cites: ["topic_route"], reasoning: `In the topic's route, ${listSome(faults)}.` }
 }
 
 const consumptionDisabled: Rule = ({ group_config }) => {
   if (!group_config?.disabled_on.length) return undefined
-  const reasoning = `The group's consumeEnable is false on ${some(group_config.disabled_on)}.`
+  const reasoning = `The group's consumeEnable is false on ${listSome(group_config.disabled_on)}.`
   return { confidence: 0.96, cites: ["group_config"], reasoning }
 }
 
 const brokerUnavailable: Rule = ({ broker_summary }) => {
   if (!broker_summary?.unavailable.length) return undefined
-  const reasoning = `No master answers for ${some(broker_summary.unavailable)}; its queues are in none of these figures.`
+  const reasoning = `No master answers for ${listSome(broker_summary.unavailable)}; its queues are in none of these figures.`
   return { confidence: 0.95, cites: ["broker_summary"], reasoning }
 }
 
@@ -55,7 +63,7 @@ const subscriptionMismatch: Rule = ({ consumers, client_status, consumer_lag }) 
     const described = variants.map(([filter, client]) =>
       filter === null ? `${client} does not subscribe to it` : `${client} asks for ${quote(filter)}`,
     )
-    const reasoning = `Clients disagree about the topic: ${some(described)}.`
+    const reasoning = `Clients disagree about the topic: ${listSome(described)}.`
     return { confidence: 0.94, cites: ["client_status"], reasoning }
   }
   const subscribed =
@@ -84,7 +92,7 @@ const retryStorm: Rule = ({ retries, production, client_status, consumers }) => 
   const okTps = sum(clients.map((client) => client.ok_tps))
   const failedTps = sum(clients.map((client) => client.failed_tps))
   const isStorm = (failed: number, traffic: number) =>
-    failed >= failures.least && failed >= failures.share * traffic
+    failed >= retryStormLimits.minFailures && failed >= retryStormLimits.minShare * traffic
 
   if (retries && production) {
     const { retried, dead_lettered, window_seconds } = retries
@@ -105,7 +113,7 @@ const retryStorm: Rule = ({ retries, production, client_status, consumers }) => 
   return { confidence: 0.88, cites: ["client_status"], reasoning }
 }
 
-/** Divides the queues that were still late after the second sample into those that stand and those that flow. */
+/** Divides the queues that were still late after the second sample into those that are stuck and those that move. */
 const classify = (facts: Facts) => {
   const { progress, consumers } = facts
   const sampled = lateQueues(facts).flatMap((queue) => {
@@ -139,9 +147,9 @@ const queueStuck: Rule = (facts) => {
       ? ", and no client holds that queue"
       : ""
   return {
-    confidence: isLive(facts, worst) || allAsked ? 0.86 : 0.78,
+    confidence: hasLiveOffset(facts, worst) || allAsked ? 0.86 : 0.78,
     cites: ["backlog", "progress"],
-    reasoning: `${some(stuck.map(nameOf))} did not move in ${facts.progress.seconds} s. Offset ${worst.oldest_offset} of ${nameOf(worst)} has waited ${Math.round((worst.oldest_age_ms ?? 0) / 1000)} s${holder}.`,
+    reasoning: `${listSome(stuck.map(nameOf))} did not move in ${facts.progress.seconds} s. Offset ${worst.oldest_offset} of ${nameOf(worst)} has waited ${Math.round((worst.oldest_age_ms ?? 0) / 1000)} s${holder}.`,
   }
 }
 
@@ -158,11 +166,11 @@ const queueSkew: Rule = (facts) => {
   const hot = flowing.filter((queue) => shareOf(queue) >= Math.min(0.75, 2 / lag.queue_count))
   const waiting = sum(hot.map((queue) => queue.waiting))
   const unexplained = backlog.waiting_total - sum(stuck.map((queue) => queue.waiting))
-  if (hot.length === 0 || waiting < hotShare * unexplained) return undefined
+  if (hot.length === 0 || waiting < hotBacklogShare * unexplained) return undefined
   return {
     confidence: 0.82,
     cites: ["backlog", "progress", "production", "topic_description"],
-    reasoning: `${some(hot.map(nameOf))}, of ${lag.queue_count} queues, took ${Math.round(100 * sum(hot.map(shareOf)))}% of the messages, with ${waiting} waiting.`,
+    reasoning: `${listSome(hot.map(nameOf))}, of ${lag.queue_count} queues, took ${Math.round(100 * sum(hot.map(shareOf)))}% of the messages, with ${waiting} waiting.`,
   }
 }
 
@@ -179,7 +187,7 @@ const slowConsumers: Rule = (facts) => {
   )
   const consumed = progress.consumed / progress.seconds
   const catchUp = catchUpSeconds(waiting, produced, consumed)
-  if (catchUp !== null && catchUp <= longestCatchUpSeconds) return undefined
+  if (catchUp !== null && catchUp <= maxCatchUpSeconds) return undefined
   const outlook = catchUp === null ? "the backlog is not shrinking" : `catching up takes ${catchUp} s`
   return {
     confidence: catchUp === null ? 0.8 : 0.65,
@@ -208,10 +216,10 @@ export const lagDiagnosis = Diagnosis.make({
   },
 })
 
-/** How long to watch the offsets, in milliseconds; undefined if the first look settles the matter. */
-export const secondLookMs = (facts: Facts) => {
+/** How long to watch the offsets, in milliseconds; undefined if the first measurement is enough. */
+export const watchDurationMs = (facts: Facts) => {
   const late = lateQueues(facts)
   const idleOffline = facts.consumers?.client_count === 0 && facts.consumer_lag?.consume_tps === 0
   if (late.length === 0 || idleOffline || subscriptionMismatch(facts)) return undefined
-  return late.every((queue) => isLive(facts, queue)) ? 2_000 : 6_000
+  return late.every((queue) => hasLiveOffset(facts, queue)) ? 2_000 : 6_000
 }

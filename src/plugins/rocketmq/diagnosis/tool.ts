@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Clusters from "../../../toolkit/Clusters.ts"
 import { groupField, topicField } from "../names.ts"
-import { rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, wholeReading } from "../tool.ts"
 import { lagUri } from "../wire.ts"
 import type { Snapshot } from "./evidence.ts"
 import { gather } from "./gather.ts"
@@ -34,7 +34,7 @@ export const diagnoseTool = (lagThreshold: number) =>
     data: Report.fields,
     reading: ({ topic, consumer_group }) => {
       const policy = { profile: "production-default", lag_threshold: lagThreshold }
-      return whole({
+      return wholeReading({
         key: ["diagnosis", topic, consumer_group],
         ttlMs: 1000,
         load: (workflow) => Effect.map(gather(workflow, { topic, consumer_group }, policy), reportOf),

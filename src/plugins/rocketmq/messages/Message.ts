@@ -6,14 +6,17 @@ import type { Endpoint, MessageRecord } from "../AdminSession.ts"
 import { Offset, offset, Time, time } from "../wire.ts"
 import { decompress } from "./decompress.ts"
 
-const mostPropertyBytes = 2048
+const maxPropertyBytes = 2048
 
 export const Message = Schema.Struct({
-  message_id: Field.required(Schema.NullOr(Schema.String), "The id that the producer got."),
+  message_id: Field.required(
+    Schema.NullOr(Schema.String),
+    "The id that the producer got when it sent the message.",
+  ),
   topic: Schema.String,
   original_topic: Field.required(
     Schema.NullOr(Schema.String),
-    "For a retry or dead letter, where it was first sent.",
+    "For a retry or dead letter, the topic it was first sent to.",
   ),
   broker_name: Schema.String,
   queue_id: Schema.Int,
@@ -22,20 +25,23 @@ export const Message = Schema.Struct({
   stored_at: Time,
   reconsume_times: Schema.Int,
   properties: Field.required(Schema.Record(Schema.String, Schema.String), "TAGS, KEYS and the others."),
-  omitted_properties: Field.required(Schema.Int, "How many more did not fit in 2 KiB."),
+  omitted_properties: Field.required(
+    Schema.Int,
+    "How many properties were left out to keep them within 2 KiB.",
+  ),
   payload: Schema.String,
   payload_encoding: Schema.Literals(["plain", "base64"]),
-  payload_bytes: Field.required(Schema.Int, "The size before any cut."),
+  payload_bytes: Field.required(Schema.Int, "The size of the body before truncation."),
   truncated: Schema.Boolean,
   still_compressed: Field.required(
     Schema.Boolean,
-    "The body could not be unpacked within 8 MiB, and is shown as stored.",
+    "The body could not be decompressed within 8 MiB, and is shown as stored.",
   ),
 })
 export type Message = typeof Message.Type
 
-/** Shown in a field of their own, or naming a host: the origin is an offset id, which is a broker's address in hex. */
-const withheld = /^(UNIQ_KEY|RETRY_TOPIC|ORIGIN_MESSAGE_ID|_*(BORN|STORE)_?HOST)$/
+/** Properties that have a field of their own, or that name a host. ORIGIN_MESSAGE_ID holds a broker's address in hex. */
+const hiddenProperties = /^(UNIQ_KEY|RETRY_TOPIC|ORIGIN_MESSAGE_ID|_*(BORN|STORE)_?HOST)$/
 
 export const keysOf = (record: MessageRecord): ReadonlyArray<string> =>
   record.properties.get("KEYS")?.split(" ") ?? []
@@ -43,8 +49,8 @@ export const keysOf = (record: MessageRecord): ReadonlyArray<string> =>
 export const idOf = (record: MessageRecord): string | null => record.properties.get("UNIQ_KEY") ?? null
 
 function showProperties(record: MessageRecord) {
-  const all = [...record.properties].filter(([name]) => !withheld.test(name))
-  let bytesLeft = mostPropertyBytes
+  const all = [...record.properties].filter(([name]) => !hiddenProperties.test(name))
+  let bytesLeft = maxPropertyBytes
   const shown = all.filter((property) => {
     const bytes = Buffer.byteLength(JSON.stringify(property))
     if (bytes > bytesLeft) return false
@@ -58,7 +64,7 @@ function showProperties(record: MessageRecord) {
 const latestDate = 8.64e15
 const knownTime = (epochMs: number) => time(epochMs > 0 && epochMs <= latestDate ? epochMs : null)
 
-export function toMessage(broker: Endpoint, record: MessageRecord, mostPayloadBytes: number): Message {
+export function toMessage(broker: Endpoint, record: MessageRecord, maxPayloadBytes: number): Message {
   const body = decompress(record)
   return {
     message_id: idOf(record),
@@ -71,7 +77,7 @@ export function toMessage(broker: Endpoint, record: MessageRecord, mostPayloadBy
     stored_at: knownTime(record.storeTime),
     reconsume_times: record.reconsumeTimes,
     ...showProperties(record),
-    ...showPayload(body ?? record.body, mostPayloadBytes),
+    ...showPayload(body ?? record.body, maxPayloadBytes),
     still_compressed: body === undefined,
   }
 }

@@ -23,7 +23,7 @@ export const deadLetterFields = {
 }
 
 /** For each queue, the lowest offset already shown. New dead letters don't shift later pages. */
-const Places = Schema.fromJsonString(Schema.Record(Schema.String, Schema.BigIntFromString))
+const ResumeOffsets = Schema.fromJsonString(Schema.Record(Schema.String, Schema.BigIntFromString))
 
 interface Slot {
   readonly offset: bigint
@@ -32,7 +32,7 @@ interface Slot {
   readonly message: Message | undefined
 }
 
-/** Takes the newest head until the page is full, which keeps each queue's own order whatever its clock did. */
+/** Merges the queues by always taking the newest of their first slots. Each queue keeps its order even if its clock jumped. */
 function* newestFirst<Queue extends { readonly slots: Array<Slot> }>(queues: ReadonlyArray<Queue>) {
   const headTime = (queue: Queue) => queue.slots[0]?.storeTime ?? -Infinity
   for (;;) {
@@ -49,19 +49,21 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
   workflow: Workflow,
   group: string,
   { limit, cursor }: PageRequest,
-  mostPayloadBytes: number,
+  maxPayloadBytes: number,
 ) {
   const { session } = workflow
   const topic = deadLetterTopic(group)
   const query = [workflow.cluster, topic]
-  const resumed = cursor ? Schema.decodeUnknownOption(Places)(readCursor(query, cursor)) : Option.some({})
+  const resumed = cursor
+    ? Schema.decodeUnknownOption(ResumeOffsets)(readCursor(query, cursor))
+    : Option.some({})
   if (Option.isNone(resumed)) return yield* foreignCursor
-  const places: Record<string, bigint> = { ...resumed.value }
+  const resumeOffsets: Record<string, bigint> = { ...resumed.value }
 
   const readQueue = Effect.fnUntraced(function* (broker: Endpoint, range: QueueRange) {
     const name = `${range.brokerName}/${range.queueId}`
-    const place = places[name] ?? range.maxOffset
-    const end = place < range.maxOffset ? place : range.maxOffset
+    const resumeAt = resumeOffsets[name] ?? range.maxOffset
+    const end = resumeAt < range.maxOffset ? resumeAt : range.maxOffset
     const length = Math.min(limit, Math.max(0, Number(end - range.minOffset)))
     const slots = yield* Effect.forEach(
       Array.from({ length }, (_, n) => end - 1n - BigInt(n)),
@@ -69,7 +71,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
         Effect.map(session.messageAt(broker, topic, range.queueId, offset), (record): Slot => ({
           offset,
           storeTime: record?.storeTime ?? Number.MAX_SAFE_INTEGER,
-          message: record && toMessage(broker, record, mostPayloadBytes),
+          message: record && toMessage(broker, record, maxPayloadBytes),
         })),
       { concurrency: 10 },
     )
@@ -93,7 +95,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
         `some dead letters on ${queue.range.brokerName} could not be read; they may just have expired`,
       )
   }
-  for (const { name, end } of queues) places[name] = end
+  for (const { name, end } of queues) resumeOffsets[name] = end
   const has_more = queues.some(({ range, end }) => end > range.minOffset)
   return {
     consumer_group: group,
@@ -102,6 +104,6 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
     count: items.length,
     total_count: sum(queues.map(({ range }) => Number(range.maxOffset - range.minOffset))),
     has_more,
-    next_cursor: has_more ? writeCursor(query, Schema.encodeSync(Places)(places)) : null,
+    next_cursor: has_more ? writeCursor(query, Schema.encodeSync(ResumeOffsets)(resumeOffsets)) : null,
   }
 })

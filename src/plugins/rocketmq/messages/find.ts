@@ -15,7 +15,7 @@ export interface Search {
   readonly from: number
   readonly to: number
   readonly limit: number
-  readonly mostPayloadBytes: number
+  readonly maxPayloadBytes: number
 }
 
 export const foundFields = {
@@ -30,7 +30,7 @@ const indexPrecisionMs = 1000
 
 export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, search: Search) {
   const { session } = workflow
-  const { topic, by, from, to, limit, mostPayloadBytes } = search
+  const { topic, by, from, to, limit, maxPayloadBytes } = search
   const text = by === "id" && /^[\da-f]{32,}$/i.test(search.text) ? search.text.toUpperCase() : search.text
   const located = yield* findTopic(workflow, topic)
   const isInTime = ({ storeTime }: MessageRecord) => storeTime >= from && storeTime <= to
@@ -39,11 +39,11 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const place = by === "id" ? yield* locateOffsetId(text, members) : undefined
   if (place !== undefined) {
     const record = yield* session.messageAtPosition(place.broker, topic, place.position)
-    const items = record && isInTime(record) ? [toMessage(place.broker, record, mostPayloadBytes)] : []
+    const items = record && isInTime(record) ? [toMessage(place.broker, record, maxPayloadBytes)] : []
     return { topic, items, count: items.length, has_more: false }
   }
 
-  const within = { most: limit + 1, from: Math.max(0, from - indexPrecisionMs), to }
+  const within = { limit: limit + 1, from: Math.max(0, from - indexPrecisionMs), to }
   const { answers } = yield* askEach(workflow, located, (broker) =>
     session.messagesByKey(broker, topic, text, within),
   )
@@ -58,7 +58,7 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
     )
   const items = matches
     .slice(0, limit)
-    .map(({ broker, record }) => toMessage(broker, record, mostPayloadBytes))
-  const has_more = matches.length > limit || answers.some(([, records]) => records.length >= within.most)
+    .map(({ broker, record }) => toMessage(broker, record, maxPayloadBytes))
+  const has_more = matches.length > limit || answers.some(([, records]) => records.length >= within.limit)
   return { topic, items, count: items.length, has_more }
 })

@@ -19,7 +19,7 @@ const ipsOf = (host: string) =>
 
 /**
  * Which of these brokers the id points into, if any. The address in it is only ever compared, never
- * dialled: a caller chooses it, and a unique id has the same form.
+ * connected to: a caller chooses it, and a unique id has the same form.
  */
 export const locateOffsetId = Effect.fnUntraced(function* (id: string, brokers: ReadonlyArray<Endpoint>) {
   if (!/^([\da-f]{32}|[\da-f]{56})$/i.test(id)) return undefined

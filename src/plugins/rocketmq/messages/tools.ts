@@ -5,18 +5,18 @@ import { pageInput } from "../../../toolkit/Paging.ts"
 import * as Time from "../../../toolkit/Time.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import { groupField, Name, topicField } from "../names.ts"
-import { rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, wholeReading } from "../tool.ts"
 import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"
 import { findMessages, foundFields, type Search } from "./find.ts"
 
 const scope = "rocketmq:messages"
 
 const sizeInput = {
-  limit: Field.withDefault(Field.intBetween(1, 50), 10, "The most messages to return."),
+  limit: Field.withDefault(Field.intBetween(1, 50), 10, "Maximum number of messages to return."),
   max_payload_bytes: Field.withDefault(
     Field.intBetween(0, 256 * 1024),
     1024,
-    "Each body is cut to this many bytes.",
+    "Each body is truncated to this many bytes.",
   ),
 }
 
@@ -25,7 +25,10 @@ const StoreTime = Time.argument({ assumeUtc: true })
 const FindInput = Schema.Struct({
   cluster: Clusters.optionalArgument,
   topic: topicField,
-  message_id: Field.optional(Name, "The id that the producer got, or an offset id."),
+  message_id: Field.optional(
+    Name,
+    "The id that the producer got when it sent the message, or an offset id. Give this or key.",
+  ),
   key: Field.optional(Name, "One of the message's keys, such as an order number."),
   stored_from: Field.optional(StoreTime, "The earliest store time, in ISO 8601."),
   stored_until: Field.optional(StoreTime, "The latest store time, in ISO 8601."),
@@ -48,11 +51,11 @@ const searchOf = (input: typeof FindInput.Type): Search => ({
   from: input.stored_from ?? 0,
   to: input.stored_until ?? Number.MAX_SAFE_INTEGER,
   limit: input.limit,
-  mostPayloadBytes: input.max_payload_bytes,
+  maxPayloadBytes: input.max_payload_bytes,
 })
 
-const cutAdvice = (items: ReadonlyArray<{ readonly truncated: boolean }>) =>
-  items.some(({ truncated }) => truncated) ? " Raise max_payload_bytes for more of a cut body." : ""
+const truncationAdvice = (items: ReadonlyArray<{ readonly truncated: boolean }>) =>
+  items.some(({ truncated }) => truncated) ? " Raise max_payload_bytes for more of a truncated body." : ""
 
 export const messageTools = [
   rocketMqTool({
@@ -65,7 +68,7 @@ export const messageTools = [
     data: foundFields,
     reading: (input) => {
       const search = searchOf(input)
-      return whole({
+      return wholeReading({
         key: ["messages", ...Object.values(search)],
         ttlMs: 0,
         load: (workflow) => findMessages(workflow, search),
@@ -73,8 +76,8 @@ export const messageTools = [
     },
     summary: ({ topic, items, has_more }) => {
       if (has_more)
-        return `${items.length} messages. Lower stored_until or raise limit for older ones.${cutAdvice(items)}`
-      if (items.length > 0) return `${items.length} messages.${cutAdvice(items)}`
+        return `${items.length} messages. Lower stored_until or raise limit for older ones.${truncationAdvice(items)}`
+      if (items.length > 0) return `${items.length} messages.${truncationAdvice(items)}`
       return `No message in ${topic} matches. It may be in another topic, have expired, or be a delayed one not yet due.`
     },
   }),
@@ -82,7 +85,7 @@ export const messageTools = [
     name: "rocketmq_peek_dead_letters",
     title: "RocketMQ dead letters",
     description:
-      "Show the messages that a consumer group gave up on, newest first, with their bodies. Consumes nothing.",
+      "Show a consumer group's dead letters (messages that failed every retry), newest first, with their bodies. Consumes nothing.",
     scope,
     input: Schema.Struct({
       cluster: Clusters.optionalArgument,
@@ -92,12 +95,12 @@ export const messageTools = [
     }),
     data: deadLetterFields,
     reading: ({ consumer_group, limit, cursor, max_payload_bytes }) =>
-      whole({
+      wholeReading({
         key: ["dead letters", consumer_group, limit, cursor, max_payload_bytes],
         ttlMs: 0,
         load: (workflow) => peekDeadLetters(workflow, consumer_group, { limit, cursor }, max_payload_bytes),
       }),
     summary: ({ items, total_count, has_more }) =>
-      `${items.length} of ${total_count} dead letters.${has_more ? " Pass next_cursor as cursor for older ones." : ""}${cutAdvice(items)}`,
+      `${items.length} of ${total_count} dead letters.${has_more ? " Pass next_cursor as cursor for older ones." : ""}${truncationAdvice(items)}`,
   }),
 ]

@@ -6,7 +6,7 @@ import * as Clusters from "../../../toolkit/Clusters.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import type { Query } from "../QueryFacade.ts"
-import { rocketMqTool, whole } from "../tool.ts"
+import { rocketMqTool, wholeReading } from "../tool.ts"
 import type { Workflow } from "../Workflow.ts"
 
 export interface Draft {
@@ -79,7 +79,7 @@ export const planTool =
       data: planFields,
       summary: (plan) => [plan.summary, ...plan.impact_analysis].join(" "),
       reading: ({ reason, desired }) =>
-        whole({
+        wholeReading({
           key: ["plan", options.type, reason, JSON.stringify(desired)],
           ttlMs: 0,
           load: Effect.fnUntraced(function* (workflow) {

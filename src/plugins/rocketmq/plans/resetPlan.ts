@@ -18,7 +18,7 @@ import { addressOf, mqadmin } from "./mqadmin.ts"
 import { planTool } from "./planTool.ts"
 
 /** Keeps a plan for hundreds of queues small; its totals still cover them all. */
-const mostQueuesShown = 32
+const maxQueuesShown = 32
 
 /** Earlier than any real message, and later than any time given in seconds by mistake. */
 const year2001 = 1_000_000_000_000
@@ -110,8 +110,8 @@ const rollbackOf = (group: string, { queue }: Move) =>
     : `${label(queue)} was at 0, which only a reset of the whole topic to time 0 restores`
 
 const abridged = (lines: ReadonlyArray<string>) => [
-  ...lines.slice(0, mostQueuesShown),
-  ...(lines.length > mostQueuesShown ? [`and ${lines.length - mostQueuesShown} more queues`] : []),
+  ...lines.slice(0, maxQueuesShown),
+  ...(lines.length > maxQueuesShown ? [`and ${lines.length - maxQueuesShown} more queues`] : []),
 ]
 
 const impactOf = ({ queues, clientCount }: MeasuredLag, moved: ReadonlyArray<Move>) => {
@@ -150,7 +150,7 @@ const draftReset = Effect.fnUntraced(function* (workflow: Workflow, desired: Des
   const { totals, rows } = lagSummary(measured, topic, group)
   return {
     summary: `Reset ${group} in ${topic} to ${at === undefined ? `offset ${target_offset}` : at === 0 ? "the oldest message" : time(at)}.`,
-    current: { ...totals, total_count: rows.length, items: rows.slice(0, mostQueuesShown) },
+    current: { ...totals, total_count: rows.length, items: rows.slice(0, maxQueuesShown) },
     precondition: rows.map((row) => row.consumer_offset),
     changes: abridged(
       moved.map(({ queue, to }) => `${label(queue)}: offset ${queue.consumerOffset} -> ${to}`),

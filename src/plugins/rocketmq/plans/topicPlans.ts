@@ -6,7 +6,7 @@ import { nearest, quote } from "../../../lib/schema/nearest.ts"
 import type { TopicConfig } from "../AdminSession.ts"
 import { isRetryOrDeadLetter, isSystemTopic, topicField } from "../names.ts"
 import { findTopic, topicNames } from "../queries/inventory.ts"
-import { measureOnBroker } from "../queries/lag.ts"
+import { measureOnBroker, type QueueLag } from "../queries/lag.ts"
 import { describeTopic } from "../queries/topics.ts"
 import { sum } from "../wire.ts"
 import { askEach, type Workflow } from "../Workflow.ts"
@@ -15,8 +15,8 @@ import { planTool } from "./planTool.ts"
 
 const readable = 4
 const writable = 2
-const mostQueues = 1024
-const mostGroupsMeasured = 50
+const maxQueues = 1024
+const maxGroupsMeasured = 50
 
 const permissions = new Map([
   ...["6", "rw", "read_write"].map((name) => [name, readable | writable] as const),
@@ -40,19 +40,19 @@ export const createTopic = planTool({
   desired: Schema.Struct({
     topic: topicField,
     read_queue_nums: Field.optional(
-      Field.intBetween(1, mostQueues),
+      Field.intBetween(1, maxQueues),
       "Read queues on each broker; as many as write queues by default.",
     ),
     write_queue_nums: Field.optional(
-      Field.intBetween(1, mostQueues),
+      Field.intBetween(1, maxQueues),
       "Write queues on each broker; as many as read queues, or 8, by default.",
     ),
     perm: Field.withDefault(Schema.String, "6", permHelp),
   }),
   draft: Effect.fnUntraced(function* (workflow, { topic, ...desired }) {
-    const p = yield* parsePerm("desired.perm", desired.perm)
-    const w = desired.write_queue_nums ?? desired.read_queue_nums ?? 8
-    const r = desired.read_queue_nums ?? w
+    const perm = yield* parsePerm("desired.perm", desired.perm)
+    const writeQueues = desired.write_queue_nums ?? desired.read_queue_nums ?? 8
+    const readQueues = desired.read_queue_nums ?? writeQueues
     if (!/^[\w%|-]{1,127}$/.test(topic) || isSystemTopic(topic) || isRetryOrDeadLetter(topic)) {
       return yield* invalidArguments(
         "desired.topic: use up to 127 letters, digits and %|_- characters, and no name that RocketMQ reserves",
@@ -76,18 +76,25 @@ export const createTopic = planTool({
         similar_topics: similar,
       },
       changes: sets.map(
-        (set) => `${set.brokerName}: create ${topic} with ${r} read queues, ${w} write queues and perm ${p}`,
+        (set) =>
+          `${set.brokerName}: create ${topic} with ${readQueues} read queues, ${writeQueues} write queues and perm ${perm}`,
       ),
       impact: [
-        `The topic gets ${r * sets.length} read queues, so that many clients of one group can consume at once.`,
-        ...(w > r ? [`Messages sent to the last ${w - r} queues of each broker could not be consumed.`] : []),
-        ...(p & readable ? [] : ["Nothing could be consumed from it."]),
-        ...(p & writable ? [] : ["Nothing could be sent to it."]),
+        `The topic gets ${readQueues * sets.length} read queues, so that many clients of one group can consume at once.`,
+        ...(writeQueues > readQueues
+          ? [
+              `Messages sent to the last ${writeQueues - readQueues} queues of each broker could not be consumed.`,
+            ]
+          : []),
+        ...(perm & readable ? [] : ["Nothing could be consumed from it."]),
+        ...(perm & writable ? [] : ["Nothing could be sent to it."]),
         ...(similar.length > 0 ? [`Topics with similar names exist: ${similar.join(", ")}.`] : []),
       ],
-      commands: clusters.map((c) => mqadmin("updateTopic", { c, t: topic, r, w, p })),
+      commands: clusters.map((cluster) =>
+        mqadmin("updateTopic", { c: cluster, t: topic, r: readQueues, w: writeQueues, p: perm }),
+      ),
       rollback: clusters.map(
-        (c) => `To remove it with its messages: ${mqadmin("deleteTopic", { c, t: topic })}`,
+        (cluster) => `To remove it with its messages: ${mqadmin("deleteTopic", { c: cluster, t: topic })}`,
       ),
     }
   }),
@@ -106,6 +113,50 @@ const updateCommand = (topic: string, brokerName: string, layout: Layout) =>
     o: layout.order || undefined,
   })
 
+interface LayoutChange {
+  readonly before: Layout
+  readonly after: Layout
+}
+
+const canRead = (layout: Layout, queueId: number) =>
+  (layout.perm & readable) !== 0 && queueId < layout.readQueueNums
+
+/** The waiting messages that can be read with the layout `from`, but not with `to`. */
+const readableOnlyWith = (queues: ReadonlyArray<QueueLag>, from: Layout, to: Layout) =>
+  sum(
+    queues.filter(({ queueId }) => canRead(from, queueId) && !canRead(to, queueId)).map((queue) => queue.lag),
+  )
+
+const effectsOnClients = (changes: ReadonlyArray<LayoutChange>) => {
+  const ifAny = (applies: (change: LayoutChange) => boolean, line: string) =>
+    changes.some(applies) ? [line] : []
+  const removes =
+    (permission: number) =>
+    ({ before, after }: LayoutChange) =>
+      (before.perm & ~after.perm & permission) !== 0
+  const alters =
+    (key: keyof Layout) =>
+    ({ before, after }: LayoutChange) =>
+      before[key] !== after[key]
+  return [
+    ...ifAny(removes(writable), "Sends to the topic would fail."),
+    ...ifAny(removes(readable), "Its consumers would stop receiving."),
+    ...ifAny(
+      ({ after }) => after.writeQueueNums > after.readQueueNums,
+      "Some queues would take messages that nobody can consume.",
+    ),
+    ...ifAny(
+      alters("readQueueNums"),
+      "Its consumer groups would rebalance, and may get some messages twice.",
+    ),
+    ...ifAny(
+      alters("writeQueueNums"),
+      "Keys would map to other queues, which breaks per-key order during the change.",
+    ),
+    ...ifAny(alters("order"), "Producers would choose among its queues differently."),
+  ]
+}
+
 const changeTopic = Effect.fnUntraced(function* (
   workflow: Workflow,
   topic: string,
@@ -114,7 +165,7 @@ const changeTopic = Effect.fnUntraced(function* (
 ) {
   const located = yield* findTopic(workflow, topic)
   const { totals, rows } = yield* describeTopic(workflow, topic)
-  const groups = totals.consumer_groups.slice(0, mostGroupsMeasured)
+  const groups = totals.consumer_groups.slice(0, maxGroupsMeasured)
   const { answers } = yield* askEach(workflow, located, (broker) =>
     Effect.all(
       [
@@ -130,16 +181,14 @@ const changeTopic = Effect.fnUntraced(function* (
     const before = configs.get(topic)
     if (before === undefined || before[key] === value) return []
     const after: Layout = { ...before, [key]: value }
-    const canRead = (layout: Layout, queueId: number) =>
-      (layout.perm & readable) !== 0 && queueId < layout.readQueueNums
     const queues = lags.flatMap((lag) => (lag.broadcast ? [] : lag.queues))
-    const waiting = (from: Layout, to: Layout) =>
-      sum(
-        queues
-          .filter(({ queueId }) => canRead(from, queueId) && !canRead(to, queueId))
-          .map((queue) => queue.lag),
-      )
-    return { brokerName, before, after, stranded: waiting(before, after), freed: waiting(after, before) }
+    return {
+      brokerName,
+      before,
+      after,
+      stranded: readableOnlyWith(queues, before, after),
+      freed: readableOnlyWith(queues, after, before),
+    }
   })
   if (changed.length === 0)
     return yield* invalidArguments(
@@ -150,8 +199,6 @@ const changeTopic = Effect.fnUntraced(function* (
   const counted = `counted once for each of ${groups.length} of its ${totals.consumer_group_count} groups`
   const stranded = sum(changed.map((each) => each.stranded))
   const freed = sum(changed.map((each) => each.freed))
-  const when = (test: (before: Layout, after: Layout) => unknown, line: string) =>
-    changed.some(({ before, after }) => test(before, after)) ? [line] : []
   const { stored_messages: _, last_message_at: __, ...layout } = totals
   return {
     summary: `Set ${key} of ${topic} to ${value} on ${changed.length} brokers.`,
@@ -161,24 +208,7 @@ const changeTopic = Effect.fnUntraced(function* (
     impact: [
       `${stranded} waiting messages would become unreadable (${counted}).`,
       ...(freed > 0 ? [`${freed} waiting messages would become readable.`] : []),
-      ...when((before, after) => before.perm & ~after.perm & writable, "Sends to the topic would fail."),
-      ...when((before, after) => before.perm & ~after.perm & readable, "Its consumers would stop receiving."),
-      ...when(
-        (_before, after) => after.writeQueueNums > after.readQueueNums,
-        "Some queues would take messages that nobody can consume.",
-      ),
-      ...when(
-        (before, after) => before.readQueueNums !== after.readQueueNums,
-        "Its consumer groups would rebalance, and may get some messages twice.",
-      ),
-      ...when(
-        (before, after) => before.writeQueueNums !== after.writeQueueNums,
-        "Keys would map to other queues, which breaks per-key order during the change.",
-      ),
-      ...when(
-        (before, after) => before.order !== after.order,
-        "Producers would choose among its queues differently.",
-      ),
+      ...effectsOnClients(changed),
     ],
     commands: changed.map(({ brokerName, after }) => updateCommand(topic, brokerName, after)),
     rollback: changed.map(({ brokerName, before }) => updateCommand(topic, brokerName, before)),
@@ -193,11 +223,11 @@ const parseValue = (
 ): Effect.Effect<number | boolean, ReturnType<typeof invalidArguments>> => {
   if (key === "perm") return parsePerm("desired.config_value", text)
   if (key === "order" && (text === "true" || text === "false")) return Effect.succeed(text === "true")
-  if (key !== "order" && /^[1-9]\d*$/.test(text) && Number(text) <= mostQueues)
+  if (key !== "order" && /^[1-9]\d*$/.test(text) && Number(text) <= maxQueues)
     return Effect.succeed(Number(text))
   return Effect.fail(
     invalidArguments(
-      `desired.config_value: ${key} takes ${key === "order" ? "true or false" : `a whole number from 1 to ${mostQueues}`}`,
+      `desired.config_value: ${key} takes ${key === "order" ? "true or false" : `a whole number from 1 to ${maxQueues}`}`,
     ),
   )
 }

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { BrokerSet } from "../AdminSession.ts"
 import { unknownName } from "../names.ts"
-import { whole } from "../tool.ts"
+import { wholeReading } from "../tool.ts"
 import { askEach, type Masters, type Workflow } from "../Workflow.ts"
 import { groupNames, topicNames } from "./inventory.ts"
 
@@ -77,7 +77,7 @@ const describeSets = Effect.fnUntraced(function* (
 const allBrokers = (workflow: Workflow) =>
   Effect.flatMap(workflow.masters, ({ sets, absent }) => describeSets(workflow, sets, absent))
 
-export const brokerList = whole({
+export const brokerList = wholeReading({
   key: ["brokers"],
   ttlMs: 2000,
   load: (workflow) => Effect.map(allBrokers(workflow), (brokers) => ({ brokers })),
@@ -89,7 +89,7 @@ export const overviewFields = {
   consumer_group_count: Schema.Int,
 }
 
-export const overview = whole({
+export const overview = wholeReading({
   key: ["overview"],
   ttlMs: 3000,
   load: (workflow) =>
@@ -119,4 +119,4 @@ export const describeBroker = Effect.fnUntraced(function* (workflow: Workflow, n
 })
 
 export const broker = (name: string) =>
-  whole({ key: ["broker", name], ttlMs: 2000, load: (workflow) => describeBroker(workflow, name) })
+  wholeReading({ key: ["broker", name], ttlMs: 2000, load: (workflow) => describeBroker(workflow, name) })

@@ -3,14 +3,14 @@ import * as Schema from "effect/Schema"
 import { byCodePoint, containing, pageOutput, type PageRequest, paginate } from "../../../toolkit/Paging.ts"
 import type { Endpoint } from "../AdminSession.ts"
 import { isRetryOrDeadLetter } from "../names.ts"
-import { whole } from "../tool.ts"
+import { wholeReading } from "../tool.ts"
 import { sum } from "../wire.ts"
 import { askMasters, type Workflow } from "../Workflow.ts"
 import { findGroup, groupNames } from "./inventory.ts"
 import { broadcastNote, queueLag } from "./lag.ts"
 
-const mostTopicsNamed = 5
-const groupsAtOnce = 50
+const maxTopicsNamed = 5
+const maxConcurrentGroups = 50
 
 const consumeTypes = {
   CONSUME_ACTIVELY: "ConsumeActively",
@@ -83,7 +83,7 @@ const measureGroup = Effect.fnUntraced(function* (workflow: Workflow, group: str
       .filter((topic) => !isRetryOrDeadLetter(topic))
       .map((topic) => ({ topic, lag: lagOf(topic) }))
       .toSorted((a, b) => b.lag - a.lag || byCodePoint(a.topic, b.topic))
-      .slice(0, mostTopicsNamed)
+      .slice(0, maxTopicsNamed)
       .map((each) => each.topic),
     ...(broadcast && { note: broadcastNote }),
   }
@@ -93,7 +93,7 @@ const measureGroup = Effect.fnUntraced(function* (workflow: Workflow, group: str
 /** Only the groups of the page asked for are measured. */
 export const groupList = (filter: string | undefined, page: PageRequest) => {
   const query = ["groups", filter?.toLowerCase()]
-  return whole({
+  return wholeReading({
     key: [...query, page.limit, page.cursor],
     ttlMs: 1000,
     load: Effect.fnUntraced(function* (workflow) {
@@ -104,7 +104,7 @@ export const groupList = (filter: string | undefined, page: PageRequest) => {
         String,
       )
       const items = yield* Effect.forEach(names.items, (group) => measureGroup(workflow, group), {
-        concurrency: groupsAtOnce,
+        concurrency: maxConcurrentGroups,
       })
       return { ...names, items }
     }),
@@ -112,7 +112,7 @@ export const groupList = (filter: string | undefined, page: PageRequest) => {
 }
 
 export const consumerGroup = (group: string) =>
-  whole({
+  wholeReading({
     key: ["group", group],
     ttlMs: 1000,
     load: (workflow) =>

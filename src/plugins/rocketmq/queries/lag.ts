@@ -21,7 +21,7 @@ export interface QueueLag extends QueueRange {
 
 export const atLeastZero = (value: bigint) => Math.max(0, Number(value))
 
-/** Each queue counts for itself, so an offset past one queue's end can't cancel another's backlog. */
+/** Lag is computed for each queue and is never negative, so an offset past one queue's end can't cancel another's backlog. */
 export const queueLag = (
   range: QueueRange,
   progress: QueueProgress | undefined,
@@ -62,10 +62,10 @@ export const measureOnBroker = Effect.fnUntraced(function* (
   )
   const progress = new Map(stats.queues.map((queue) => [queue.queueId, queue]))
   // The statistics give 0 for "never committed", and omit a topic that a live group doesn't subscribe to.
-  const unclear = ranges.some(
+  const needsOffsetTable = ranges.some(
     (range) => range.maxOffset > 0n && (progress.get(range.queueId)?.consumerOffset ?? 0n) === 0n,
   )
-  const offsets = unclear ? yield* session.committedOffsets(broker) : undefined
+  const offsets = needsOffsetTable ? yield* session.committedOffsets(broker) : undefined
   const stored = offsets?.get(`${topic}@${group}`)
   const broadcast = consumers
     ? consumers.messageModel === "BROADCASTING"
@@ -170,7 +170,7 @@ export const lagSummary = (measured: MeasuredLag, topic: string, group: string) 
       topic,
       consumer_group: group,
       total_lag: measured.broadcast ? null : sum(lags),
-      max_queue_lag: measured.broadcast ? null : lags.reduce((most, lag) => Math.max(most, lag), 0),
+      max_queue_lag: measured.broadcast ? null : lags.reduce((max, lag) => Math.max(max, lag), 0),
       consume_tps: measured.consumeTps,
       inflight_total: inflights.length === 0 ? null : sum(inflights),
       expired_total: sum(queues.map((queue) => queue.expired)),

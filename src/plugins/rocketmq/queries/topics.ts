@@ -29,7 +29,7 @@ export const allTopics = Effect.fnUntraced(function* (workflow: Workflow) {
     offsets.answers.flatMap(([, table]) => [...table.keys()].map((key) => key.replace(/@broadcast$/, ""))),
   )
   const groupsOf = Map.groupBy([...pairs].toSorted(byCodePoint), (pair) => pair.slice(0, pair.indexOf("@")))
-  const ownNames = new Set(sets.flatMap((set) => [set.cluster, set.brokerName]))
+  const brokerAndClusterNames = new Set(sets.flatMap((set) => [set.cluster, set.brokerName]))
   const entries = new Map<string, typeof TopicEntry.Type>()
   for (const [broker, table] of tables.answers) {
     const cluster = sets.find((set) => set.brokerName === broker.brokerName)?.cluster ?? null
@@ -37,7 +37,7 @@ export const allTopics = Effect.fnUntraced(function* (workflow: Workflow) {
       if (entries.has(topic) || isRetryOrDeadLetter(topic)) continue
       const groups = groupsOf.get(topic) ?? []
       const consumer_group = groups[0]?.slice(topic.length + 1) ?? null
-      const system = isSystemTopic(topic) || ownNames.has(topic)
+      const system = isSystemTopic(topic) || brokerAndClusterNames.has(topic)
       entries.set(topic, { topic, cluster, consumer_group, consumer_group_count: groups.length, system })
     }
   }
@@ -126,7 +126,7 @@ export const topicRoute = (topic: string, page: PageRequest) =>
     }),
   )
 
-const mostGroupsNamed = 200
+const maxGroupsNamed = 200
 
 export const topicFields = {
   ...routeFields,
@@ -155,7 +155,7 @@ export const describeTopic = Effect.fnUntraced(function* (workflow: Workflow, to
       last_message_at: time(
         queues.reduce((latest, queue) => Math.max(latest, queue.lastUpdateTime ?? 0), 0) || null,
       ),
-      consumer_groups: groups.slice(0, mostGroupsNamed),
+      consumer_groups: groups.slice(0, maxGroupsNamed),
       consumer_group_count: groups.length,
     },
   }

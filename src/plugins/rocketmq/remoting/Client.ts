@@ -25,7 +25,7 @@ export interface Client {
   readonly ask: <A>(broker: Endpoint, request: Request<A>) => Effect.Effect<A, AdminError>
 }
 
-const mostMessageLength = 400
+const maxMessageLength = 400
 
 function signed(fields: Fields, { credentials }: Target): Fields {
   if (credentials === undefined) return fields
@@ -89,7 +89,7 @@ export const makeClient = Effect.fnUntraced(function* (
     return new AdminError({
       reason: failure.reason,
       source,
-      message: `${source} ${text}`.slice(0, mostMessageLength),
+      message: `${source} ${text}`.slice(0, maxMessageLength),
     })
   }
 

@@ -1,5 +1,5 @@
-// One socket, shared by any number of requests. Once it has failed it stays failed, so a dead server
-// costs a session one wait.
+// One socket, shared by any number of requests. Once it has failed it stays failed, so a session
+// waits for a dead server only once.
 import { connect, isIP, type Socket } from "node:net"
 import { connect as connectTls, type SecureContext } from "node:tls"
 import * as Effect from "effect/Effect"

@@ -12,20 +12,20 @@ const Long = Schema.Union([Int, Schema.BigInt, Text.check(Schema.isPattern(/^-?\
 // fastjson writes NaN as null, or leaves it out.
 const Rate = optionalKey(Schema.NullOr(Schema.Finite))
 
-const strict = <A>(schema: Schema.Codec<A, unknown>) => {
+const decodeOrThrow = <A>(schema: Schema.Codec<A, unknown>) => {
   const decode = decoder(schema)
   return (input: unknown): A =>
     Result.getOrThrowWith(decode(input), (problems) => new Error(describeProblems(problems.slice(0, 1))))
 }
 
 const body = <A, B>(schema: Schema.Codec<A, unknown>, convert: (body: A, frame: Frame) => B) => {
-  const decode = strict(schema)
+  const decode = decodeOrThrow(schema)
   return (frame: Frame): B => convert(decode(parseFastjson(frame.body.toString())), frame)
 }
 
 const time = (value: typeof Long.Type | undefined) => (Number(value) > 0 ? Number(value) : null)
 
-const decodeQueue = strict(Struct({ topic: Text, brokerName: Text, queueId: Int }))
+const decodeQueue = decodeOrThrow(Struct({ topic: Text, brokerName: Text, queueId: Int }))
 
 /** The rows of a table whose keys are queues. */
 const byQueue = <A, B>(table: Readonly<Record<string, A>>, convert: (row: A) => B): Array<Admin.Queue & B> =>
@@ -258,7 +258,7 @@ export const brokerConfig = (frame: Frame): Record<string, string> =>
     Array.from(frame.body.toString().matchAll(/^([^=\n]+)=(.*)$/gm), (line) => line.slice(1)),
   )
 
-const decodeOffset = strict(Struct({ offset: Long }))
+const decodeOffset = decodeOrThrow(Struct({ offset: Long }))
 
 export const offset = (frame: Frame) => ({
   offset: BigInt(decodeOffset(frame.fields).offset),

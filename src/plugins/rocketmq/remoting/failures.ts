@@ -1,11 +1,11 @@
-// Says why a request failed and what to check. Socket errors are told by code, as their text names the host.
+// Says why a request failed and what to check. Socket errors are described by their code, since their text names the host.
 import type { AdminError } from "../AdminError.ts"
 import type { Frame } from "./frame.ts"
 import { replyCodes } from "./requests.ts"
 
 export interface Failure {
   readonly reason: AdminError["reason"]
-  /** Follows the server's name. */
+  /** The rest of a sentence that begins with the server's name. */
   readonly text: string
 }
 
@@ -45,23 +45,23 @@ export function socketFailure(cause: unknown, hasAnswered = false): Failure {
 
 export function refusal({ code, remark }: Frame): Failure {
   // The rest of a remark is a Java stack trace.
-  const said = remark.split(/\n|, org\.apache\./, 1)[0] || "no reason given"
+  const detail = remark.split(/\n|, org\.apache\./, 1)[0] || "no reason given"
   if (code === replyCodes.noPermission || /AclException|Auth(entic|oriz)ationException/.test(remark)) {
     return {
       reason: "unauthorized",
-      text: `denied access; check access_key, secret_key and their ACL rights (${said})`,
+      text: `denied access; check access_key, secret_key and their ACL rights (${detail})`,
     }
   }
   switch (code) {
     case replyCodes.unsupported:
-      return { reason: "unsupported", text: `does not support the request (${said})` }
+      return { reason: "unsupported", text: `does not support the request (${detail})` }
     case replyCodes.busy:
     case replyCodes.unavailable:
     case replyCodes.stopping:
-      return unavailable(`is busy or stopping (${said})`)
+      return unavailable(`is busy or stopping (${detail})`)
     case replyCodes.clientTimeout:
       return { reason: "timeout", text: "got no answer from the consumer" }
     default:
-      return { reason: "refused", text: `refused the request with code ${code} (${said})` }
+      return { reason: "refused", text: `refused the request with code ${code} (${detail})` }
   }
 }

@@ -1,10 +1,10 @@
 // Reads what fastjson writes: JSON, but with numbers and objects as keys, 64-bit integers and `$ref`.
 
-export const mostNesting = 32
+export const maxNesting = 32
 
 const space = /\s*/y
 // oxlint-disable-next-line no-control-regex
-const plainString = /"[^"\\\x00-\x1f]*"/y
+const unescapedString = /"[^"\\\x00-\x1f]*"/y
 const scalar = /-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y
 const pathStep = /\.((?:[^.[\\]|\\.)+)|\[(\d+)\]/g
 
@@ -49,7 +49,7 @@ class Parser {
   }
 
   #value(depth: number): unknown {
-    if (depth > mostNesting) throw new SyntaxError(`nested more than ${mostNesting} deep`)
+    if (depth > maxNesting) throw new SyntaxError(`nested more than ${maxNesting} deep`)
     if (this.#peek() === '"') return this.#string()
     if (this.#skip("{")) return this.#object(depth + 1)
     if (this.#skip("[")) return this.#array(depth + 1)
@@ -60,8 +60,8 @@ class Parser {
   }
 
   #string(): string {
-    const plain = this.#match(plainString)
-    if (plain !== undefined) return plain.slice(1, -1)
+    const unescaped = this.#match(unescapedString)
+    if (unescaped !== undefined) return unescaped.slice(1, -1)
     const start = this.#at++
     while (this.#at < this.#text.length && this.#text[this.#at] !== '"') {
       this.#at += this.#text[this.#at] === "\\" ? 2 : 1
@@ -117,12 +117,12 @@ function follow(root: unknown, path: string): unknown {
   return value
 }
 
-/** What `JSON.parse` would accept and get wrong. */
-const misread = /[:,[]\s*-?\d{16}|"\$ref"/
+/** Text that `JSON.parse` would accept but misread: a long integer, or a reference. */
+const needsOwnParser = /[:,[]\s*-?\d{16}|"\$ref"/
 
-/** Integers beyond 2^53 come as bigints. Throws a SyntaxError on anything else than one value. */
+/** Integers beyond 2^53 come as bigints. Throws a SyntaxError on anything but exactly one value. */
 export function parseFastjson(text: string): unknown {
-  if (!misread.test(text)) {
+  if (!needsOwnParser.test(text)) {
     try {
       // The largest replies are plain JSON. This doesn't recurse, so depth does it no harm.
       return JSON.parse(text)

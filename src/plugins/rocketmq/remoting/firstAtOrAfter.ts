@@ -10,7 +10,8 @@ export const firstAtOrAfter = Effect.fnUntraced(function* <E>(
   if (stored === null || stored > time) return nearest
   if (stored < time) return nearest + 1n
 
-  // Any of the messages of that millisecond may have been picked: stride back, longer after a hit, shorter after a miss.
+  // Any of the messages of that millisecond may have been picked: search back for the first.
+  // The stride doubles until it overshoots, and then halves.
   let first = nearest
   let stride = 1n
   let isGrowing = true

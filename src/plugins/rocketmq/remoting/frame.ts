@@ -2,8 +2,8 @@
 import * as Schema from "effect/Schema"
 import { ByteReader } from "./ByteReader.ts"
 
-/** The limit of RocketMQ's own peers. */
-export const mostFrameBytes = 16 * 1024 * 1024
+/** The same limit as RocketMQ's own clients and servers have. */
+export const maxFrameBytes = 16 * 1024 * 1024
 
 /** 4.9.8's ordinal: new enough for standard JSON routes, and too old to be told to reconnect. */
 const clientVersion = 409
@@ -82,26 +82,26 @@ function decodeFrame(bytes: Buffer): Frame {
 /** Cuts a stream into frames. Chunks are joined only once a whole frame is there. */
 export class FrameReader {
   #chunks: Array<Buffer> = []
-  #held = 0
-  #needed = 4
+  #bufferedBytes = 0
+  #neededBytes = 4
 
   /** Throws on anything but frames, after which the stream is of no use. */
   push(chunk: Buffer): Array<Frame> {
     this.#chunks.push(chunk)
-    this.#held += chunk.length
-    if (this.#held < this.#needed) return []
+    this.#bufferedBytes += chunk.length
+    if (this.#bufferedBytes < this.#neededBytes) return []
 
     let rest = this.#chunks.length === 1 ? chunk : Buffer.concat(this.#chunks)
     const frames: Array<Frame> = []
     for (;;) {
-      this.#needed = 4 + (rest.length < 4 ? 0 : rest.readUInt32BE(0))
-      if (this.#needed > 4 + mostFrameBytes) throw new RangeError("a frame is over 16 MiB")
-      if (rest.length < this.#needed) break
-      frames.push(decodeFrame(rest.subarray(4, this.#needed)))
-      rest = rest.subarray(this.#needed)
+      this.#neededBytes = 4 + (rest.length < 4 ? 0 : rest.readUInt32BE(0))
+      if (this.#neededBytes > 4 + maxFrameBytes) throw new RangeError("a frame is over 16 MiB")
+      if (rest.length < this.#neededBytes) break
+      frames.push(decodeFrame(rest.subarray(4, this.#neededBytes)))
+      rest = rest.subarray(this.#neededBytes)
     }
     this.#chunks = rest.length === 0 ? [] : [rest]
-    this.#held = rest.length
+    this.#bufferedBytes = rest.length
     return frames
   }
 }

@@ -32,7 +32,7 @@ export interface Request<A> {
   readonly fields: Fields
   /** Reads a successful reply, or throws. */
   readonly read: (reply: Frame) => A
-  /** Tells an error reply that only means "there is none", and what to give for it. */
+  /** Recognizes an error reply that only means "there is none", and gives the value to use instead. */
   readonly absent?: { readonly when: (reply: Frame) => boolean; readonly value: A }
 }
 
@@ -63,13 +63,13 @@ const hasCode =
 
 const orUndefined = <A>(
   base: Request<A>,
-  ...meanings: Array<(reply: Frame) => boolean>
+  ...meansAbsent: Array<(reply: Frame) => boolean>
 ): Request<A | undefined> => ({
   ...base,
-  absent: { when: (reply) => meanings.some((means) => means(reply)), value: undefined },
+  absent: { when: (reply) => meansAbsent.some((matches) => matches(reply)), value: undefined },
 })
 
-/** The most rows that a broker sends in one page. */
+/** The maximum number of rows that a broker sends in one page. */
 const pageRows = "2000"
 
 export const brokers = request(106, {}, bodies.brokers)
@@ -136,10 +136,10 @@ export const messageAtPosition = (topic: string, at: bigint) =>
 export const messagesByKey = (
   topic: string,
   key: string,
-  { most, from, to }: { readonly most: number; readonly from: number; readonly to: number },
+  { limit, from, to }: { readonly limit: number; readonly from: number; readonly to: number },
 ): Request<ReadonlyArray<MessageRecord>> => ({
   code: 12,
-  fields: { topic, key, maxNum: String(most), beginTimestamp: String(from), endTimestamp: String(to) },
+  fields: { topic, key, maxNum: String(limit), beginTimestamp: String(from), endTimestamp: String(to) },
   read: (reply) => parseRecords(reply.body),
   absent: { when: hasCode(replyCodes.nothingFound), value: [] },
 })

@@ -10,7 +10,7 @@ import * as requests from "./requests.ts"
 
 /** 5.2.0's ordinal. Earlier brokers give the offset nearest to a time, which may lie before it. */
 const exactSearchRelease = 453
-const mostPages = 200
+const maxPages = 200
 
 /** 4.9 miscounts the bytes that it copies from its store into TLS, and never sends the rest of the frame. */
 const explainCutReply = (error: AdminError) => {
@@ -38,7 +38,7 @@ const allPages = Effect.fnUntraced(function* <A>(
 ) {
   const table = new Map<string, A>()
   let version = ""
-  for (let pages = 0; pages < mostPages; pages++) {
+  for (let pages = 0; pages < maxPages; pages++) {
     const page = yield* ask(broker, request(table.size, version))
     // When the table has changed, the broker starts again from its first row.
     if (page.version !== version) table.clear()
@@ -50,7 +50,7 @@ const allPages = Effect.fnUntraced(function* <A>(
   return yield* new AdminError({
     reason: "unavailable",
     source,
-    message: `${source} did not finish a list in ${mostPages} pages; it may be changing too fast`,
+    message: `${source} did not finish a list in ${maxPages} pages; it may be changing too fast`,
   })
 })
 
