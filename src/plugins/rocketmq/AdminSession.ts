@@ -138,6 +138,8 @@ export interface MessageRecord {
 export interface AdminSession {
   /** The registered brokers, by name; only those of `broker_cluster`, if that is set. */
   readonly brokers: Reply<ReadonlyArray<BrokerSet>>
+  /** As `brokers`, but asked anew each time. */
+  readonly freshBrokers: AdminSession["brokers"]
   /** Undefined for a topic that no registered broker has. */
   readonly route: (topic: string) => Reply<Route | undefined>
   readonly topicConfigs: (broker: Endpoint) => Reply<ReadonlyMap<string, TopicConfig>>

@@ -39,6 +39,8 @@ export const make = Effect.fnUntraced(function* (cluster: string, settings: Clus
       return [...lastSeen.keys()]
     }),
 
+    wasSeenWithout: (topic: string, broker: string) => seenWithout.get(topic)?.has(broker) === true,
+
     /** Of the absent brokers, gives those that may hold the topic: all but the ones last seen without it. */
     mayHold: (topic: string, absent: ReadonlyArray<string>, presentWithoutIt: ReadonlyArray<string>) => {
       const ruledOut = absent.filter((name) => seenWithout.get(topic)?.has(name))

@@ -44,8 +44,8 @@ const notRegistered = (source: string) =>
     message: `${source} has no master registered with the NameServer`,
   })
 
-const findMasters = Effect.fnUntraced(function* (session: AdminSession, roster: Roster) {
-  const sets = yield* session.brokers
+export const findMasters = Effect.fnUntraced(function* (brokers: AdminSession["brokers"], roster: Roster) {
+  const sets = yield* brokers
   const registered = sets.flatMap((set) => masterOf(set) ?? [])
   const expected = yield* roster.expected(sets.map((set) => set.brokerName))
   const absent = expected.filter((name) => !registered.some((master) => master.brokerName === name))
@@ -57,7 +57,7 @@ export const make = (
   session: AdminSession,
   roster: Roster,
   warnings: Set<string>,
-): Workflow => ({ cluster, session, roster, warnings, masters: findMasters(session, roster) })
+): Workflow => ({ cluster, session, roster, warnings, masters: findMasters(session.brokers, roster) })
 
 const noBrokers = new AdminError({
   reason: "unavailable",

@@ -4,7 +4,7 @@ import { unknownIfAllAnswered } from "../../../toolkit/Clusters.ts"
 import { byCodePoint } from "../../../toolkit/Paging.ts"
 import type { Endpoint } from "../AdminSession.ts"
 import { isBuiltInGroup, isRetryOrDeadLetter, unknownName } from "../names.ts"
-import { askMasters, masterOf, type Workflow } from "../Workflow.ts"
+import { askMasters, findMasters, masterOf, type Masters, type Workflow } from "../Workflow.ts"
 
 export const topicTables = (workflow: Workflow) => askMasters(workflow, workflow.session.topicConfigs)
 export const groupTables = (workflow: Workflow) => askMasters(workflow, workflow.session.groupConfigs)
@@ -35,16 +35,20 @@ export const findGroup = Effect.fnUntraced(function* (workflow: Workflow, group:
 
 /** The topic's route, its registered masters, and the absent brokers that may hold it too. */
 export const locateTopic = Effect.fnUntraced(function* (workflow: Workflow, topic: string) {
-  const [route, masters] = yield* Effect.all([workflow.session.route(topic), workflow.masters], {
-    concurrency: 2,
-  })
+  const { session, roster } = workflow
+  const [route, listed] = yield* Effect.all([session.route(topic), workflow.masters], { concurrency: 2 })
   if (route === undefined) return undefined
   const holds = (name: string) => route.queues.some((queue) => queue.brokerName === name)
-  const without = masters.registered.map((master) => master.brokerName).filter((name) => !holds(name))
-  const possibleHolders = workflow.roster.mayHold(
+  const withoutTopic = ({ registered }: Masters) =>
+    registered.map((master) => master.brokerName).filter((name) => !holds(name))
+  // A broker that stops between the two replies is still listed but not in the route, as if it never had the
+  // topic. So the first time that a broker seems to lack it, the list is read again.
+  const isConfirmed = withoutTopic(listed).every((name) => roster.wasSeenWithout(topic, name))
+  const masters = isConfirmed ? listed : yield* findMasters(session.freshBrokers, roster)
+  const possibleHolders = roster.mayHold(
     topic,
     masters.absent.map((error) => error.source),
-    without,
+    withoutTopic(masters),
   )
   return {
     route,

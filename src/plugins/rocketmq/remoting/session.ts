@@ -79,10 +79,13 @@ export function makeSession(
       Effect.map(messageAt(broker, topic, queueId, offset), (message) => message?.storeTime ?? null),
     )
 
+  const freshBrokers = Effect.suspend(() =>
+    Effect.map(askNameServer(requests.brokers), (sets) => inCluster(sets, brokerCluster)),
+  )
+
   return {
-    brokers: once(["brokers"], () =>
-      Effect.map(askNameServer(requests.brokers), (sets) => inCluster(sets, brokerCluster)),
-    ),
+    brokers: once(["brokers"], () => freshBrokers),
+    freshBrokers,
     route: (topic) =>
       once(["route", topic], () =>
         Effect.map(askNameServer(requests.route(topic)), (route) => routeInCluster(route, brokerCluster)),
