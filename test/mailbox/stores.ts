@@ -27,7 +27,9 @@ const sqlite = Effect.gen(function* () {
 const jetStream = Effect.gen(function* () {
   const { url } = yield* Effect.promise(() => sharedBroker("jetStream"))
   const namespace = `test${randomBytes(6).toString("hex")}`
-  return Layer.provide(inJetStream(builtIn), settingsLayer({ store: { url, namespace } }))
+  // The server reserves disk for each namespace's audit log, by default 400 MB, and hundreds share it.
+  const audit = { max_records: 1000 }
+  return Layer.provide(inJetStream(builtIn), settingsLayer({ store: { url, namespace }, audit }))
 })
 
 /**

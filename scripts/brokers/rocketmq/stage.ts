@@ -33,7 +33,7 @@ interface ConsumerOptions {
   readonly threads?: number
   /** The time that each message takes. */
   readonly delayMs?: number
-  /** The first message taken from this queue never finishes. */
+  /** The message at offset 0 of this queue never finishes. */
   readonly stuckQueue?: { readonly broker: string; readonly queueId: number }
   /** Asks for every message to be retried. */
   readonly fail?: boolean

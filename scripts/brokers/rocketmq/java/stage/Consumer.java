@@ -12,7 +12,6 @@ import org.apache.rocketmq.remoting.protocol.heartbeat.MessageModel;
 /** One push consumer with a client id of its own, which can be slow, stuck or failing. */
 class Consumer implements AutoCloseable {
   final AtomicLong consumed = new AtomicLong();
-  private final AtomicBoolean hasStuck = new AtomicBoolean();
   private final DefaultMQPushConsumer client;
   private final Future<?> persisting;
 
@@ -34,7 +33,7 @@ class Consumer implements AutoCloseable {
     client.subscribe(topic, (String) options.getOrDefault("tag", "*"));
     client.registerMessageListener((MessageListenerConcurrently) (messages, context) -> {
       // One message that never finishes holds back its queue's offset, as a hung handler does.
-      boolean hangs = context.getMessageQueue().equals(stuckQueue) && !hasStuck.getAndSet(true);
+      boolean hangs = context.getMessageQueue().equals(stuckQueue) && messages.get(0).getQueueOffset() == 0;
       try {
         Thread.sleep(hangs ? Long.MAX_VALUE : options.getLongValue("delayMs"));
       } catch (InterruptedException stopped) {
