@@ -8,7 +8,7 @@ const [soak, embedding] = [testsIn("test/soak"), testsIn("test/embedding")]
 
 const everyday = globSync(testsIn("test"), { cwd: root, exclude: [soak, embedding] })
 const needsBroker = (file: string) =>
-  /\bdescribeWith(Broker|Stores)\b/.test(readFileSync(join(root, file), "utf8"))
+  /\bdescribeWith(Broker|Stores|StoreSettings)\b/.test(readFileSync(join(root, file), "utf8"))
 
 const project = (name: string, include: Array<string>, globalSetup: Array<string> = []) => ({
   extends: true,

@@ -1,57 +1,106 @@
-import { hash, randomBytes } from "node:crypto"
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { nearest, quote } from "../lib/schema/nearest.ts"
 import { Buckets } from "../store/Buckets.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { Role } from "../toolkit/Caller.ts"
-import { operatorName, Scopes } from "./Scopes.ts"
-
-export const StoredKey = Schema.Struct({
-  name: Schema.String,
-  api_key: Schema.String,
-  secret_sha256: Schema.String,
-  role: Role,
-  /** Null for every scope, those that a later version adds included. One that no plugin declares grants nothing. */
-  scopes: Schema.NullOr(Schema.Array(Schema.String)),
-  clusters: Schema.NullOr(Schema.Array(Schema.String)),
-  created_at: Schema.String,
-})
-export type StoredKey = typeof StoredKey.Type
-
-export interface IssuedKey {
-  readonly name: string
-  readonly api_key: string
-  readonly api_secret: Redacted.Redacted
-}
-
-export interface KeyRequest {
-  readonly name: string
-  readonly role?: Role | undefined
-  readonly scopes?: ReadonlyArray<string> | undefined
-  readonly clusters?: ReadonlyArray<string> | undefined
-}
+import { AuditLog } from "./audit/AuditLog.ts"
+import { auditCommand } from "./audit/command.ts"
+import { type KeyRequest, problemWith } from "./keyRequest.ts"
+import { Scopes } from "./Scopes.ts"
+import { type IssuedKey, mint, ownerOf, StoredKey } from "./StoredKey.ts"
 
 export class KeyError extends Schema.TaggedError<KeyError>()("KeyError", { message: Schema.String }) {}
 
-// A secret has 256 random bits, so a fast hash protects it as well as a slow one would.
-export const digest = (secret: string): Buffer => hash("sha256", secret, "buffer")
+/** What is kept of the last revoked key of a name. */
+const RevokedKey = Schema.Struct({ owner: Schema.String })
 
-/** A secret names its key, so that a bearer is found without searching by anything secret. */
-export const apiKeyOf = (secret: string): string => secret.slice(4, 20)
-
-const mint = (name: string) => {
-  const api_key = randomBytes(8).toString("hex")
-  const secret = `mqd_${api_key}_${randomBytes(32).toString("hex")}`
+const rightsOf = (
+  { scopes, clusters, allow = [], agents = [], ...request }: KeyRequest,
+  defaults: ReadonlyArray<string>,
+) => {
+  const role = request.role ?? (scopes === undefined ? "viewer" : "member")
   return {
-    stored: { api_key, secret_sha256: digest(secret).toString("hex") },
-    issued: { name, api_key, api_secret: Redacted.make(secret) },
+    role,
+    scopes: scopes ?? (role === "administrator" ? null : defaults),
+    clusters: clusters ?? null,
+    ...(allow.length > 0 && { allow }),
+    ...(agents.length > 0 && { agents }),
   }
 }
+
+const make = Effect.gen(function* () {
+  const rights = yield* Scopes
+  const audit = yield* AuditLog
+  const bucket = yield* (yield* Buckets).open("keys", StoredKey)
+  const revoked = yield* (yield* Buckets).open("revoked_keys", RevokedKey)
+  const list = Effect.map(bucket.entries, (entries) => entries.map((entry) => entry.value))
+
+  const missing = Effect.fnUntraced(function* (name: string) {
+    const [near] = nearest(
+      name,
+      (yield* list).map((key) => key.name),
+      1,
+    )
+    const hint = near === undefined ? "`mqdesk keys list` shows the keys." : `Did you mean "${near}"?`
+    return yield* new KeyError({ message: `there is no key named ${quote(name)}. ${hint}` })
+  })
+
+  const create = Effect.fnUntraced(function* (request: KeyRequest) {
+    const { name } = request
+    const message = problemWith(request, rights, yield* list)
+    if (message !== undefined) return yield* new KeyError({ message })
+    const { stored, issued } = mint(name)
+    // 0.1.0 kept nothing of a revoked key, and its keys owned things by their name.
+    const owner = request.inherit
+      ? ((yield* revoked.get(name))?.value.owner ?? name)
+      : `${stored.api_key}/${name}`
+    const created_at = DateTime.formatIso(yield* DateTime.now)
+    if (
+      yield* bucket.create(name, {
+        name,
+        ...stored,
+        ...rightsOf(request, rights.defaults),
+        owner,
+        created_at,
+      })
+    )
+      return issued
+    return yield* new KeyError({
+      message: `a key named "${name}" exists. \`mqdesk keys rotate ${name}\` gives it a new secret.`,
+    })
+  })
+
+  const rotate = Effect.fnUntraced(function* (name: string) {
+    while (true) {
+      const current = yield* bucket.get(name)
+      if (current === undefined) return yield* missing(name)
+      const { stored, issued } = mint(name)
+      if (yield* bucket.update(name, { ...current.value, ...stored }, current.revision)) return issued
+    }
+  })
+
+  const revoke = Effect.fnUntraced(function* (name: string) {
+    const current = yield* bucket.get(name)
+    if (current === undefined) return yield* missing(name)
+    yield* revoked.put(name, { owner: ownerOf(current.value) })
+    yield* bucket.remove(name)
+  })
+
+  // A key's name is no tool argument, and its record would say nothing without it.
+  const audited = <A, E>(verb: string, name: string, change: Effect.Effect<A, E>) =>
+    auditCommand(audit, { operation: `keys ${verb}`, targets: [name.slice(0, 128)] }, change)
+
+  return Keys.of({
+    create: (request) => audited("create", request.name, create(request)),
+    rotate: (name) => audited("rotate", name, rotate(name)),
+    revoke: (name) => audited("revoke", name, revoke(name)),
+    list,
+    revision: bucket.revision,
+  })
+})
 
 export class Keys extends Context.Service<
   Keys,
@@ -64,68 +113,5 @@ export class Keys extends Context.Service<
     readonly revision: Effect.Effect<number, StoreError>
   }
 >()("mqdesk/access/Keys") {
-  static readonly layer = Layer.effect(
-    Keys,
-    Effect.gen(function* () {
-      const { declared, defaults } = yield* Scopes
-      const bucket = yield* (yield* Buckets).open("keys", StoredKey)
-      const list = Effect.map(bucket.entries, (entries) => entries.map((entry) => entry.value))
-
-      const missing = Effect.fnUntraced(function* (name: string) {
-        const [near] = nearest(
-          name,
-          (yield* list).map((key) => key.name),
-          1,
-        )
-        const hint = near === undefined ? "`mqdesk keys list` shows the keys." : `Did you mean "${near}"?`
-        return yield* new KeyError({ message: `there is no key named ${quote(name)}. ${hint}` })
-      })
-
-      const create = Effect.fnUntraced(function* ({ name, scopes, clusters, ...request }: KeyRequest) {
-        if (!/^[A-Za-z0-9][\w.-]{0,63}$/.test(name)) {
-          return yield* new KeyError({
-            message:
-              "a key's name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit",
-          })
-        }
-        if (name === operatorName) return yield* new KeyError({ message: `the name "${name}" is reserved` })
-        // An inbox's address ignores case and punctuation, so `oauth.ada` would get that of `oauth:ada`.
-        if (/^oauth([._-]|$)/i.test(name))
-          return yield* new KeyError({ message: 'names whose first word is "oauth" are reserved for tokens' })
-        const unknown = scopes?.find((scope) => !declared.has(scope))
-        if (unknown !== undefined)
-          return yield* new KeyError({
-            message: `there is no scope ${quote(unknown)}; choose from ${[...declared].join(", ")}`,
-          })
-        const role = request.role ?? (scopes === undefined ? "viewer" : "member")
-        const { stored, issued } = mint(name)
-        const key = {
-          name,
-          ...stored,
-          role,
-          scopes: scopes ?? (role === "administrator" ? null : defaults),
-          clusters: clusters ?? null,
-          created_at: DateTime.formatIso(yield* DateTime.now),
-        }
-        if (yield* bucket.create(name, key)) return issued
-        return yield* new KeyError({
-          message: `a key named "${name}" exists. \`mqdesk keys rotate ${name}\` gives it a new secret.`,
-        })
-      })
-
-      const rotate = Effect.fnUntraced(function* (name: string) {
-        while (true) {
-          const current = yield* bucket.get(name)
-          if (current === undefined) return yield* missing(name)
-          const { stored, issued } = mint(name)
-          if (yield* bucket.update(name, { ...current.value, ...stored }, current.revision)) return issued
-        }
-      })
-
-      const revoke = (name: string) =>
-        Effect.flatMap(bucket.remove(name), (removed) => (removed ? Effect.void : missing(name)))
-
-      return { create, rotate, revoke, list, revision: bucket.revision }
-    }),
-  )
+  static readonly layer: Layer.Layer<Keys, StoreError, Scopes | AuditLog | Buckets> = Layer.effect(Keys, make)
 }

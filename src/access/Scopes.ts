@@ -5,17 +5,20 @@ import { declaredScopes, defaultScopes } from "../config/scopes.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import type { Plugin } from "../toolkit/Plugin.ts"
+import type { Namespace } from "../toolkit/Confinement.ts"
 
 /** The name under which `operator_key` calls. No key may take it. */
 export const operatorName = "operator"
 
-/** The scopes that the core and this program's plugins declare. */
+/** The rights that the core and this program's plugins declare. */
 export class Scopes extends Context.Service<
   Scopes,
   {
     readonly declared: ReadonlySet<string>
     /** Those of a key that is made with no options. */
     readonly defaults: ReadonlyArray<string>
+    /** What keys can be confined to, by plugin. */
+    readonly namespaces: ReadonlyMap<string, Namespace>
     /** A caller with every right. */
     readonly operator: Caller
     /** Fails if the scope is not declared. `user` names what asks for it. */
@@ -31,7 +34,10 @@ export class Scopes extends Context.Service<
     return Layer.succeed(Scopes, {
       declared,
       defaults: defaultScopes(plugins),
-      operator: { name: operatorName, role: "administrator", scopes: declared },
+      namespaces: new Map(
+        plugins.flatMap(({ namespace }) => (namespace ? [[namespace.plugin, namespace]] : [])),
+      ),
+      operator: { name: operatorName, owner: operatorName, role: "administrator", scopes: declared },
       require: (scope, user) => (declared.has(scope) ? Effect.void : Effect.fail(undeclared(scope, user))),
     })
   }

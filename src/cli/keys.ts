@@ -6,14 +6,15 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
 import { Role } from "../toolkit/Caller.ts"
-import { type IssuedKey, Keys } from "../access/Keys.ts"
+import { Keys } from "../access/Keys.ts"
 import { jsonFlag, printRows, type SettingsInput } from "../toolkit/CommandLine.ts"
-import { commandLineFor } from "./withState.ts"
+import { openState } from "./withState.ts"
 import * as Layer from "effect/Layer"
 import { Scopes } from "../access/Scopes.ts"
 import { declaredScopes } from "../config/scopes.ts"
 import type { Plugins } from "./plugins.ts"
 import { stateInput } from "./settingsFlags.ts"
+import type { IssuedKey } from "../access/StoredKey.ts"
 
 const name = Argument.String("name").pipe(Argument.withDescription("The key's name, which is its identity"))
 
@@ -33,7 +34,7 @@ const withKeys = <A, E>(
   options?: { readonly mayBeFirst: boolean },
 ) => {
   const command = Effect.provide(Keys.use(use), Layer.provide(Keys.layer, Scopes.layer(plugins)))
-  return commandLineFor(plugins, []).withState(input, command, options)
+  return openState({ plugins, owners: [] }, input, command, options)
 }
 
 const scopeNames = (plugins: Plugins) => declaredScopes(plugins).map((scope) => scope.name)
@@ -59,15 +60,20 @@ const create = (plugins: Plugins) =>
       ),
       scopes: listFlag("scopes", `Any of ${scopeNames(plugins).join(", ")}`),
       clusters: listFlag("clusters", "Confine the key to these RocketMQ clusters"),
+      allow: Flag.String("allow").pipe(
+        Flag.withMetavar("PLUGIN:PATTERN"),
+        Flag.withDescription("Confine the key to these topics, subjects or mailboxes; repeatable"),
+        Flag.atLeast(0),
+      ),
+      agents: listFlag("agents", "Agent names, with their inboxes, that only this key may use"),
+      inherit: Flag.Boolean("inherit").pipe(
+        Flag.withDescription("Take over the mailboxes and agents of the revoked key of this name"),
+        Flag.withDefault(false),
+      ),
       json: jsonFlag,
     },
     Effect.fnUntraced(function* (input) {
-      const request = {
-        name: input.name,
-        role: Option.getOrUndefined(input.role),
-        scopes: input.scopes,
-        clusters: input.clusters,
-      }
+      const request = { ...input, role: Option.getOrUndefined(input.role) }
       const key = yield* withKeys(plugins, input, (keys) => keys.create(request), { mayBeFirst: true })
       return yield* printIssued(key, input.json)
     }),
@@ -85,9 +91,15 @@ const list = (plugins: Plugins) =>
     { ...stateInput, json: jsonFlag },
     Effect.fnUntraced(function* (input) {
       const stored = yield* withKeys(plugins, input, (keys) => keys.list)
-      const rows = stored.map(({ secret_sha256: _, ...key }) => ({
-        ...key,
+      const rows = stored.map((key) => ({
+        name: key.name,
+        api_key: key.api_key,
+        role: key.role,
         scopes: key.scopes ?? scopeNames(plugins),
+        clusters: key.clusters,
+        allow: key.allow ?? null,
+        agents: key.agents ?? null,
+        created_at: key.created_at,
       }))
       yield* printRows(rows, input.json, "There are no keys.")
     }),

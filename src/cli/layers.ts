@@ -2,7 +2,6 @@
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
-import { AuditLog } from "../access/AuditLog.ts"
 import { Authenticator } from "../access/Authenticator.ts"
 import { FirstKey } from "../access/FirstKey.ts"
 import { Keys } from "../access/Keys.ts"
@@ -31,9 +30,24 @@ import { lazy, type Plugin, type ServeServices } from "../toolkit/Plugin.ts"
 import { RestApi } from "../toolkit/rest/RestApi.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
 import type { Plugins } from "./plugins.ts"
+import * as storedAudit from "../access/audit/stored.ts"
+import * as stderrAudit from "../access/audit/stderr.ts"
+import { AuditStore } from "../store/AuditStore.ts"
+import { KeyRing } from "../access/KeyRing.ts"
+import { KeyDirectory } from "../access/KeyDirectory.ts"
 
-const access = Layer.mergeAll(Authenticator.layer, FirstKey.layer, AuditLog.layer, RateLimit.layer).pipe(
+const retention = Layer.effectDiscard(AuditStore.use((audit) => audit.applyRetention))
+
+const access = Layer.mergeAll(
+  Authenticator.layer,
+  KeyDirectory.layer,
+  FirstKey.layer,
+  RateLimit.layer,
+  retention,
+).pipe(
+  Layer.provideMerge(KeyRing.layer),
   Layer.provideMerge(Keys.layer),
+  Layer.provideMerge(storedAudit.layer),
 )
 
 const oauthIfAsked = ({ oauth: { issuer, resource } }: Settings["Service"]) =>
@@ -103,7 +117,7 @@ export const stdioLayer = (settings: Settings["Service"], plugins: Plugins) => {
   const enabled = plugins.filter((plugin) => plugin.isEnabled(settings))
   return started(enabled, (plugin) => plugin.layer).pipe(
     Layer.provideMerge(runtime),
-    Layer.provideMerge(Layer.mergeAll(AuditLog.layerStderr, Replicas.layerAlone, RateLimit.layer)),
+    Layer.provideMerge(Layer.mergeAll(stderrAudit.layer, Replicas.layerAlone, RateLimit.layer)),
     Layer.provideMerge(configured(settings, plugins)),
   )
 }

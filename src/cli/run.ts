@@ -19,7 +19,7 @@ const commandOf = Effect.fnUntraced(function* (plugins: Plugins) {
     stdio(plugins),
     bridge,
     keys(plugins),
-    ...plugins.flatMap((plugin) => plugin.commands?.(commandLineFor(plugins, [plugin])) ?? []),
+    ...plugins.flatMap((plugin) => plugin.commands?.(commandLineFor(plugins, plugin)) ?? []),
     doctor(plugins),
     backup(plugins),
     restore(plugins),

@@ -10,6 +10,11 @@ import * as store from "../store/layer.ts"
 import type { CommandLine, SettingsInput } from "../toolkit/CommandLine.ts"
 import type { Plugins } from "./plugins.ts"
 import { loadSettings, stateInput } from "./settingsFlags.ts"
+import * as storedAudit from "../access/audit/stored.ts"
+import { AuditLog } from "../access/audit/AuditLog.ts"
+import { auditCommand } from "../access/audit/command.ts"
+import type { Buckets } from "../store/Buckets.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
 
 /** A folder with no database is usually a typo or a forgotten `--store`, and must not read as an empty service. */
 const checkHasData = (settings: Settings["Service"], mayBeFirst: boolean) => {
@@ -19,15 +24,39 @@ const checkHasData = (settings: Settings["Service"], mayBeFirst: boolean) => {
   return mayBeFirst ? Console.error(`mqdesk: ${message}`) : Effect.fail(new StartupError({ message }))
 }
 
-/** Its commands get the core's state, and that of the `owners` among the plugins. */
-export const commandLineFor = (plugins: Plugins, owners: Plugins): CommandLine<never> => ({
-  stateInput,
-  withState: Effect.fnUntraced(function* (input: SettingsInput, command, { mayBeFirst = false } = {}) {
-    const settings = yield* loadSettings(plugins, input)
-    yield* checkHasData(settings, mayBeFirst)
-    return yield* Effect.provide(
-      command,
-      Layer.provideMerge(store.forCommand(owners), Layer.succeed(Settings, settings)),
-    )
-  }),
+/** Gives a command the core's state and audit log, and the state of the `owners` among the plugins. */
+export const openState = Effect.fnUntraced(function* <A, E>(
+  { plugins, owners }: { readonly plugins: Plugins; readonly owners: Plugins },
+  input: SettingsInput,
+  command: Effect.Effect<A, E, Settings | Buckets | AuditLog>,
+  { mayBeFirst = false } = {},
+) {
+  const settings = yield* loadSettings(plugins, input)
+  yield* checkHasData(settings, mayBeFirst)
+  const layer = storedAudit.layer.pipe(
+    Layer.provideMerge(store.forCommand(owners)),
+    Layer.provideMerge(Layer.succeed(Settings, settings)),
+  )
+  return yield* Effect.provide(command, layer)
 })
+
+export const commandLineFor = (plugins: Plugins, owner: Plugin): CommandLine<never> => {
+  const program = { plugins, owners: [owner] }
+  return {
+    stateInput,
+    withState: (input, command, options) => openState(program, input, command, options),
+    changeState: (input, { operation, targets }, command) =>
+      openState(
+        program,
+        input,
+        Effect.gen(function* () {
+          const { audit } = yield* Settings
+          return yield* auditCommand(
+            yield* AuditLog,
+            { operation, targets: audit.targets ? targets : [] },
+            command,
+          )
+        }),
+      ),
+  }
+}

@@ -94,9 +94,14 @@ const coreFields = {
     max_records: Field.withDefault(
       Field.positiveInt,
       1_000_000,
-      "How many records are kept of writes, and how many more of reads and refusals.",
+      "How many records are kept of writes, of reads and refusals, and of each key's management.",
     ),
     max_days: Field.withDefault(Field.positiveInt, 90, "How long a record is kept."),
+    targets: Field.withDefault(
+      Schema.Boolean,
+      false,
+      "Also records the topic, client or mailbox that a call touches.",
+    ),
   }),
   log: section({
     level: Field.withDefault(

@@ -6,11 +6,12 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { StoreError } from "../store/StoreError.ts"
-import { CurrentCaller } from "../toolkit/Http.ts"
+import { admitsConfinedKeys, CurrentCaller } from "../toolkit/Http.ts"
 import { makeLogin } from "./login.ts"
 import { originRules } from "./origins.ts"
 import { refusal, storeUnavailable } from "./refusal.ts"
 import type { unhandled } from "effect/Types"
+import type { Caller } from "../toolkit/Caller.ts"
 
 type Handler<E, R> = Effect.Effect<HttpServerResponse.HttpServerResponse, E | unhandled, R>
 
@@ -36,11 +37,15 @@ const make = Effect.gen(function* () {
   const login = yield* makeLogin
 
   return (route: Handler<StoreError, CurrentCaller>): Handler<never, HttpServerRequest> => {
+    const isOpenToConfined = admitsConfinedKeys(route)
+    const admit = (caller: Caller) =>
+      caller.allow === undefined || isOpenToConfined
+        ? Effect.provideService(route, CurrentCaller, caller)
+        : forbidden("This route is closed to keys that are confined with --allow.")
+
     const withKey = (request: HttpServerRequest): Handler<never, never> =>
       Effect.flatMap(login(request), (outcome): Handler<StoreError, never> =>
-        HttpServerResponse.isHttpServerResponse(outcome)
-          ? Effect.succeed(outcome)
-          : Effect.provideService(route, CurrentCaller, outcome),
+        HttpServerResponse.isHttpServerResponse(outcome) ? Effect.succeed(outcome) : admit(outcome),
       ).pipe(Effect.catchIf((error) => error instanceof StoreError, storeUnavailable))
 
     return HttpServerRequest.use((request) => {

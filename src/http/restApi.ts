@@ -20,9 +20,10 @@ import { apiOf, RestApi } from "../toolkit/rest/RestApi.ts"
 import { type Answer, apiPrefix } from "../toolkit/rest/Operation.ts"
 import type { Route } from "../toolkit/rest/Route.ts"
 import { toolName } from "../toolkit/rest/toolName.ts"
-import { addPublicRoute, withCaller } from "../toolkit/Http.ts"
+import { addPublicRoute, admitConfinedKeys, withCaller } from "../toolkit/Http.ts"
 import type { Output } from "../toolkit/Tool.ts"
 import * as Context from "effect/Context"
+import { isReachable } from "../toolkit/Confinement.ts"
 
 const statuses: Partial<Record<ErrorCode, readonly [number, string]>> = {
   invalid_arguments: [400, "BAD_REQUEST"],
@@ -84,12 +85,14 @@ const page = Effect.fnUntraced(function* (routes: ReadonlyArray<Route<unknown>>)
   return HttpServerResponse.setHeader(response, "content-security-policy", pagePolicy)
 })
 
-const outsideRights = ({ method, policy }: Route<unknown>) =>
-  refusal(
+const outsideRights = ({ method, policy, touches }: Route<unknown>, caller: Caller) => {
+  const needs = `This route needs the scope ${policy.scope}${method === "GET" ? "" : " and a role other than viewer"}.`
+  return refusal(
     403,
     "FORBIDDEN",
-    `This route needs the scope ${policy.scope}${method === "GET" ? "" : " and a role other than viewer"}.`,
+    isReachable(touches, caller) ? needs : "This route is outside what --allow gives this key.",
   )
+}
 
 /** A route's tool always gives one. */
 const answerOf = (output: Output) => output.answer as Answer
@@ -123,11 +126,12 @@ export const layer = HttpRouter.use(
       const call = { client, id: "", from: "rest_api" as const, progress: () => Effect.void }
       return yield* Effect.match(pipeline.callTool(call, tool, args, answerOf), {
         onSuccess: toResponse,
-        onFailure: (error) => (error._tag === "UnknownTool" ? outsideRights(route) : toRefusal(error)),
+        onFailure: (error) =>
+          error._tag === "UnknownTool" ? outsideRights(route, caller) : toRefusal(error),
       })
     })
 
-    yield* router.add("*", `${apiPrefix}/*`, withCaller(handle))
+    yield* router.add("*", `${apiPrefix}/*`, admitConfinedKeys(withCaller(handle)))
     // These two hold no data, and a browser can't send a key with a page request.
     yield* addPublicRoute(
       "GET",

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Call, Handled, Request } from "../toolkit/Call.ts"
+import { type Call, mapPrepared, type Prepare, type Request } from "../toolkit/Call.ts"
 import type { ToolError } from "../toolkit/ToolError.ts"
 import { decoder, describeProblems } from "../lib/schema/codecs.ts"
 import { codes, invalidParams, type Params, RpcError } from "./jsonrpc.ts"
@@ -50,12 +50,17 @@ export const toRpcError = (error: ToolError, code = error.wire.code): RpcError =
 export const makeReader = Effect.map(
   Pipeline,
   (pipeline) =>
-    (request: Request, { services, toolset }: Registration, read: (call: Call) => Handled<string, unknown>) =>
+    <A>(
+      request: Request,
+      { services, toolset }: Registration,
+      prepare: (call: Call) => Prepare<A, unknown>,
+      toText: (result: A) => string,
+    ) =>
       Effect.map(
         pipeline.read(request, {
           services,
           maxResultBytes: toolset.maxResultBytes,
-          prepare: (call) => Effect.succeed({ run: () => Effect.map(read(call), (text) => ({ text })) }),
+          prepare: (call) => mapPrepared(prepare(call), (result) => ({ text: toText(result) })),
         }),
         (reply) => reply.text,
       ),

@@ -19,7 +19,7 @@ import { revisionOf } from "./httpRevision.ts"
 import { type Id, invalidRequest, type Message, parse, type RpcError, type RpcRequest } from "./jsonrpc.ts"
 import { declaredVersion } from "./revisions.ts"
 import { Sessions } from "./Sessions.ts"
-import { addPublicRoute, withCaller } from "../toolkit/Http.ts"
+import { addPublicRoute, admitConfinedKeys, withCaller } from "../toolkit/Http.ts"
 import { BoundedMap } from "../lib/BoundedMap.ts"
 import { alwaysPresent } from "../runtime/View.ts"
 import { Catalog } from "../toolkit/Catalog.ts"
@@ -182,7 +182,7 @@ export const layer = HttpRouter.use(
     }
 
     yield* (yield* Catalog).register(sessionMetrics(sessions))
-    if (mcp.enabled) yield* router.add("*", "/mcp", withCaller(handle))
+    if (mcp.enabled) yield* router.add("*", "/mcp", admitConfinedKeys(withCaller(handle)))
     else yield* addPublicRoute("*", "/mcp", disabled)
   }),
 )

@@ -1,7 +1,7 @@
 // Prompts, and the completion of prompt and template arguments.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Client } from "../toolkit/Call.ts"
+import type { Call, Client } from "../toolkit/Call.ts"
 import { Views } from "../runtime/Views.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams } from "./jsonrpc.ts"
@@ -58,10 +58,11 @@ export const make = Effect.gen(function* () {
     if (source === undefined)
       return Effect.fail(invalidParams(`Unknown prompt ${quote(name)}; see prompts/list`))
     const { description } = source.item.descriptor
-    const rendered = runRead(request, source, (call) =>
-      Effect.map(source.item.render(args, call), (messages) =>
-        revision.result(fieldsOf({ description, messages })),
-      ),
+    const rendered = runRead(
+      request,
+      source,
+      (call) => source.item.prepare(args, call),
+      (messages) => revision.result(fieldsOf({ description, messages })),
     )
     return Effect.mapError(rendered, (error) => toRpcError(error))
   })
@@ -70,11 +71,15 @@ export const make = Effect.gen(function* () {
     const source =
       ref.type === "ref/prompt" ? findPrompt(request.client, ref.name) : findTemplate(request.client, ref.uri)
     if (source === undefined) return Effect.fail(invalidParams("ref names no prompt or resource template"))
-    const completed = runRead(request, source, (call) =>
-      Effect.map(
-        source.item.complete?.({ ...argument, others: context?.arguments ?? {} }, call) ?? Effect.succeed([]),
-        (candidates) => revision.result(fieldsOf({ completion: narrow(candidates, argument.value) })),
-      ),
+    const typed = { ...argument, others: context?.arguments ?? {} }
+    const prepare = (call: Call) =>
+      Effect.succeed({
+        run: () => source.item.complete?.(typed, call) ?? Effect.succeed([]),
+        // The caller's view has this source, and a completer does its own filtering.
+        touched: () => "nothing" as const,
+      })
+    const completed = runRead(request, source, prepare, (candidates) =>
+      revision.result(fieldsOf({ completion: narrow(candidates, argument.value) })),
     )
     return Effect.mapError(completed, (error) => toRpcError(error))
   })

@@ -50,10 +50,10 @@ export const make = Effect.gen(function* () {
         data: { uri },
       })
     for (const source of views.of(request.client).resources) {
-      const run = source.item.match(uri)
-      if (run === undefined) continue
+      const prepare = source.item.match(uri)
+      if (prepare === undefined) continue
       const serialize = (contents: unknown) => revision.result(fieldsOf({ contents: [contents] }), 0)
-      const text = runRead(request, source, (call) => Effect.map(run(call), serialize))
+      const text = runRead(request, source, (call) => Effect.succeed(prepare(call)), serialize)
       return Effect.mapError(text, (error) =>
         error.code === "not_found" || error.code === "invalid_arguments"
           ? notFound([error.message, ...(error.suggestions ?? [])].join(". "))

@@ -87,7 +87,7 @@ export const serve = Effect.fnUntraced(function* (toolsets: string) {
   const { operator } = yield* Scopes
   const stdio = yield* Stdio
   const client: Client = {
-    caller: { ...operator, name: "stdio" },
+    caller: { ...operator, name: "stdio", owner: "stdio" },
     sessionId,
     options: { toolsets },
     address: undefined,

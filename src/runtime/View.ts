@@ -5,6 +5,7 @@ import type { Prompt } from "../toolkit/Prompt.ts"
 import type { Resource } from "../toolkit/Resource.ts"
 import type { Tool } from "../toolkit/Tool.ts"
 import type { Toolset } from "../toolkit/Toolset.ts"
+import { isReachable } from "../toolkit/Confinement.ts"
 
 /** A toolset, with the services that were in context when it was registered. */
 export interface Registration {
@@ -58,6 +59,7 @@ export const make = (
       .filter(({ scope, access }) =>
         scope === "any" ? access === "read" || caller.role !== "viewer" : may(caller, scope, access),
       )
+      .filter(({ touches }) => isReachable(touches, caller))
       .map((item) => ({ ...registration, item, selected: isSelected(registration.toolset) })),
   )
   const listable = tools.filter((entry) => isListed(entry.item))
@@ -67,7 +69,7 @@ export const make = (
   ) =>
     selected.flatMap((registration) =>
       pick(registration.toolset)
-        .filter((item) => may(caller, item.scope, "read"))
+        .filter((item) => may(caller, item.scope, "read") && isReachable(item.touches, caller))
         .map((item) => ({ ...registration, item })),
     )
 

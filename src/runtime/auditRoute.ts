@@ -3,11 +3,16 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { ToolError } from "../toolkit/ToolError.ts"
 import * as Field from "../lib/schema/Field.ts"
-import { AuditRecord, AuditStore } from "../store/AuditStore.ts"
+import { AuditRecord } from "../store/AuditStore.ts"
 import { Paged, pageQuery } from "../toolkit/rest/pages.ts"
 import * as Route from "../toolkit/rest/Route.ts"
+import { AuditLog, outcomeUnknown, running } from "../access/audit/AuditLog.ts"
+import * as Struct from "effect/Struct"
+import * as Time from "../toolkit/Time.ts"
 
-const Outcome = Schema.Literals(["success", "failure"])
+const Outcome = Schema.Literals(["success", "failure", "unknown"])
+
+const Moment = Time.argument({ unixSeconds: true })
 
 const Row = Schema.Struct({
   created_at: Schema.String,
@@ -19,7 +24,14 @@ const Row = Schema.Struct({
   operation_result: Outcome,
   result_code: Schema.String,
   duration_ms: Schema.Int,
+  targets: AuditRecord.fields.targets,
+  count: AuditRecord.fields.count,
 })
+
+const outcomeOf = (result: string): typeof Outcome.Type => {
+  if (result === running || result === outcomeUnknown) return "unknown"
+  return result === "ok" ? "success" : "failure"
+}
 
 const toRow = (record: AuditRecord): typeof Row.Type => ({
   created_at: new Date(record.time).toISOString(),
@@ -28,9 +40,10 @@ const toRow = (record: AuditRecord): typeof Row.Type => ({
   source_ip: record.address,
   operation_id: record.operation,
   operation_type: record.access,
-  operation_result: record.result === "ok" ? "success" : "failure",
+  operation_result: outcomeOf(record.result),
   result_code: record.result,
   duration_ms: record.durationMs,
+  ...Struct.pick(record, ["targets", "count"]),
 })
 
 export const auditRoute = Route.make({
@@ -46,13 +59,33 @@ export const auditRoute = Route.make({
     source_ip: Field.optional(Schema.String, "A client's address."),
     operation_id: Field.optional(Schema.String, "A tool's name."),
     operation_type: Field.optional(Row.fields.operation_type, "write keeps the writes that ran."),
-    operation_result: Field.optional(Outcome, "The outcome."),
+    operation_result: Field.optional(
+      Outcome,
+      "The outcome. It is unknown while a write runs, or if it was lost.",
+    ),
+    gte_created_at: Field.optional(Moment, "The earliest time, in RFC 3339 or Unix seconds."),
+    lte_created_at: Field.optional(Moment, "The latest time."),
+    target: Field.optional(
+      Schema.String,
+      "A topic, client, mailbox or key that was touched. Needs audit.targets.",
+    ),
   },
   success: Paged(Row),
-  handler: ({ query: { page, limit, ...filters } }) =>
-    AuditStore.use((store) =>
-      store.newestFirst.pipe(
-        Stream.flatMap((group) => Stream.fromIterable(group.toReversed().map(toRow))),
+  handler: ({
+    query: {
+      page,
+      limit,
+      target,
+      gte_created_at: earliest = -Infinity,
+      lte_created_at: latest = Infinity,
+      ...filters
+    },
+  }) =>
+    AuditLog.use((log) =>
+      log.newestFirst.pipe(
+        Stream.filter(({ targets }) => target === undefined || (targets?.includes(target) ?? false)),
+        Stream.filter(({ time }) => time >= earliest && time <= latest),
+        Stream.map(toRow),
         Stream.filter((row) =>
           Object.entries(filters).every(([field, value]) => row[field as keyof typeof filters] === value),
         ),

@@ -18,6 +18,7 @@ const listToolsets = Tool.make({
     "A client selects groups with ?toolsets=a,b (or all) on the endpoint's URL.",
   scope: "any",
   access: "read",
+  touches: "nothing",
   hints: { openWorld: false },
   input: Schema.Struct({}),
   output: Schema.Struct({
@@ -40,6 +41,7 @@ const brokerStatus = (startedAt: number, node_name: string) =>
     description: "Read this mqdesk node's version, uptime and name. It contacts no outside broker.",
     scope: "monitoring",
     access: "read",
+    touches: "nothing",
     hints: { openWorld: false },
     input: Schema.Struct({}),
     output: Schema.Struct({ version: Schema.String, uptime_seconds: Schema.Int, node_name: Schema.String }),

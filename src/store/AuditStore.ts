@@ -1,12 +1,13 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { StoreError } from "./StoreError.ts"
 
 export const AuditRecord = Schema.Struct({
   time: Schema.Int,
-  /** `write` only for a write that ran. */
+  /** `write` only for a write that was let through. */
   access: Schema.Literals(["read", "write"]),
   from: Schema.Literals(["mcp", "rest_api", "cli", "mq9"]),
   key: Schema.String,
@@ -14,20 +15,40 @@ export const AuditRecord = Schema.Struct({
   result: Schema.String,
   durationMs: Schema.Int,
   address: Schema.NullOr(Schema.String),
+  targets: Schema.optionalKey(Schema.Array(Schema.String)),
+  /** How many calls it stands for, if more than one. */
+  count: Schema.optionalKey(Schema.Int),
+  /** Set on a record that was stored before its write ran. A later `Outcome` with this id has the result. */
+  id: Schema.optionalKey(Schema.String),
 })
 export type AuditRecord = typeof AuditRecord.Type
 
-/** Records that share an `access`, oldest first. A group is stored, and expires, as a unit. */
-export type AuditGroup = readonly [AuditRecord, ...Array<AuditRecord>]
+/** A record's id, result and duration in milliseconds. It is a tuple, since every write stores one. */
+export const Outcome = Schema.Tuple([Schema.String, Schema.String, Schema.Int])
+export type Outcome = typeof Outcome.Type
 
-export const decodeGroup = Schema.decodeUnknownSync(Schema.fromJsonString(Schema.Array(AuditRecord)))
+export type AuditEntry = AuditRecord | Outcome
+
+export const isRecord = (entry: AuditEntry): entry is AuditRecord => !Array.isArray(entry)
+
+/** Each lane has a retention of its own, so that none pushes another's records out. Management has one for each key. */
+export type Lane = "read" | "write" | `management:${string}`
+
+/** Entries of one lane, oldest first. A group is stored, and expires, as a unit. */
+export type AuditGroup = ReadonlyArray<AuditEntry>
+
+export const decodeGroup = Schema.decodeUnknownSync(
+  Schema.fromJsonString(Schema.Array(Schema.Union([AuditRecord, Outcome]))),
+)
 
 export class AuditStore extends Context.Service<
   AuditStore,
   {
     /** Succeeds once the group is durable. */
-    readonly append: (group: AuditGroup) => Effect.Effect<void, StoreError>
+    readonly append: (lane: Lane, group: AuditGroup) => Effect.Effect<void, StoreError>
     /** The groups, the last stored first. */
-    readonly newestFirst: Stream.Stream<ReadonlyArray<AuditRecord>, StoreError>
+    readonly newestFirst: Stream.Stream<AuditGroup, StoreError>
+    /** Starts to drop records as the settings say. Only `serve` calls it, since a command may lack those settings. */
+    readonly applyRetention: Effect.Effect<void, StoreError, Scope.Scope>
   }
 >()("mqdesk/store/AuditStore") {}

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Caller } from "./Caller.ts"
 import type { ToolError } from "./ToolError.ts"
+import type { Touched } from "./Confinement.ts"
 
 /** Who is at the other end of a request. */
 export interface Client {
@@ -46,10 +47,12 @@ export type Handled<A, R> = Effect.Effect<A, ToolError, R | Scope.Scope>
 /** A call whose arguments are valid, and of which nothing has run yet. */
 export interface Prepared<A, R> {
   readonly run: () => Handled<A, R>
+  /** Asked only for a confined key, or for `audit.targets`. Without it, the call is closed to confined keys. */
+  readonly touched?: (() => Touched<R> | undefined) | undefined
 }
 
 /** Decodes and checks a call's arguments. It changes nothing. */
 export type Prepare<A, R> = Handled<Prepared<A, R>, R>
 
 export const mapPrepared = <A, B, R>(prepare: Prepare<A, R>, f: (result: A) => B): Prepare<B, R> =>
-  Effect.map(prepare, ({ run }) => ({ run: () => Effect.map(run(), f) }))
+  Effect.map(prepare, ({ run, touched }) => ({ run: () => Effect.map(run(), f), touched }))

@@ -5,14 +5,25 @@ export type Role = typeof Role.Type
 
 export type Access = "read" | "write"
 
-/** Who is calling and with which rights. The name is the identity, and survives key rotation. */
+/** Who is calling and with which rights. */
 export interface Caller {
+  /** The key's name, or `oauth:` and a token's subject. */
   readonly name: string
+  /**
+   * What the caller owns things as. It survives rotation, and a later key of the same name has another.
+   * `nameOfOwner` gives the name in it.
+   */
+  readonly owner: string
   readonly role: Role
   readonly scopes: ReadonlySet<string>
   /** The clusters that the caller is confined to, if any. */
   readonly clusters?: ReadonlySet<string> | undefined
+  /** The patterns that the caller is confined to, by plugin, if any. */
+  readonly allow?: ReadonlyMap<string, ReadonlyArray<string>> | undefined
 }
+
+/** An owner is a name behind a tag of 16 hex digits. Those that 0.1.0 stored have no tag. */
+export const nameOfOwner = (owner: string): string => owner.replace(/^[0-9a-f]{16}\//, "")
 
 /** Whether the caller's own rights suffice. Read-only mode is the service's, and is checked apart. */
 export const may = (caller: Caller, scope: string, access: Access): boolean =>

@@ -36,6 +36,12 @@ export interface CommandLine<Stored> {
     command: Effect.Effect<A, E, CoreState | Stored>,
     options?: { readonly mayBeFirst?: boolean },
   ) => Effect.Effect<A, E | StartupError | StoreError>
+  /** Like `withState`, for a command that changes something. It runs once its audit record is durable. */
+  readonly changeState: <A, E>(
+    input: SettingsInput,
+    change: { readonly operation: string; readonly targets: ReadonlyArray<string> },
+    command: Effect.Effect<A, E, CoreState | Stored>,
+  ) => Effect.Effect<A, E | StartupError | StoreError>
 }
 
 export const jsonFlag = Flag.Boolean("json").pipe(Flag.withDescription("Print JSON"), Flag.withDefault(false))

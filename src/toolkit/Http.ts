@@ -16,6 +16,16 @@ export type HttpServices =
   | HttpRouter.Request<"Requires", CurrentCaller>
   | HttpRouter.Request<"Error", StoreError>
 
+const confinementAware = new WeakSet<object>()
+
+/** Opens a route's handler to confined keys. It must keep them to what they are allowed, as the pipeline does. */
+export const admitConfinedKeys = <Handler extends object>(handler: Handler): Handler => {
+  confinementAware.add(handler)
+  return handler
+}
+
+export const admitsConfinedKeys = (handler: object): boolean => confinementAware.has(handler)
+
 /** Makes a route's handler of a function of the request and its caller. */
 export const withCaller = <E, R>(
   handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<HttpServerResponse, E, R>,

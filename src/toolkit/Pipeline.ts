@@ -34,14 +34,14 @@ export interface Operation<A extends Reply> extends Work<A> {
   /** It labels metrics, so it never holds text from a caller. */
   readonly name: string
   readonly access: Access
-  /** Whether a call that ran may safely be made again. */
-  readonly isRepeatable?: (() => boolean) | undefined
+  /** Keeps a write's record where no other traffic can push it out. */
+  readonly isManagement?: boolean | undefined
   /** Limits how many calls of this name run at once, in place of the key's limits, where callers share a name. */
   readonly maxConcurrent?: number | undefined
 }
 
 /**
- * Each method permits, rate limits, decodes, runs in a Scope with a deadline, and caps the reply.
+ * Each method rate limits, permits, decodes, confines, runs in a Scope with a deadline, and caps the reply.
  * The Scope that they need is the entrance's, which must close with success only once the reply is written.
  */
 export class Pipeline extends Context.Service<

@@ -6,7 +6,7 @@ import type { Banner } from "./Banner.ts"
 import type { Catalog } from "./Catalog.ts"
 import type { Check } from "./Check.ts"
 import type { CommandLine } from "./CommandLine.ts"
-import type { Authenticator, Buckets, Replicas, Settings } from "./core.ts"
+import type { Authenticator, Buckets, KeyDirectory, Replicas, Settings } from "./core.ts"
 import type { HttpServices } from "./Http.ts"
 import type { LagSources } from "./Lag.ts"
 import type { Pipeline } from "./Pipeline.ts"
@@ -15,12 +15,13 @@ import type { Route } from "./rest/Route.ts"
 import type { SettingsTable } from "./SettingsTable.ts"
 import type { Shutdown } from "./Shutdown.ts"
 import type { State } from "./State.ts"
+import type { Namespace } from "./Confinement.ts"
 
 /** What both `serve` and `stdio` give a plugin's Layer. */
 export type Services = Settings | Catalog | RestApi | LagSources | Pipeline | Replicas | Shutdown
 
 /** `serve` also has a store, keys and a port. */
-export type ServeServices = Services | Buckets | Authenticator | HttpServices | Banner
+export type ServeServices = Services | Buckets | Authenticator | KeyDirectory | HttpServices | Banner
 
 /** A right that keys and tokens can hold, and that tools ask for by name. */
 export interface AccessScope {
@@ -49,6 +50,8 @@ export interface Options<Provided, Stored> {
   readonly settings?: ReadonlyArray<SettingsTable<unknown>>
   readonly flags?: ReadonlyArray<Flag>
   readonly scopes?: ReadonlyArray<AccessScope>
+  /** The names to which `--allow NAME:PATTERN` can confine a key. */
+  readonly namespace?: Namespace
   /** Whether these settings turn the plugin on. One that is off lists nothing and is not checked. */
   readonly isEnabled?: (settings: Settings["Service"]) => boolean
   /** Settings that list all its tools with no broker running, for the tool reference and the snapshots. */

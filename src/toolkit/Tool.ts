@@ -19,8 +19,9 @@ import type { Call, Handled, Prepare } from "./Call.ts"
 import { Content, text } from "./Content.ts"
 import { ToolError } from "./ToolError.ts"
 import type { Answer } from "./rest/Operation.ts"
+import { forInput, type Touches } from "./Confinement.ts"
 
-interface Options<Input> {
+interface Options<Input, R> {
   readonly name: string
   readonly title?: string
   readonly description: string
@@ -33,8 +34,10 @@ interface Options<Input> {
     readonly idempotent?: boolean
     readonly openWorld?: boolean
   }
-  /** Whether a call that ran may safely be made again. By default, as the idempotent hint says. */
-  readonly isRepeatable?: (args: unknown) => boolean
+  /** Without it, the tool is closed to confined keys. */
+  readonly touches?: Touches<NoInfer<Input>, R> | undefined
+  /** Keeps its audit records where no other traffic can push them out. By default, if its scope is `manage`. */
+  readonly isManagement?: boolean
   /** Replaces the `limits.call_timeout_seconds` deadline. */
   readonly timeout?: Duration.Input
   /** Client capabilities that its result is useless without. Checked where a request declares its own. */
@@ -55,7 +58,8 @@ export interface Tool<R = never> {
   readonly name: string
   readonly scope: string
   readonly access: Access
-  readonly isRepeatable: (args: unknown) => boolean
+  readonly touches: Touches<never, unknown> | undefined
+  readonly isManagement: boolean
   readonly timeout: Duration.Duration | undefined
   readonly unavailable: ToolError | undefined
   readonly clientCapabilities: ReadonlyArray<string> | undefined
@@ -79,7 +83,7 @@ export const checked = <A>(parse: Parse<A>, value: unknown): A =>
 
 /** A tool that is described by JSON Schema, such as one derived from an API, and checks its own arguments. */
 export const fromJsonSchema = <R = never>(
-  options: Omit<Options<unknown>, "input"> & {
+  options: Omit<Options<never, unknown>, "input"> & {
     readonly inputSchema: JsonShape.JsonShape
     readonly outputSchema?: JsonShape.JsonShape | undefined
     readonly prepare: (args: unknown, call: Call) => Prepare<Output, R>
@@ -105,7 +109,8 @@ export const fromJsonSchema = <R = never>(
     name,
     scope: options.scope,
     access,
-    isRepeatable: options.isRepeatable ?? (() => descriptor.annotations.idempotentHint),
+    touches: options.touches,
+    isManagement: options.isManagement ?? options.scope === "manage",
     timeout: options.timeout === undefined ? undefined : Duration.fromInputUnsafe(options.timeout),
     unavailable: options.unavailable,
     clientCapabilities: options.clientCapabilities,
@@ -133,7 +138,7 @@ const schemaMismatch = (problems: ReadonlyArray<Problem>) => {
 }
 
 const build = <Input, A, R>(
-  options: Options<Input> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
+  options: Options<Input, R> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
   outputSchema: JsonShape.JsonShape | undefined,
   toOutput: (result: A) => Output,
 ) => {
@@ -146,14 +151,17 @@ const build = <Input, A, R>(
     prepare: (args, call) => {
       const input = decode(args ?? {})
       if (Result.isFailure(input)) return Effect.fail(schemaMismatch(input.failure))
-      return Effect.succeed({ run: () => Effect.map(options.handler(input.success, call), toOutput) })
+      return Effect.succeed({
+        run: () => Effect.map(options.handler(input.success, call), toOutput),
+        touched: () => forInput(options.touches, input.success),
+      })
     },
   })
 }
 
 /** A tool whose result is an object, sent as structured content and as JSON text. */
 export const make = <Input, A, R = never>(
-  options: Options<Input> & {
+  options: Options<Input, R> & {
     readonly output: Schema.Codec<A, unknown>
     readonly handler: (input: Input, call: Call) => Handled<NoInfer<A>, R>
     /** Chooses the content blocks. `json` is the serialized result. */
@@ -172,7 +180,7 @@ const encodeBlocks = jsonEncoder(Schema.Array(Content))
 
 /** A tool whose result is content blocks alone, such as prose or an image. */
 export const unstructured = <Input, R = never>(
-  options: Options<Input> & {
+  options: Options<Input, R> & {
     readonly handler: (input: Input, call: Call) => Handled<ReadonlyArray<Content>, R>
   },
 ): Tool<Exclude<R, Scope.Scope>> =>

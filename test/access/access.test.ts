@@ -179,13 +179,14 @@ describe("the audit log", () => {
     await expect.poll(() => app.pass("25 hours").then(() => summary(app)), { timeout: 30_000 }).toEqual([])
   })
 
-  it("doesn't confirm a write that it can't record", async () => {
+  it("doesn't run a write that it can't record", async () => {
     const app = await start()
     await app.run(Sqlite.use(({ database }) => Effect.sync(() => database.exec("PRAGMA query_only = ON"))))
     expect(errorOf(await app.callTool("write"))).toMatchObject({
-      code: "internal_error",
+      code: "backend_error",
       message: expect.stringContaining("audit"),
     })
+    expect(app.events).toEqual([])
     expect((await app.callTool("echo")).isError).toBeUndefined()
   })
 })

@@ -214,6 +214,7 @@ it.effect("claims give the least by default, and one Caller until expiry", () =>
       const caller = yield* verify({ exp, realm: { roles: ["administrator"] } })
       expect(caller).toEqual({
         name: "oauth:ada",
+        owner: "oauth:ada",
         role: "viewer",
         scopes: new Set(["monitoring"]),
         clusters: new Set(),

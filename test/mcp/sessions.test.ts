@@ -120,7 +120,7 @@ describe("a call's resources", () => {
       params: { name, arguments: args },
     })
     const batch = app.post([call(1, "write"), call(2, "hold", { label: "a" })], { signal: abort.signal })
-    await expect.poll(app.auditRecords).toHaveLength(1)
+    await expect.poll(app.auditRecords).toMatchObject([{ result: "ok" }, { result: "running" }])
     abort.abort()
     await expect(batch).rejects.toThrow(/abort/i)
     await seen("undo write")

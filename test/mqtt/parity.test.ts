@@ -44,7 +44,7 @@ describe("the routes", () => {
     app = await startApp({ settings: { mqtt: { allow_anonymous: true } } })
     // A page and more for GET /audit. A read's record is stored a moment after its reply.
     await Promise.all([run("GET /status"), run("GET /status")])
-    await vi.waitUntil(async () => (await app.auditRecords()).length === 2, patiently)
+    await vi.waitUntil(async () => (await app.auditRecords()).length === 2, { timeout: 30_000 })
   })
   afterAll(async () => {
     await pump?.endAsync(true)

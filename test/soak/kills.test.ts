@@ -3,7 +3,13 @@ import { expect, it } from "vitest"
 import { folderForTest, integrityOf, mail_address, storedMail } from "../mailbox/durabilitySupport.ts"
 import { startService } from "../support/process.ts"
 
-it("20 SIGKILLs under load lose no confirmed send and undo no confirmed ack", async () => {
+const auditedSends = async (service) => {
+  const query = { operation_id: "send_message", limit: 10_000 }
+  const result = await service.callTool("get_api_v5_audit", { query }, { query: "?toolsets=audit" })
+  return JSON.parse(result.content[0].text).data.length
+}
+
+it("20 SIGKILLs under load lose no confirmed send or record, and undo no confirmed ack", async () => {
   const folder = folderForTest()
   const sent = new Map()
   const acked = new Set()
@@ -39,7 +45,9 @@ it("20 SIGKILLs under load lose no confirmed send and undo no confirmed ack", as
 
   const service = await startService(folder)
   const stored = new Map((await storedMail(service)).map((message) => [message.msg_id, message]))
+  const sendRecords = await auditedSends(service)
   await service.stop()
+  expect(sendRecords).toBeGreaterThanOrEqual(stored.size)
   expect(acked.size).toBeGreaterThan(100)
   expect([...sent].filter(([payload, id]) => stored.get(id)?.payload !== payload)).toEqual([])
   expect([...acked].filter((id) => stored.get(id)?.status !== "acked")).toEqual([])

@@ -10,9 +10,9 @@ import { Keys } from "../../src/access/Keys.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
 import { MqttEndpoint } from "../../src/plugins/mqtt/MqttEndpoint.ts"
-import { AuditStore } from "../../src/store/AuditStore.ts"
 import { builtIn, withBuiltIn } from "../../src/cli/plugins.ts"
 import { serveLayer } from "../../src/cli/layers.ts"
+import { AuditLog } from "../../src/access/audit/AuditLog.ts"
 
 export const tempFolder = () => mkdtempSync(join(tmpdir(), "mqdesk-test-"))
 
@@ -148,9 +148,11 @@ export const startApp = async ({ settings = {}, layer, services = Layer.empty } 
     createKey,
     revokeKey: (name) => run(Keys.use((keys) => keys.revoke(name))),
     fiberCount: () => FiberDiagnostics.snapshotUnsafe(fibers).length,
-    /** The stored audit records, oldest first. */
+    /** The stored audit records of calls, oldest first. */
     auditRecords: async () =>
-      (await run(AuditStore.use((store) => Stream.runCollect(store.newestFirst)))).toReversed().flat(),
+      (await run(AuditLog.use((log) => Stream.runCollect(log.newestFirst))))
+        .filter(({ from }) => from !== "cli")
+        .toReversed(),
     stop: async () => {
       await dispose()
       await mcp.closeClients()

@@ -31,6 +31,7 @@ export const callerOf = (
   const clusters = listed === undefined ? settings.default_clusters : wordsOf(listed)
   return {
     name: tokenNamePrefix + subject,
+    owner: tokenNamePrefix + subject,
     role: Role.literals.findLast((role) => roles.includes(role)) ?? settings.default_role,
     scopes: new Set(
       declaredScopes.values().filter((scope) => granted.includes(settings.scope_prefix + scope)),

@@ -3,11 +3,11 @@ import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { type AuditRecord, AuditStore, decodeGroup } from "../../store/AuditStore.ts"
+import { type AuditGroup, AuditStore, decodeGroup, isRecord, type Lane } from "../../store/AuditStore.ts"
 import { Sqlite } from "../../store/sqlite/Sqlite.ts"
 import type { Migration, Tally } from "../../toolkit/State.ts"
 
-const fingerprint = (group: ReadonlyArray<AuditRecord>) => hash("sha1", JSON.stringify(group), "base64url")
+const fingerprint = (group: AuditGroup) => hash("sha1", JSON.stringify(group), "base64url")
 
 /** Appends the groups that the store lacks, oldest first. */
 export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }: Migration<AuditStore>) {
@@ -27,22 +27,26 @@ export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }:
   if (!isDone)
     yield* Stream.runForEach(audit.newestFirst, (group) => Effect.sync(() => count(fingerprint(group), 1)))
 
-  const select = database.prepare("SELECT id, records FROM audit WHERE id > ? ORDER BY id LIMIT 16")
+  const select = database.prepare("SELECT id, access, records FROM audit WHERE id > ? ORDER BY id LIMIT 16")
   const pageAfter = (id: number) =>
-    read(() => select.all(id).map((row) => ({ id: Number(row.id), group: decodeGroup(row.records) })))
+    read(() =>
+      select
+        .all(id)
+        .map((row) => ({ id: Number(row.id), lane: row.access as Lane, group: decodeGroup(row.records) })),
+    )
   for (
     let page = yield* pageAfter(0);
     Arr.isArrayNonEmpty(page);
     page = yield* pageAfter(Arr.lastNonEmpty(page).id)
   ) {
-    for (const { group } of page) {
+    for (const { lane, group } of page) {
       const print = fingerprint(group)
       if (isDone || present.get(print)) {
         if (!isDone) count(print, -1)
-        tally.skipped += group.length
-      } else if (Arr.isReadonlyArrayNonEmpty(group)) {
-        yield* audit.append(group)
-        tally.copied += group.length
+        tally.skipped += group.filter(isRecord).length
+      } else {
+        yield* audit.append(lane, group)
+        tally.copied += group.filter(isRecord).length
       }
     }
   }

@@ -40,7 +40,7 @@ const list = ({ stateInput, withState }: CommandLine<MailStore>) =>
     ]),
   )
 
-const remove = ({ stateInput, withState }: CommandLine<MailStore>) =>
+const remove = ({ stateInput, changeState }: CommandLine<MailStore>) =>
   Command.make(
     "delete",
     {
@@ -70,8 +70,9 @@ const remove = ({ stateInput, withState }: CommandLine<MailStore>) =>
           message: "say what to delete with one of --message, --group and --all",
         })
       }
-      yield* withState(
+      yield* changeState(
         input,
+        { operation: "mailboxes delete", targets: [input.mailbox] },
         withOperator((operator) => operator.remove(input.mailbox, target)),
       )
       return yield* Console.log("Deleted.")

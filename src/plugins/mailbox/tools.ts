@@ -7,7 +7,7 @@ import { encodingField, isEncodedAsStated, payloadBytes, PayloadEncoding } from 
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
 import * as Field from "../../lib/schema/Field.ts"
-import { Ack, Create, Fetch, Label, Message, Query, Send } from "./protocol.ts"
+import { Ack, Create, Fetch, Message, Query, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"
 import { behavioursOf, runForCaller } from "./requester.ts"
 
@@ -60,7 +60,6 @@ const sendMessage = Tool.make({
   scope,
   access: "write",
   hints: { openWorld: false },
-  isRepeatable: (args) => Schema.is(Label)(Tool.argumentsObject(args)?.idempotency_key),
   input: Schema.Struct({
     ...Struct.omit(Send.payloadSchema.fields, ["header", "create"]),
     payload: Field.required(Schema.String, "The message, up to 1 MiB."),
@@ -83,8 +82,6 @@ const fetchMessages = Tool.make({
   scope,
   access: "write",
   hints: { openWorld: false },
-  // Mail whose reply is not delivered goes back to its group.
-  isRepeatable: () => true,
   timeout: "80 seconds",
   input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
   output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),

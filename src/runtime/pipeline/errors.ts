@@ -57,16 +57,8 @@ export const tooLarge = (bytes: number, limit: number): ToolError =>
 
 export const crashed = new ToolError({ code: "internal_error", message: "the call failed unexpectedly" })
 
-export const unaudited = new ToolError({
-  code: "internal_error",
-  message: "the call ran, but its audit record could not be stored",
-  suggestions: ["Don't repeat the call blindly. Ask an operator to check the service's storage."],
-})
-
-export const unauditedButRepeatable = new ToolError({
+export const unrecorded = new ToolError({
   code: "backend_error",
-  message: unaudited.message,
-  suggestions: [
-    "Repeat the same call, which is safe. If this goes on, ask an operator to check the service's storage.",
-  ],
+  message: "the call did not run, since its audit record could not be stored",
+  suggestions: ["Retry. If this goes on, ask an operator to check the service's storage."],
 })

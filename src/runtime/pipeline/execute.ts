@@ -1,4 +1,4 @@
-// The middle of the pipeline: rate limit, decode, run in a Scope with a deadline, and cap the reply.
+// The middle of the pipeline: rate limit, decode, confine, record a write, run in a Scope with a deadline, and cap the reply.
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -8,23 +8,15 @@ import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { RateLimit } from "../../access/RateLimit.ts"
 import { Settings } from "../../config/Settings.ts"
-import type { Call, Request } from "../../toolkit/Call.ts"
+import type { Call, Handled, Prepared, Request } from "../../toolkit/Call.ts"
 import type { Operation, Reply, Work } from "../../toolkit/Pipeline.ts"
 import { Shutdown } from "../../toolkit/Shutdown.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
 import { makeDeadlines } from "../deadlines.ts"
 import { logFields } from "../Telemetry.ts"
+import type { Attempt } from "./Attempt.ts"
+import { checkConfinement } from "./confine.ts"
 import * as errors from "./errors.ts"
-
-/** What the stages of the pipeline know about one call. */
-export interface Attempt {
-  readonly request: Request
-  readonly span: Tracer.Span | undefined
-  /** What to run if the caller does not get the result. */
-  readonly undos: Array<Effect.Effect<void>>
-  /** Whether the handler was started. */
-  ran: boolean
-}
 
 const capped = <A extends Reply>(reply: A, maxBytes: number) => {
   // A UTF-16 unit takes at most three bytes, so most results need no counting.
@@ -46,17 +38,26 @@ const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call =
   return { caller, sessionId, options, address, requestId, progress, stopping, ifUndelivered }
 }
 
-const decodeAndRun = <A extends Reply>(work: Work<A>, call: Call, attempt: Attempt) =>
+const namesIn = ({ touched }: Prepared<unknown, unknown>, call: Call) => {
+  const declared = touched?.()
+  return typeof declared === "object" ? declared.names?.(undefined, call) : undefined
+}
+
+const decodeAndRun = <A extends Reply>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>
   Effect.flatMap(
     Effect.suspend(() => work.prepare(call)),
-    ({ run }) => {
-      attempt.ran = true
-      return run()
+    (prepared): Handled<A, unknown> => {
+      if (withTargets) attempt.targets = namesIn(prepared, call)
+      const { recordWrite } = attempt
+      const run = recordWrite ? () => Effect.flatMap(recordWrite(), prepared.run) : prepared.run
+      return call.caller.allow === undefined
+        ? run()
+        : Effect.flatMap(checkConfinement(prepared.touched?.(), call), run)
     },
   )
 
 export const makeExecute = Effect.gen(function* () {
-  const { limits } = yield* Settings
+  const { limits, audit } = yield* Settings
   const rateLimit = yield* RateLimit
   const withDeadline = yield* makeDeadlines
   const stopping = (yield* Shutdown).await
@@ -69,7 +70,7 @@ export const makeExecute = Effect.gen(function* () {
     // The log fields go in with the services, since each change of context costs.
     const services = Context.add(work.services ?? coreServices, CurrentLogAnnotations, logFields(request))
     const running = Effect.setContext(
-      Effect.scoped(decodeAndRun(work, callOf(attempt, stopping), attempt)),
+      Effect.scoped(decodeAndRun(work, callOf(attempt, stopping), attempt, audit.targets)),
       span ? Context.add(services, Tracer.ParentSpan, span) : services,
     )
     return withDeadline(running, Duration.toMillis(timeout), () =>
@@ -81,7 +82,13 @@ export const makeExecute = Effect.gen(function* () {
     )
   }
 
-  return <A extends Reply>(
+  /** Each attempt takes from its key's rate, whether or not it is then permitted. */
+  const rateLimited = <A, E>({ request }: Attempt, next: () => Effect.Effect<A, E>) =>
+    Effect.flatMap(rateLimit.take(request.client.caller), (retryAfterMs): Effect.Effect<A, E | ToolError> =>
+      retryAfterMs > 0 ? Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs)) : next(),
+    )
+
+  const execute = <A extends Reply>(
     attempt: Attempt,
     work: Work<A> & Partial<Operation<A>>,
   ): Effect.Effect<A, ToolError> => {
@@ -93,10 +100,11 @@ export const makeExecute = Effect.gen(function* () {
         return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.operationBusy)
       })
     }
-    return Effect.flatMap(rateLimit.take(caller), (retryAfterMs) => {
-      if (retryAfterMs > 0) return Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs))
+    return rateLimited(attempt, () => {
       const leave = rateLimit.enter(caller.name, limits.calls_in_flight_per_key)
       return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.keyBusy)
     })
   }
+
+  return { execute, rateLimited }
 })

@@ -1,62 +1,102 @@
+// One message for each group. Reads and writes have a stream each, and management has a subject for each key.
+import type { StoredMsg, StreamConfig } from "@nats-io/jetstream"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { Settings } from "../../config/Settings.ts"
-import { AuditStore, decodeGroup } from "../AuditStore.ts"
+import { AuditStore, decodeGroup, type Lane } from "../AuditStore.ts"
 import { JetStream } from "./JetStream.ts"
 
 /** A stream can be bounded in bytes but not in records, which take about this many each. */
 const bytesPerRecord = 200
-const leastBytes = 1024 * 1024
+const bytesPerOutcome = 60
+const bytesForTargets = 100
+const minBytes = 1024 * 1024
 
-/** One message for each group, and one stream each for reads and writes, so that neither pushes the other out. */
+const limitsOf = ({ max_records, max_days, targets }: Settings["Service"]["audit"]) => {
+  const max_age = Duration.toMillis(Duration.days(max_days)) * 1e6
+  const room = (bytes: number) => Math.max(minBytes, max_records * (bytes + (targets ? bytesForTargets : 0)))
+  return {
+    read: { max_age, max_bytes: room(bytesPerRecord) },
+    write: { max_age, max_bytes: room(bytesPerRecord + bytesPerOutcome) },
+    // A management record is one message, and its outcome another.
+    management: { max_age, max_msgs_per_subject: 2 * max_records },
+  } satisfies Record<string, Partial<StreamConfig>>
+}
+
+const subjects = { read: "audit.read", write: "audit.write", management: "audit.management.*" }
+const kinds = ["read", "write", "management"] as const
+
+const subjectOf = (lane: Lane) =>
+  lane === "read" || lane === "write"
+    ? subjects[lane]
+    : `audit.management.${Buffer.from(lane.slice("management:".length)).toString("base64url")}`
+
+/** The last message at or before a sequence. A limit for each subject leaves gaps, which it crosses by halving. */
+const lastUpTo = async ({ manager }: JetStream["Service"], stream: string, seq: number) => {
+  const firstFrom = (from: number) =>
+    manager.streams.getMessage(stream, { seq: from, next_by_subj: ">" } as { seq: number })
+  let found: StoredMsg | undefined
+  let [low, high] = [1, seq]
+  for (let probe = seq; low <= high; probe = Math.floor((low + high) / 2)) {
+    const next = await firstFrom(probe)
+    if (next === null || next.seq > high) high = probe - 1
+    else [found, low] = [next, next.seq + 1]
+  }
+  return found
+}
+
+/** Merges the streams: gives the newest of their next groups, and reads the one before it. */
+const newestFirst = (jetStream: JetStream["Service"], streams: ReadonlyArray<string>) => {
+  const { manager, attempt } = jetStream
+  const groupUpTo = (stream: string, seq: number) =>
+    attempt(async () => {
+      const message = await lastUpTo(jetStream, stream, seq)
+      return message
+        ? [
+            {
+              stream,
+              seq: message.seq,
+              group: decodeGroup(message.string()),
+              storedAt: message.time.getTime(),
+            },
+          ]
+        : []
+    })
+  const newestOf = (stream: string) =>
+    Effect.flatMap(
+      attempt(() => manager.streams.info(stream)),
+      ({ state }) => groupUpTo(stream, state.last_seq),
+    )
+  const takeNewest = Effect.fnUntraced(function* (candidates: Effect.Success<ReturnType<typeof groupUpTo>>) {
+    const [newest, ...others] = candidates.toSorted((a, b) => b.storedAt - a.storedAt)
+    const rest = newest && [...others, ...(yield* groupUpTo(newest.stream, newest.seq - 1))]
+    return [newest ? [newest.group] : [], Option.fromNullishOr(rest)] as const
+  })
+  return Stream.unwrap(
+    Effect.map(Effect.forEach(streams, newestOf), (newest) => Stream.paginate(newest.flat(), takeNewest)),
+  )
+}
+
 export const layer = Layer.effect(
   AuditStore,
   Effect.gen(function* () {
-    const { audit } = yield* Settings
-    const { manager, attempt, ensureStream, subject } = yield* JetStream
+    const limits = limitsOf((yield* Settings).audit)
+    const jetStream = yield* JetStream
+    const { manager, attempt, ensureStream, subject } = jetStream
     const client = manager.jetstream()
-    const limits = {
-      max_bytes: Math.max(leastBytes, audit.max_records * bytesPerRecord),
-      max_age: Duration.toMillis(Duration.days(audit.max_days)) * 1e6,
-    }
-    const streams = yield* Effect.forEach(["read", "write"], (access) =>
-      ensureStream(`audit_${access}`, { subjects: [subject(`audit.${access}`)], ...limits }),
-    )
-
-    const groupAt = (stream: string, seq: number) =>
-      attempt(async () => {
-        const message = seq < 1 ? null : await manager.streams.getMessage(stream, { seq })
-        return message === null
-          ? []
-          : [{ stream, seq, storedAt: message.time.getTime(), records: decodeGroup(message.string()) }]
-      })
-    const newestOf = (stream: string) =>
-      Effect.flatMap(
-        attempt(() => manager.streams.info(stream)),
-        ({ state }) => groupAt(stream, state.last_seq),
-      )
-
-    type Next = Effect.Success<ReturnType<typeof groupAt>>
-
-    /** Merges the streams: gives the newer of their next groups, and reads the one before it. */
-    const takeNewer = Effect.fnUntraced(function* (candidates: Next) {
-      const [newer, ...others] = candidates.toSorted((a, b) => b.storedAt - a.storedAt)
-      const rest = newer && [...others, ...(yield* groupAt(newer.stream, newer.seq - 1))]
-      return [newer ? [newer.records] : [], Option.fromNullishOr(rest)] as const
-    })
-    const newestFirst = Stream.unwrap(
-      Effect.map(Effect.forEach(streams, newestOf), (newest) => Stream.paginate(newest.flat(), takeNewer)),
-    )
+    // Without limits, an existing stream keeps those that it has.
+    const ensure = (kind: (typeof kinds)[number], more: Partial<StreamConfig> = {}) =>
+      ensureStream(`audit_${kind}`, { subjects: [subject(subjects[kind])], ...more })
+    const streams = yield* Effect.forEach(kinds, (kind) => ensure(kind))
 
     return {
-      append: (group) =>
-        Effect.asVoid(
-          attempt(() => client.publish(subject(`audit.${group[0].access}`), JSON.stringify(group))),
-        ),
-      newestFirst,
+      append: (lane, group) =>
+        Effect.asVoid(attempt(() => client.publish(subject(subjectOf(lane)), JSON.stringify(group)))),
+      newestFirst: newestFirst(jetStream, streams),
+      applyRetention: Effect.forEach(kinds, (kind) => ensure(kind, limits[kind]), { discard: true }),
     }
   }),
 )

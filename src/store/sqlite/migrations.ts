@@ -21,6 +21,8 @@ export const migrations: ReadonlyArray<string> = [
    CREATE TABLE removals (
      bucket TEXT NOT NULL, revision INTEGER NOT NULL, key TEXT NOT NULL, PRIMARY KEY (bucket, revision)
    ) STRICT, WITHOUT ROWID;`,
+  // No table changes. Format 4 keeps 0.1.0 out, since it would ignore what confines a key.
+  "",
 ]
 
 /** Where the number of steps that a database has had is kept. */

@@ -14,11 +14,12 @@ import * as Field from "../../lib/schema/Field.ts"
 import * as JsonShape from "../../lib/schema/JsonShape.ts"
 import type { Answer, Method } from "./Operation.ts"
 import type { Toolset } from "../Toolset.ts"
+import { forInput, type Touches } from "../Confinement.ts"
 
 export type Fields = Readonly<Record<string, Schema.Codec<unknown, unknown>>>
 
 /** Inside `Effect.fnUntraced`, a part that the route leaves out is inferred as `never`, not as its default. */
-type IfGiven<Part, Input> = [Part] extends [never] ? unknown : Input
+type IfGiven<Part, A> = [Part] extends [never] ? unknown : A
 
 /** Who may call a route, and how its tool is listed. */
 export interface Policy {
@@ -36,6 +37,7 @@ export interface Route<R = never> {
   /** Under `/api/v5`, with parameters as `{name}`. */
   readonly path: string
   readonly policy: Policy
+  readonly touches: Touches<never, unknown> | undefined
   readonly endpoint: HttpApiEndpoint.Top
   /** Set where the tool also gives structured content. */
   readonly outputSchema: JsonShape.JsonShape | undefined
@@ -44,6 +46,13 @@ export interface Route<R = never> {
 }
 
 const ApiError = Schema.Struct({ code: Schema.String, message: Schema.String })
+
+/** A route's decoded arguments: the path's parameters, `query` and `body`. */
+type Input<Params extends Fields, Query extends Fields, Body> = NoInfer<
+  IfGiven<Params, Schema.Struct.Type<Params>> &
+    IfGiven<Query, { readonly query: Schema.Struct.Type<Query> }> &
+    IfGiven<Body, { readonly body: Body }>
+>
 
 export interface Options<Params extends Fields, Query extends Fields, Body, A, R> {
   readonly method: Method
@@ -59,14 +68,9 @@ export interface Options<Params extends Fields, Query extends Fields, Body, A, R
   readonly status?: number | ((result: NoInfer<A>) => number)
   /** Whether the tool also gives structured content. */
   readonly structured?: boolean
-  readonly handler: (
-    input: NoInfer<
-      IfGiven<Params, Schema.Struct.Type<Params>> &
-        IfGiven<Query, { readonly query: Schema.Struct.Type<Query> }> &
-        IfGiven<Body, { readonly body: Body }>
-    >,
-    call: Call,
-  ) => Handled<NoInfer<A>, R>
+  /** Without it, the route is closed to confined keys. */
+  readonly touches?: Touches<Input<Params, Query, Body>, R>
+  readonly handler: (input: Input<Params, Query, Body>, call: Call) => Handled<NoInfer<A>, R>
 }
 
 type Declaration = Pick<
@@ -125,13 +129,17 @@ export const make = <
     method,
     path,
     policy: options,
+    touches: options.touches,
     endpoint: endpointOf(options, typeof status === "number" ? status : 200),
     outputSchema: options.structured && success ? JsonShape.fromSchema(success, "ignore") : undefined,
     prepare: (args, call) => {
       const decoded = decode(args)
       if (Result.isFailure(decoded)) return Effect.fail(invalidArguments(describeProblems(decoded.failure)))
       const input = decoded.success as Parameters<typeof options.handler>[0]
-      return Effect.succeed({ run: () => Effect.map(options.handler(input, call), answerWith) })
+      return Effect.succeed({
+        run: () => Effect.map(options.handler(input, call), answerWith),
+        touched: () => forInput(options.touches, input),
+      })
     },
   }
   return route as Route<Exclude<R, Scope.Scope>>

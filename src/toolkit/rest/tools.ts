@@ -14,6 +14,7 @@ import { type Answer, apiPrefix, type Operation } from "./Operation.ts"
 import { carriesMarker, markerProblem } from "../Redact.ts"
 import type { Policy } from "./Route.ts"
 import { toolName } from "./toolName.ts"
+import type { Touches } from "../Confinement.ts"
 
 /** A tool's arguments, not yet checked. `body_base64` has become `body`: bytes, or text where it can be. */
 export type Arguments = Readonly<Record<string, unknown>>
@@ -21,6 +22,7 @@ export type Arguments = Readonly<Record<string, unknown>>
 export interface Binding {
   readonly operation: Operation
   readonly policy: Policy
+  readonly touches?: Touches<never, unknown> | undefined
   readonly prepare: (args: Arguments, call: Call) => Prepare<Answer, never>
   readonly outputSchema?: JsonShape | undefined
 }
@@ -73,7 +75,7 @@ const toOutput = (answer: Answer, structured: boolean): Tool.Output => {
   return { content: [text(shown)], ...(structured && { structuredJson: shown }), answer }
 }
 
-const toTool = ({ operation, policy, prepare, outputSchema }: Binding, name: string) => {
+const toTool = ({ operation, policy, touches, prepare, outputSchema }: Binding, name: string) => {
   const route = `${operation.method} ${apiPrefix}${operation.path}`
   return Tool.fromJsonSchema({
     name,
@@ -84,6 +86,7 @@ const toTool = ({ operation, policy, prepare, outputSchema }: Binding, name: str
       destructive: policy.isDestructive ?? operation.method === "DELETE",
       idempotent: operation.method !== "POST" && operation.method !== "PATCH",
     },
+    touches,
     inputSchema: inputShape(operation),
     outputSchema,
     prepare: (given, call) => {

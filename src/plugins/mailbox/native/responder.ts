@@ -23,7 +23,7 @@ const request: Request = {
   id: "",
   progress: () => Effect.void,
   client: {
-    caller: { name: nativeKey, role: "member", scopes: new Set(["mailbox"]) },
+    caller: { name: nativeKey, owner: nativeKey, role: "member", scopes: new Set(["mailbox"]) },
     sessionId: undefined,
     options: {},
     address: undefined,

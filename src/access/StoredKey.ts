@@ -1,0 +1,46 @@
+// An API key as it is stored, and the secrets that go with it.
+import { hash, randomBytes } from "node:crypto"
+import * as Redacted from "effect/Redacted"
+import * as Schema from "effect/Schema"
+import { Role } from "../toolkit/Caller.ts"
+
+export const StoredKey = Schema.Struct({
+  name: Schema.String,
+  api_key: Schema.String,
+  secret_sha256: Schema.String,
+  role: Role,
+  /** Null for every scope, those that a later version adds included. One that no plugin declares grants nothing. */
+  scopes: Schema.NullOr(Schema.Array(Schema.String)),
+  clusters: Schema.NullOr(Schema.Array(Schema.String)),
+  /** `PLUGIN:PATTERN` entries, if the key is confined. */
+  allow: Schema.optionalKey(Schema.Array(Schema.String)),
+  /** The agent names that it holds beside its own. */
+  agents: Schema.optionalKey(Schema.Array(Schema.String)),
+  /** What it owns things as. A key from 0.1.0 has none, and owns them by its name. */
+  owner: Schema.optionalKey(Schema.String),
+  created_at: Schema.String,
+})
+export type StoredKey = typeof StoredKey.Type
+
+export interface IssuedKey {
+  readonly name: string
+  readonly api_key: string
+  readonly api_secret: Redacted.Redacted
+}
+
+export const ownerOf = (key: StoredKey): string => key.owner ?? key.name
+
+// A secret has 256 random bits, so a fast hash protects it as well as a slow one would.
+export const digest = (secret: string): Buffer => hash("sha256", secret, "buffer")
+
+/** A secret names its key, so that a bearer is found without searching by anything secret. */
+export const apiKeyOf = (secret: string): string => secret.slice(4, 20)
+
+export const mint = (name: string) => {
+  const api_key = randomBytes(8).toString("hex")
+  const secret = `mqd_${api_key}_${randomBytes(32).toString("hex")}`
+  return {
+    stored: { api_key, secret_sha256: digest(secret).toString("hex") },
+    issued: { name, api_key, api_secret: Redacted.make(secret) },
+  }
+}

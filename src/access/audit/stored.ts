@@ -1,0 +1,112 @@
+// The audit log in the store. A write's record goes in before the write runs, and its outcome follows.
+import { randomBytes } from "node:crypto"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import {
+  type AuditGroup,
+  type AuditRecord,
+  AuditStore,
+  isRecord,
+  type Outcome,
+} from "../../store/AuditStore.ts"
+import { AuditLog, type Intent, outcomeUnknown, running, type Write } from "./AuditLog.ts"
+import { type Group, makeGroups } from "./groups.ts"
+
+/** A handler that answers so, in our codes or a management API's, has changed nothing. */
+const refusals = new Set(["invalid_arguments", "permission_denied", "BAD_REQUEST", "FORBIDDEN"])
+
+const withOutcome = ({ id: _, ...record }: AuditRecord, outcome: Outcome | undefined): AuditRecord =>
+  outcome === undefined
+    ? record
+    : {
+        ...record,
+        result: outcome[1],
+        durationMs: outcome[2],
+        access: refusals.has(outcome[1]) ? "read" : "write",
+      }
+
+/** Reading from the newest, an outcome comes before its record, so few are held at a time. */
+const joinOutcomes = (unstored: ReadonlyMap<string, Outcome>) => {
+  const outcomes = new Map(unstored)
+  return (group: AuditGroup): Array<AuditRecord> =>
+    group.toReversed().flatMap((entry) => {
+      if (!isRecord(entry)) {
+        outcomes.set(entry[0], entry)
+        return []
+      }
+      if (entry.id === undefined) return entry
+      const outcome = unstored.get(entry.id) ?? outcomes.get(entry.id)
+      outcomes.delete(entry.id)
+      return withOutcome(entry, outcome)
+    })
+}
+
+const makeRecord = Effect.map(makeGroups("read"), (openGroup): AuditLog["Service"]["record"] => {
+  // Calls that are over their limit cost a caller nothing, so each group counts them in one record.
+  const limited = new WeakMap<Group, Map<string, { count?: number }>>()
+  return (intent, result, durationMs) => {
+    const group = openGroup(false)
+    const record: AuditRecord = { ...intent, access: "read", result, durationMs }
+    if (result !== "rate_limited") return void group.entries.push(record)
+    const known = limited.get(group) ?? new Map<string, { count?: number }>()
+    const identity = `${intent.key}\n${intent.from}\n${intent.operation}\n${intent.address}`
+    const first = known.get(identity)
+    if (first !== undefined) first.count = (first.count ?? 1) + 1
+    else {
+      limited.set(group, known.set(identity, record))
+      group.entries.push(record)
+    }
+  }
+})
+
+const make = Effect.gen(function* () {
+  const store = yield* AuditStore
+  const idPrefix = randomBytes(6).toString("base64url")
+  let begun = 0
+  /** The outcomes of this process's writes, from their start until the store has them. */
+  const unstored = new Map<string, Outcome>()
+  const forget = (entries: AuditGroup) => {
+    for (const entry of entries) if (!isRecord(entry)) unstored.delete(entry[0])
+  }
+  const openGroup = yield* makeGroups("write", forget)
+
+  const grouped = (record: AuditRecord) => {
+    const { entries, stored } = openGroup(true)
+    entries.push(record)
+    const storeOutcome = (outcome: Outcome) => Effect.sync(() => void openGroup(false).entries.push(outcome))
+    return { stored: Deferred.await(stored), storeOutcome }
+  }
+
+  // Management writes are few, and each key's are a lane of their own.
+  const alone = (record: AuditRecord) => {
+    const lane = `management:${record.key}` as const
+    const storeOutcome = (outcome: Outcome) =>
+      store.append(lane, [outcome]).pipe(
+        Effect.ignore({ log: "Error" }),
+        Effect.map(() => forget([outcome])),
+      )
+    return { stored: Effect.uninterruptible(store.append(lane, [record])), storeOutcome }
+  }
+
+  const begin = (intent: Intent, isManagement: boolean): Write => {
+    const id = idPrefix + (begun++).toString(36)
+    unstored.set(id, [id, running, 0])
+    const record: AuditRecord = { ...intent, access: "write", result: outcomeUnknown, durationMs: 0, id }
+    const { stored, storeOutcome } = isManagement ? alone(record) : grouped(record)
+    const end: Write["end"] = (result, durationMs) => {
+      const outcome = [id, result, durationMs] as const
+      unstored.set(id, outcome)
+      return storeOutcome(outcome)
+    }
+    return { stored, end }
+  }
+
+  const newestFirst = Stream.suspend(() =>
+    Stream.flattenIterable(Stream.map(store.newestFirst, joinOutcomes(unstored))),
+  )
+  return { record: yield* makeRecord, begin, newestFirst }
+})
+
+export const layer = Layer.effect(AuditLog, make)

@@ -1,0 +1,61 @@
+// What `keys create` is asked for, and what can be wrong with it.
+import { quote } from "../lib/schema/nearest.ts"
+import type { Role } from "../toolkit/Caller.ts"
+import { parseAllow } from "../toolkit/Confinement.ts"
+import { operatorName, type Scopes } from "./Scopes.ts"
+import type { StoredKey } from "./StoredKey.ts"
+
+export interface KeyRequest {
+  readonly name: string
+  readonly role?: Role | undefined
+  readonly scopes?: ReadonlyArray<string> | undefined
+  readonly clusters?: ReadonlyArray<string> | undefined
+  /** `PLUGIN:PATTERN` entries. With any, the key reaches nothing else. */
+  readonly allow?: ReadonlyArray<string> | undefined
+  readonly agents?: ReadonlyArray<string> | undefined
+  /** Takes over what the last key of this name owned. */
+  readonly inherit?: boolean | undefined
+}
+
+const nameProblem = (name: string) => {
+  if (!/^[A-Za-z0-9][\w.-]{0,63}$/.test(name))
+    return "a key's name has 1 to 64 letters, digits, dots, dashes or underscores, and starts with a letter or digit"
+  if (name === operatorName) return `the name "${name}" is reserved`
+  return /^oauth([._-]|$)/i.test(name)
+    ? 'names whose first word is "oauth" are reserved for tokens'
+    : undefined
+}
+
+const scopeProblem = (scope: string, { declared }: Scopes["Service"]) =>
+  declared.has(scope)
+    ? undefined
+    : `there is no scope ${quote(scope)}; choose from ${[...declared].join(", ")}`
+
+const allowProblem = (entry: string, { namespaces }: Scopes["Service"]) => {
+  const [[plugin, [pattern] = []] = []] = parseAllow([entry])
+  const namespace = namespaces.get(plugin ?? "")
+  const problem =
+    namespace === undefined || pattern === undefined
+      ? `expected PLUGIN:PATTERN, where PLUGIN is one of ${[...namespaces.keys()].join(", ")}`
+      : namespace.problemWith?.(pattern)
+  return problem && `--allow ${quote(entry)}: ${problem}`
+}
+
+const agentProblem = (agent: string, others: ReadonlyArray<StoredKey>) => {
+  const holder = others.find(({ name, agents }) => name === agent || agents?.includes(agent))
+  return holder && `the agent name ${quote(agent)} belongs to the key "${holder.name}"`
+}
+
+export const problemWith = (
+  { name, scopes = [], allow = [], agents = [] }: KeyRequest,
+  rights: Scopes["Service"],
+  existing: ReadonlyArray<StoredKey>,
+): string | undefined => {
+  const others = existing.filter((key) => key.name !== name)
+  return [
+    nameProblem(name),
+    ...scopes.map((scope) => scopeProblem(scope, rights)),
+    ...allow.map((entry) => allowProblem(entry, rights)),
+    ...[name, ...agents].map((agent) => agentProblem(agent, others)),
+  ].find((problem) => problem !== undefined)
+}

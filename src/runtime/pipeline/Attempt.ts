@@ -1,0 +1,16 @@
+import type * as Effect from "effect/Effect"
+import type * as Tracer from "effect/Tracer"
+import type { Request } from "../../toolkit/Call.ts"
+import type { ToolError } from "../../toolkit/ToolError.ts"
+
+/** What the stages of the pipeline know about one call. */
+export interface Attempt {
+  readonly request: Request
+  readonly span: Tracer.Span | undefined
+  /** What to run if the caller does not get the result. */
+  readonly undos: Array<Effect.Effect<void>>
+  /** Set for a write, which runs only once this has succeeded. */
+  readonly recordWrite: (() => Effect.Effect<void, ToolError>) | undefined
+  /** The names that the call touches, if the audit log wants them. */
+  targets: ReadonlyArray<string> | undefined
+}
