@@ -31,6 +31,10 @@ const secretNames = [
 const nameEnding = secretNames.map(({ source }) => source).join("|")
 
 const secretName = new RegExp(`(?:${nameEnding})$`, "i")
+const secretWord = new RegExp(nameEnding, "i")
+
+/** Whether any part of a setting's name is that of a secret. */
+export const mentionsSecret = (name: string): boolean => secretWord.test(name)
 
 // The patterns below look behind for the name, so that one value can't swallow the name of the next secret.
 

@@ -9,10 +9,11 @@ import { redact } from "../redact.ts"
 import { askEach } from "../Workflow.ts"
 import { addressOf, mqadmin } from "./mqadmin.ts"
 import { planTool } from "./planTool.ts"
+import { mentionsSecret } from "../../../toolkit/Redact.ts"
 
 /** A plan shows the current value, so keys that may hold an address or a credential get none. */
 const isPrivate = (key: string) =>
-  /secret|password|credential|accessKey|token|Addr(ess(es)?)?$|IP\d?$|Host|Peers|User$|Header$|initAuth/i.test(
+  mentionsSecret(key) || /Addr(ess(es)?)?$|IP\d?$|Host|Peers|User$|Header$|initAuth/i.test(
     key,
   )
 
