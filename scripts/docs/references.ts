@@ -1,9 +1,9 @@
-import type { View } from "../../src/runtime/View.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import { settingsSchema } from "../../src/config/Settings.ts"
 import * as JsonShape from "../../src/lib/schema/JsonShape.ts"
 import { portable } from "../../src/lib/schema/portable.ts"
+import type { View } from "../../src/runtime/View.ts"
 import { fieldRows, table } from "./markdown.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
 
 const generated = (source: string) => `Generated from ${source} by \`npm run docs\`.`
 

@@ -4,10 +4,10 @@ import * as FiberDiagnostics from "effect/FiberDiagnostics"
 import * as Layer from "effect/Layer"
 import * as ManagedRuntime from "effect/ManagedRuntime"
 import * as Supervisor from "effect/Supervisor"
+import { serveLayer } from "../../src/cli/layers.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
-import { serveLayer } from "../../src/cli/layers.ts"
 
 export interface Usage {
   readonly sockets: number

@@ -4,8 +4,8 @@ import * as Layer from "effect/Layer"
 import { declaredScopes, defaultScopes } from "../config/scopes.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
-import type { Plugin } from "../toolkit/Plugin.ts"
 import type { Namespace } from "../toolkit/Confinement.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
 
 /** The name under which `operator_key` calls. No key may take it. */
 export const operatorName = "operator"

@@ -6,9 +6,9 @@ import { Settings } from "../config/Settings.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import { backUp, restoreInto } from "../store/sqlite/backup.ts"
 import { lockDataFolder } from "../store/sqlite/Sqlite.ts"
-import { dataDirInput, loadSettings } from "./settingsFlags.ts"
 import type { SettingsInput } from "../toolkit/CommandLine.ts"
 import type { Plugins } from "./plugins.ts"
+import { dataDirInput, loadSettings } from "./settingsFlags.ts"
 
 const inputWith = (description: string) => ({
   ...dataDirInput,

@@ -4,8 +4,8 @@ import * as Command from "effect/cli/Command"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { version } from "../lib/version.ts"
 import { StartupError } from "../lib/StartupError.ts"
+import { version } from "../lib/version.ts"
 
 const report = (error: unknown) => {
   // The parser has printed its own errors, and help is no failure.

@@ -1,5 +1,6 @@
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
+import type { Subcommand } from "../toolkit/Plugin.ts"
 import { backup, restore } from "./backup.ts"
 import { bridge } from "./bridge.ts"
 import { root, runCommand } from "./commandLine.ts"
@@ -11,7 +12,6 @@ import { runProcess } from "./runProcess.ts"
 import { serve } from "./serve.ts"
 import { stdio } from "./stdio.ts"
 import { commandLineFor } from "./withState.ts"
-import type { Subcommand } from "../toolkit/Plugin.ts"
 
 const commandOf = Effect.fnUntraced(function* (plugins: Plugins) {
   const commands: ReadonlyArray<Subcommand> = [

@@ -4,10 +4,10 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { FirstKey } from "../access/FirstKey.ts"
 import { Listener } from "../http/Listener.ts"
-import { loadSettings, serveInput } from "./settingsFlags.ts"
 import { Banner } from "../toolkit/Banner.ts"
 import { serveLayer } from "./layers.ts"
 import type { Plugins } from "./plugins.ts"
+import { loadSettings, serveInput } from "./settingsFlags.ts"
 
 const clientSettings = (url: string, secret: Redacted.Redacted) => {
   const mqdesk = { type: "http", url, headers: { Authorization: `Bearer ${Redacted.value(secret)}` } }

@@ -2,11 +2,11 @@ import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as stdioTransport from "../mcp/stdioTransport.ts"
 import { Stdio } from "../mcp/Stdio.ts"
-import { loadSettings, stdioInput } from "./settingsFlags.ts"
+import * as stdioTransport from "../mcp/stdioTransport.ts"
 import { stdioLayer } from "./layers.ts"
 import type { Plugins } from "./plugins.ts"
+import { loadSettings, stdioInput } from "./settingsFlags.ts"
 
 export const stdio = (plugins: Plugins) =>
   Command.make(

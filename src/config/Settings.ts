@@ -1,12 +1,12 @@
 // The core's settings. With the plugins' tables they form one Schema for the file, the environment and the flags.
 import * as Context from "effect/Context"
 import * as Schema from "effect/Schema"
-import * as Field from "../lib/schema/Field.ts"
-import { oauthSettings, type OAuthSettings } from "./oauth.ts"
 import { natsConnection } from "../lib/nats/settings.ts"
+import * as Field from "../lib/schema/Field.ts"
 import { Secret, section } from "../lib/schema/section.ts"
-import type { Plugin } from "../toolkit/Plugin.ts"
 import { serverTlsFields } from "../lib/tls.ts"
+import type { Plugin } from "../toolkit/Plugin.ts"
+import { oauthSettings, type OAuthSettings } from "./oauth.ts"
 
 export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26"] as const
 

@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
-import * as Field from "../lib/schema/Field.ts"
 import { isLoopback } from "../lib/loopback.ts"
+import * as Field from "../lib/schema/Field.ts"
 import { section } from "../lib/schema/section.ts"
 import { Role } from "../toolkit/Caller.ts"
 import type { Plugin } from "../toolkit/Plugin.ts"

@@ -7,13 +7,13 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import { Shutdown } from "../toolkit/Shutdown.ts"
 import { Settings } from "../config/Settings.ts"
 import { listenError } from "../lib/StartupError.ts"
+import { addPublicRoute } from "../toolkit/Http.ts"
+import { Shutdown } from "../toolkit/Shutdown.ts"
 import { readiness } from "./readiness.ts"
 import { refusal } from "./refusal.ts"
 import { makeServer } from "./server.ts"
-import { addPublicRoute } from "../toolkit/Http.ts"
 
 const listen = (server: Server, host: string, port: number) =>
   Effect.callback<AddressInfo, unknown>((resume) => {

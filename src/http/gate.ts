@@ -3,15 +3,15 @@ import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
+import type { unhandled } from "effect/Types"
 import { Settings } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { StoreError } from "../store/StoreError.ts"
+import type { Caller } from "../toolkit/Caller.ts"
 import { admitsConfinedKeys, CurrentCaller } from "../toolkit/Http.ts"
 import { makeLogin } from "./login.ts"
 import { originRules } from "./origins.ts"
 import { refusal, storeUnavailable } from "./refusal.ts"
-import type { unhandled } from "effect/Types"
-import type { Caller } from "../toolkit/Caller.ts"
 
 type Handler<E, R> = Effect.Effect<HttpServerResponse.HttpServerResponse, E | unhandled, R>
 

@@ -5,14 +5,14 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Metric from "effect/Metric"
 import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
-import { type Caller, may } from "../toolkit/Caller.ts"
 import { RateLimit } from "../access/RateLimit.ts"
-import { Views } from "../runtime/Views.ts"
+import { Scopes } from "../access/Scopes.ts"
 import { Telemetry } from "../runtime/Telemetry.ts"
+import { Views } from "../runtime/Views.ts"
+import { type Caller, may } from "../toolkit/Caller.ts"
+import { withCaller } from "../toolkit/Http.ts"
 import type { Sample } from "../toolkit/Toolset.ts"
 import { refusal } from "./refusal.ts"
-import { Scopes } from "../access/Scopes.ts"
-import { withCaller } from "../toolkit/Http.ts"
 
 const noScope = refusal(403, "FORBIDDEN", "/metrics needs the scope monitoring.")
 

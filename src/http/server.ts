@@ -2,9 +2,9 @@
 import { createServer, type RequestListener, type Server } from "node:http"
 import * as Effect from "effect/Effect"
 import { Settings } from "../config/Settings.ts"
-import { readTlsFiles } from "../lib/tls.ts"
-import { StartupError } from "../lib/StartupError.ts"
 import { isLoopback } from "../lib/loopback.ts"
+import { StartupError } from "../lib/StartupError.ts"
+import { readTlsFiles } from "../lib/tls.ts"
 
 const overloaded = JSON.stringify({
   code: "SERVICE_UNAVAILABLE",

@@ -3,13 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { type Call, mapPrepared, type Prepare, type Request } from "../toolkit/Call.ts"
-import type { ToolError } from "../toolkit/ToolError.ts"
 import { decoder, describeProblems } from "../lib/schema/codecs.ts"
+import type { Registration } from "../runtime/View.ts"
+import { type Call, mapPrepared, type Prepare, type Request } from "../toolkit/Call.ts"
+import { Pipeline } from "../toolkit/Pipeline.ts"
+import type { ToolError } from "../toolkit/ToolError.ts"
 import { codes, invalidParams, type Params, RpcError } from "./jsonrpc.ts"
 import type { Revision } from "./revisions.ts"
-import type { Registration } from "../runtime/View.ts"
-import { Pipeline } from "../toolkit/Pipeline.ts"
 
 /** Gives the result as JSON text. */
 export type Method = (

@@ -5,11 +5,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import type { Caller } from "../toolkit/Caller.ts"
+import { BoundedMap } from "../lib/BoundedMap.ts"
 import { Buckets } from "../store/Buckets.ts"
 import { Replicas } from "../store/Replicas.ts"
 import type { StoreError } from "../store/StoreError.ts"
-import { BoundedMap } from "../lib/BoundedMap.ts"
+import type { Caller } from "../toolkit/Caller.ts"
 
 export interface Session {
   readonly id: string

@@ -1,9 +1,9 @@
 // Prompts, and the completion of prompt and template arguments.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { Call, Client } from "../toolkit/Call.ts"
-import { Views } from "../runtime/Views.ts"
 import { quote } from "../lib/schema/nearest.ts"
+import { Views } from "../runtime/Views.ts"
+import type { Call, Client } from "../toolkit/Call.ts"
 import { invalidParams } from "./jsonrpc.ts"
 import { fieldsOf, listTtlMs, makeReader, type Method, toRpcError, withParams } from "./Method.ts"
 

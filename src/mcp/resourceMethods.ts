@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { quote } from "../lib/schema/nearest.ts"
 import { Views } from "../runtime/Views.ts"
 import type { ErrorCode } from "../toolkit/ToolError.ts"
-import { quote } from "../lib/schema/nearest.ts"
 import { invalidParams, RpcError } from "./jsonrpc.ts"
 import { fieldsOf, listTtlMs, makeReader, toRpcError, withParams } from "./Method.ts"
 

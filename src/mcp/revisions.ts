@@ -1,10 +1,10 @@
 // Everything that differs between the protocol's revisions.
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { Content } from "../toolkit/Content.ts"
 import type { protocolVersions } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { version as serverVersion } from "../lib/version.ts"
+import type { Content } from "../toolkit/Content.ts"
 import { codes, invalidParams, type Params, RpcError } from "./jsonrpc.ts"
 
 export type Version = (typeof protocolVersions)[number]

@@ -1,11 +1,11 @@
 // What one caller sees of the catalog, with one selection of toolsets.
 import type * as Context from "effect/Context"
 import { type Caller, may } from "../toolkit/Caller.ts"
+import { isReachable } from "../toolkit/Confinement.ts"
 import type { Prompt } from "../toolkit/Prompt.ts"
 import type { Resource } from "../toolkit/Resource.ts"
 import type { Tool } from "../toolkit/Tool.ts"
 import type { Toolset } from "../toolkit/Toolset.ts"
-import { isReachable } from "../toolkit/Confinement.ts"
 
 /** A toolset, with the services that were in context when it was registered. */
 export interface Registration {

@@ -1,14 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { ToolError } from "../toolkit/ToolError.ts"
+import * as Struct from "effect/Struct"
+import { AuditLog, outcomeUnknown, running } from "../access/audit/AuditLog.ts"
 import * as Field from "../lib/schema/Field.ts"
 import { AuditRecord } from "../store/AuditStore.ts"
 import { Paged, pageQuery } from "../toolkit/rest/pages.ts"
 import * as Route from "../toolkit/rest/Route.ts"
-import { AuditLog, outcomeUnknown, running } from "../access/audit/AuditLog.ts"
-import * as Struct from "effect/Struct"
 import * as Time from "../toolkit/Time.ts"
+import { ToolError } from "../toolkit/ToolError.ts"
 
 const Outcome = Schema.Literals(["success", "failure", "unknown"])
 

@@ -7,11 +7,11 @@ import { lazy, type Plugin } from "../toolkit/Plugin.ts"
 import type { AuditStore } from "./AuditStore.ts"
 import type { Buckets } from "./Buckets.ts"
 import { Replicas } from "./Replicas.ts"
+import * as sqliteAudit from "./sqlite/audit.ts"
+import * as sqliteBuckets from "./sqlite/buckets.ts"
+import { migratePlugin } from "./sqlite/migrations.ts"
 import { lockDataFolder, Sqlite, unusable } from "./sqlite/Sqlite.ts"
 import type { StoreError } from "./StoreError.ts"
-import { migratePlugin } from "./sqlite/migrations.ts"
-import * as sqliteBuckets from "./sqlite/buckets.ts"
-import * as sqliteAudit from "./sqlite/audit.ts"
 
 type Plugins = ReadonlyArray<Plugin>
 type Store = Layer.Layer<Buckets | AuditStore | Replicas, StartupError | StoreError, Settings>

@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Caller } from "./Caller.ts"
-import type { ToolError } from "./ToolError.ts"
 import type { Touched } from "./Confinement.ts"
+import type { ToolError } from "./ToolError.ts"
 
 /** Who is at the other end of a request. */
 export interface Client {

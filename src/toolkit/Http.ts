@@ -2,10 +2,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import type { Caller } from "./Caller.ts"
 import type { StoreError } from "./core.ts"
-import { HttpServerRequest } from "effect/http/HttpServerRequest"
 
 /** Who sent the request that a route is handling. The route checks the scope that it needs. */
 export class CurrentCaller extends Context.Service<CurrentCaller, Caller>()("mqdesk/toolkit/CurrentCaller") {}

@@ -6,6 +6,7 @@ import type { Banner } from "./Banner.ts"
 import type { Catalog } from "./Catalog.ts"
 import type { Check } from "./Check.ts"
 import type { CommandLine } from "./CommandLine.ts"
+import type { Namespace } from "./Confinement.ts"
 import type { Authenticator, Buckets, KeyDirectory, Replicas, Settings } from "./core.ts"
 import type { HttpServices } from "./Http.ts"
 import type { LagSources } from "./Lag.ts"
@@ -15,7 +16,6 @@ import type { Route } from "./rest/Route.ts"
 import type { SettingsTable } from "./SettingsTable.ts"
 import type { Shutdown } from "./Shutdown.ts"
 import type { State } from "./State.ts"
-import type { Namespace } from "./Confinement.ts"
 
 /** What both `serve` and `stdio` give a plugin's Layer. */
 export type Services = Settings | Catalog | RestApi | LagSources | Pipeline | Replicas | Shutdown

@@ -5,10 +5,10 @@ import type * as Scope from "effect/Scope"
 import { describeProblems, lenientDecoder } from "../lib/schema/codecs.ts"
 import * as JsonShape from "../lib/schema/JsonShape.ts"
 import type { Call, Handled, Prepare } from "./Call.ts"
+import { forInput, type Touches } from "./Confinement.ts"
 import type { Content } from "./Content.ts"
 import type { Completer } from "./Resource.ts"
 import { invalidArguments } from "./ToolError.ts"
-import { forInput, type Touches } from "./Confinement.ts"
 
 export interface Message {
   readonly role: "user" | "assistant"

@@ -1,12 +1,12 @@
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
-import type { Caller } from "./Caller.ts"
 import { jsonEncoder } from "../lib/schema/codecs.ts"
 import type { Call, Handled, Prepared } from "./Call.ts"
+import type { Caller } from "./Caller.ts"
+import { forInput, type Touches } from "./Confinement.ts"
 import { ResourceContents } from "./Content.ts"
 import { checked } from "./Tool.ts"
 import { matcher, type Variables } from "./uriTemplate.ts"
-import { forInput, type Touches } from "./Confinement.ts"
 
 /**
  * Lists candidate values for one argument. The catalog narrows them to what was typed.

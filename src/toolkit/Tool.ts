@@ -4,7 +4,6 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type { Access } from "./Caller.ts"
 import {
   describeProblems,
   jsonEncoder,
@@ -16,10 +15,11 @@ import { coercer } from "../lib/schema/coerce.ts"
 import * as JsonShape from "../lib/schema/JsonShape.ts"
 import { portable } from "../lib/schema/portable.ts"
 import type { Call, Handled, Prepare } from "./Call.ts"
-import { Content, text } from "./Content.ts"
-import { ToolError } from "./ToolError.ts"
-import type { Answer } from "./rest/Operation.ts"
+import type { Access } from "./Caller.ts"
 import { forInput, type Touches } from "./Confinement.ts"
+import { Content, text } from "./Content.ts"
+import type { Answer } from "./rest/Operation.ts"
+import { ToolError } from "./ToolError.ts"
 
 interface Options<Input, R> {
   readonly name: string

@@ -1,7 +1,7 @@
 import { Effect, Schema } from "effect"
 import { expect, it, onTestFinished, vi } from "vitest"
-import { Catalog, StoreError, Tool, Toolset } from "../../src/index.ts"
 import { AuditLog } from "../../src/access/audit/AuditLog.ts"
+import { Catalog, StoreError, Tool, Toolset } from "../../src/index.ts"
 import { AuditStore } from "../../src/store/AuditStore.ts"
 import { errorOf, startApp } from "../support/app.ts"
 import { runCli, startService } from "../support/process.ts"

@@ -13,10 +13,10 @@ import { connectAsync } from "mqtt"
 import { Provider } from "oidc-provider"
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest"
 import { makeVerifier } from "../../src/access/oauth/verifier.ts"
+import { Scopes } from "../../src/access/Scopes.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import { inboxOf } from "../../src/plugins/mailbox/protocol.ts"
 import { errorOf, settingsFor, startApp } from "../support/app.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
-import { Scopes } from "../../src/access/Scopes.ts"
 
 const listen = async (handle) => {
   const server = createServer(handle).listen(0, "127.0.0.1")

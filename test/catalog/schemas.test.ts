@@ -1,10 +1,10 @@
 import { Result, Schema } from "effect"
 import fc from "fast-check"
 import { expect, it } from "vitest"
-import { matcher } from "../../src/toolkit/uriTemplate.ts"
 import { lenientDecoder } from "../../src/lib/schema/codecs.ts"
 import * as JsonShape from "../../src/lib/schema/JsonShape.ts"
 import { portable } from "../../src/lib/schema/portable.ts"
+import { matcher } from "../../src/toolkit/uriTemplate.ts"
 import { portabilityFaults } from "../support/portability.ts"
 
 const seeded = { seed: 1, numRuns: 300 }

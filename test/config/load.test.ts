@@ -2,9 +2,9 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { Effect } from "effect"
 import { expect, it, onTestFinished } from "vitest"
+import { builtIn } from "../../src/cli/plugins.ts"
 import * as Config from "../../src/config/load.ts"
 import { tempFolder } from "../support/app.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
 
 const load = (files, environment = {}, flags = []) => {
   const folder = tempFolder()

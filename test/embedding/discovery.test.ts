@@ -5,9 +5,9 @@ import { beforeAll, describe, expect, it, onTestFinished } from "vitest"
 import manifest from "../../package.json" with { type: "json" }
 import { cacheFolder } from "../../scripts/support/cache.ts"
 import { run } from "../../scripts/support/programs.ts"
+import { withAgents } from "../mailbox/registrySupport.ts"
 import { tempFolder } from "../support/app.ts"
 import { runCli, startService } from "../support/process.ts"
-import { withAgents } from "../mailbox/registrySupport.ts"
 
 const packageName = "@huggingface/transformers"
 const version = manifest.peerDependencies[packageName].replace("^", "")

@@ -4,6 +4,7 @@ import { rmSync } from "node:fs"
 import { describe, expect } from "@effect/vitest"
 import { Context, Effect, Exit, FiberDiagnostics, Layer, Schema, Scope, Supervisor } from "effect"
 import { TestClock } from "effect/testing"
+import { builtIn } from "../../src/cli/plugins.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
@@ -13,7 +14,6 @@ import { inJetStream, inSqlite } from "../../src/store/layer.ts"
 import { settingsFor, tempFolder } from "../support/app.ts"
 import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { buildApart, eventually } from "../support/effects.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
 
 const settingsLayer = (values) => Layer.succeed(Settings, settingsFor({ data_dir: "unused", ...values }))
 

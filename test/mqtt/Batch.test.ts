@@ -1,8 +1,8 @@
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { cutText } from "../../src/toolkit/Payload.ts"
-import { Batch, replyBytes } from "../../src/toolkit/Batch.ts"
 import { toRow } from "../../src/plugins/mqtt/Collector.ts"
+import { Batch, replyBytes } from "../../src/toolkit/Batch.ts"
+import { cutText } from "../../src/toolkit/Payload.ts"
 
 const seeded = { seed: 1883, numRuns: 300 }
 const text = fc.string({ unit: "binary", maxLength: 200, size: "max" })

@@ -6,13 +6,13 @@ import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import * as TestClock from "effect/testing/TestClock"
-import type { Progress } from "../../src/toolkit/Call.ts"
-import { ToolError } from "../../src/toolkit/ToolError.ts"
+import { builtIn } from "../../src/cli/plugins.ts"
 import { resolve, setting } from "../../src/config/load.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { Collector } from "../../src/plugins/mqtt/Collector.ts"
 import { type Deliver, MqttBroker } from "../../src/plugins/mqtt/MqttBroker.ts"
-import { builtIn } from "../../src/cli/plugins.ts"
+import type { Progress } from "../../src/toolkit/Call.ts"
+import { ToolError } from "../../src/toolkit/ToolError.ts"
 
 const request = {
   topic_filter: "t",

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, beforeEach, describe, expect, test } from "vitest"
 import { exclusionOf } from "../../src/plugins/mqtt/rest/policy.ts"
 import { redactionMarker } from "../../src/toolkit/Redact.ts"
+import { toolName } from "../../src/toolkit/rest/toolName.ts"
 import { errorOf } from "../support/app.ts"
 import { portabilityFaults } from "../support/portability.ts"
 import { all, basic, checkRequest, credentials, emqxDocument, managing, startServer } from "./apiSupport.ts"
-import { toolName } from "../../src/toolkit/rest/toolName.ts"
 
 const document = emqxDocument()
 if (!document) console.warn("Skipping the EMQX tests: set EMQX_OPENAPI to EMQX's gzipped OpenAPI document.")

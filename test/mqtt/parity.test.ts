@@ -1,12 +1,12 @@
 // Every route of the embedded broker, over HTTP and as a tool.
 import { connectAsync, type MqttClient } from "mqtt"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
-import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
 import type { Method } from "../../src/toolkit/rest/Operation.ts"
+import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
 import { toolName } from "../../src/toolkit/rest/toolName.ts"
 import { errorOf, startApp } from "../support/app.ts"
-import { rest, rules } from "./restSupport.ts"
 import { type Sample, samples } from "./paritySamples.ts"
+import { rest, rules } from "./restSupport.ts"
 import { type App, appForTest, closing, device, longWait, publish } from "./support.ts"
 
 type Input = Pick<Sample, "params" | "query" | "body">

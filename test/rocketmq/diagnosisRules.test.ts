@@ -1,11 +1,11 @@
 import { Schema } from "effect"
 import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
-import { make as makeDiagnosis, present } from "../../src/toolkit/Diagnosis.ts"
 import { causes } from "../../src/plugins/rocketmq/diagnosis/causes.ts"
 import { evidenceKinds, Snapshot } from "../../src/plugins/rocketmq/diagnosis/evidence.ts"
 import { Report, reportOf } from "../../src/plugins/rocketmq/diagnosis/report.ts"
 import { lagDiagnosis, watchDurationMs } from "../../src/plugins/rocketmq/diagnosis/rules.ts"
+import { make as makeDiagnosis, present } from "../../src/toolkit/Diagnosis.ts"
 
 const seeded = { seed: 9876, numRuns: 300 }
 const total = (rows, field) => rows.reduce((sum, row) => sum + row[field], 0)

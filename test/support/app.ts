@@ -6,13 +6,13 @@ import * as Modern from "@modelcontextprotocol/client"
 import { Client } from "@modelcontextprotocol/sdk/client/index.js"
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js"
 import { Effect, FiberDiagnostics, Layer, ManagedRuntime, Redacted, Stream, Supervisor } from "effect"
+import { AuditLog } from "../../src/access/audit/AuditLog.ts"
 import { Keys } from "../../src/access/Keys.ts"
+import { serveLayer } from "../../src/cli/layers.ts"
+import { builtIn, withBuiltIn } from "../../src/cli/plugins.ts"
 import * as Config from "../../src/config/load.ts"
 import { Listener } from "../../src/http/Listener.ts"
 import { MqttEndpoint } from "../../src/plugins/mqtt/MqttEndpoint.ts"
-import { builtIn, withBuiltIn } from "../../src/cli/plugins.ts"
-import { serveLayer } from "../../src/cli/layers.ts"
-import { AuditLog } from "../../src/access/audit/AuditLog.ts"
 
 export const tempFolder = () => mkdtempSync(join(tmpdir(), "mqdesk-test-"))
 

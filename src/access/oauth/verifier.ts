@@ -7,11 +7,11 @@ import * as Schema from "effect/Schema"
 import { JWTClaimValidationFailed, JWTExpired, JOSEAlgNotAllowed } from "jose/errors"
 import { jwtVerify, type JWTVerifyGetKey } from "jose/jwt/verify"
 import type { OAuthSettings } from "../../config/oauth.ts"
+import { BoundedMap } from "../../lib/BoundedMap.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
+import { Scopes } from "../Scopes.ts"
 import { callerOf } from "./claims.ts"
 import { makeSigningKeys } from "./signingKeys.ts"
-import { BoundedMap } from "../../lib/BoundedMap.ts"
-import { Scopes } from "../Scopes.ts"
 
 /** The message goes into a header, so it never quotes the token. */
 class InvalidToken extends Data.TaggedError("InvalidToken")<{

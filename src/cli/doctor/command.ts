@@ -1,10 +1,10 @@
 import * as Command from "effect/cli/Command"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import { failed, passed } from "../../toolkit/Check.ts"
 import { StartupError } from "../../lib/StartupError.ts"
-import { loadSettings, serveInput } from "../settingsFlags.ts"
+import { failed, passed } from "../../toolkit/Check.ts"
 import type { Plugins } from "../plugins.ts"
+import { loadSettings, serveInput } from "../settingsFlags.ts"
 
 export const doctor = (plugins: Plugins) =>
   Command.make(

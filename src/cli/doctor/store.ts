@@ -1,8 +1,8 @@
 import * as Effect from "effect/Effect"
-import { JetStream } from "../../store/jetstream/JetStream.ts"
-import * as Check from "../../toolkit/Check.ts"
 import { natsFix } from "../../lib/nats/check.ts"
 import * as connect from "../../store/jetstream/connect.ts"
+import { JetStream } from "../../store/jetstream/JetStream.ts"
+import * as Check from "../../toolkit/Check.ts"
 
 /** Creates no stream. */
 export const checkStore = Check.make(

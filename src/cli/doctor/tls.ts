@@ -2,9 +2,9 @@ import { X509Certificate } from "node:crypto"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { Settings } from "../../config/Settings.ts"
-import { readTlsFiles } from "../../lib/tls.ts"
 import { makeServer } from "../../http/server.ts"
 import { StartupError } from "../../lib/StartupError.ts"
+import { readTlsFiles } from "../../lib/tls.ts"
 import * as Check from "../../toolkit/Check.ts"
 
 export const checkTls = Check.make(

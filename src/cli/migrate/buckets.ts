@@ -4,9 +4,9 @@ import * as Schema from "effect/Schema"
 import { endedSessions } from "../../mcp/Sessions.ts"
 import { Buckets } from "../../store/Buckets.ts"
 import { openBucket } from "../../store/jetstream/buckets.ts"
+import { JetStream } from "../../store/jetstream/JetStream.ts"
 import { Sqlite } from "../../store/sqlite/Sqlite.ts"
 import type { Migration, Tally } from "../../toolkit/State.ts"
-import { JetStream } from "../../store/jetstream/JetStream.ts"
 
 /** Copies each entry whose key the store has never had, so one that was changed or removed there stays so. */
 export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Migration<Buckets>) {

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Settings } from "../../config/Settings.ts"
 import { jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
-import { loadSettings, stateInput } from "../settingsFlags.ts"
 import type { Plugins } from "../plugins.ts"
+import { loadSettings, stateInput } from "../settingsFlags.ts"
 
 export const migrate = (plugins: Plugins) =>
   Command.make(

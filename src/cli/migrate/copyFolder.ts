@@ -6,12 +6,12 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { Settings } from "../../config/Settings.ts"
 import { StartupError } from "../../lib/StartupError.ts"
-import { inJetStream, inSqlite } from "../../store/layer.ts"
 import { Buckets } from "../../store/Buckets.ts"
+import { inJetStream, inSqlite } from "../../store/layer.ts"
 import { lockDataFolder } from "../../store/sqlite/Sqlite.ts"
+import type { Plugins } from "../plugins.ts"
 import { copyAudit } from "./audit.ts"
 import { copyBuckets } from "./buckets.ts"
-import type { Plugins } from "../plugins.ts"
 
 export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
   const { data_dir, store: settings } = yield* Settings

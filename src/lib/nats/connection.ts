@@ -5,9 +5,9 @@ import { credsAuthenticator, errors, type NatsConnection, nkeyAuthenticator } fr
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { BoundedMap } from "../BoundedMap.ts"
-import type { NatsConnectionSettings } from "./settings.ts"
-import { badSetting, readTlsFiles } from "../tls.ts"
 import { StartupError } from "../StartupError.ts"
+import { badSetting, readTlsFiles } from "../tls.ts"
+import type { NatsConnectionSettings } from "./settings.ts"
 import { connectNats } from "./transport.ts"
 
 export interface Connected {

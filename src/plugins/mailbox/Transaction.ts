@@ -3,9 +3,9 @@ import type { StoreError } from "../../toolkit/core.ts"
 import type { Moment } from "./rules/group.ts"
 import * as Rules from "./rules/mailbox.ts"
 import { type Lane, type Mail, sizeOf, type State } from "./rules/state.ts"
+import type { MailboxSettings } from "./settings.ts"
 import { changedDocuments } from "./store/documents.ts"
 import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
-import type { MailboxSettings } from "./settings.ts"
 
 export type Limits = MailboxSettings
 

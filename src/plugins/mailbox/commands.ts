@@ -4,10 +4,10 @@ import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type * as Operator from "./operator.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import { type CommandLine, jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
 import type { Actors } from "./Actors.ts"
+import type * as Operator from "./operator.ts"
 import type { MailStore } from "./store/MailStore.ts"
 
 const mailbox = Argument.String("mailbox").pipe(Argument.withDescription("The mailbox's address"))

@@ -1,15 +1,15 @@
 import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
-import { type MqttSettings, mqttSettings } from "./settings.ts"
-import { type MqttApiSettings, mqttApiSettings } from "./emqx/settings.ts"
-import { makeClient } from "./emqx/makeClient.ts"
-import { dialer } from "./client/dialer.ts"
-import { makeTarget } from "./client/target.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import * as Check from "../../toolkit/Check.ts"
 import { checkPort } from "../../toolkit/checkPort.ts"
 import { Settings } from "../../toolkit/core.ts"
+import { dialer } from "./client/dialer.ts"
+import { makeTarget } from "./client/target.ts"
 import { usesEmbeddedBroker } from "./embedded/usesEmbeddedBroker.ts"
+import { makeClient } from "./emqx/makeClient.ts"
+import { type MqttApiSettings, mqttApiSettings } from "./emqx/settings.ts"
+import { type MqttSettings, mqttSettings } from "./settings.ts"
 
 const checkBroker = (url: Redacted.Redacted, settings: MqttSettings) =>
   Check.make(

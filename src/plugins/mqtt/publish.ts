@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type { ToolError } from "../../toolkit/ToolError.ts"
-import { encodingField, isEncodedAsStated, payloadBytes } from "../../toolkit/Payload.ts"
 import * as Field from "../../lib/schema/Field.ts"
+import { encodingField, isEncodedAsStated, payloadBytes } from "../../toolkit/Payload.ts"
+import type { ToolError } from "../../toolkit/ToolError.ts"
 import { MqttBroker, type Properties } from "./MqttBroker.ts"
 import { stringProblem, topicProblem } from "./topics.ts"
 

@@ -1,8 +1,8 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { Secret } from "../../lib/schema/section.ts"
-import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 import { clientTlsFields } from "../../lib/tls.ts"
+import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
 const schemes = new Set(["mqtt:", "mqtts:", "tcp:", "ssl:", "ws:", "wss:"])
 

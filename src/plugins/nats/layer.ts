@@ -1,6 +1,6 @@
 import * as Layer from "effect/Layer"
-import * as Toolset from "../../toolkit/Toolset.ts"
 import { Catalog } from "../../toolkit/Catalog.ts"
+import * as Toolset from "../../toolkit/Toolset.ts"
 import { diagnoseTool } from "./diagnosis/tool.ts"
 import { lagSource } from "./lagSource.ts"
 import { messagingTools } from "./messagingTools.ts"

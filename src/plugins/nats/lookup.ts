@@ -1,8 +1,8 @@
 // Finding streams and consumers by name. mqdesk's own state is treated as not being there.
 import * as Effect from "effect/Effect"
 import * as Field from "../../lib/schema/Field.ts"
-import * as Paging from "../../toolkit/Paging.ts"
 import { didYouMean, quote } from "../../lib/schema/nearest.ts"
+import * as Paging from "../../toolkit/Paging.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 import { Nats } from "./Nats.ts"
 import { isOwnStream, Name } from "./subjects.ts"

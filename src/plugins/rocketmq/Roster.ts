@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { BoundedMap } from "../../lib/BoundedMap.ts"
-import type { ClusterSettings } from "./settings.ts"
 import { Buckets } from "../../toolkit/core.ts"
+import type { ClusterSettings } from "./settings.ts"
 
 const rememberedMs = Duration.toMillis(Duration.days(7))
 const savedEveryMs = Duration.toMillis(Duration.hours(1))

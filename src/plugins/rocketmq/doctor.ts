@@ -1,10 +1,10 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type ClusterSettings, rocketMqSettings } from "./settings.ts"
+import { all, failed, fromFindings, passed } from "../../toolkit/Check.ts"
 import { Settings } from "../../toolkit/core.ts"
 import { type AdminSession, AdminSessions, type Endpoint } from "./AdminSession.ts"
 import { layer } from "./remoting/layer.ts"
-import { all, failed, fromFindings, passed } from "../../toolkit/Check.ts"
+import { type ClusterSettings, rocketMqSettings } from "./settings.ts"
 
 const checkBroker = (subject: string, session: AdminSession, broker: Endpoint) => {
   const name = `${subject} ${broker.brokerName}/${broker.brokerId}`

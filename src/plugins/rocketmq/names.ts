@@ -1,8 +1,8 @@
 // RocketMQ's naming rules, and the errors for names that match nothing.
 import * as Schema from "effect/Schema"
-import { invalidArguments, type ToolError } from "../../toolkit/ToolError.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import { didYouMean, quote } from "../../lib/schema/nearest.ts"
+import { invalidArguments, type ToolError } from "../../toolkit/ToolError.ts"
 
 export const Name = Schema.Trim.check(
   Schema.isNonEmpty({ message: "must not be blank" }),

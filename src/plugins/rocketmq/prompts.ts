@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as Field from "../../lib/schema/Field.ts"
 import * as Clusters from "../../toolkit/Clusters.ts"
 import { text } from "../../toolkit/Content.ts"
 import * as Prompt from "../../toolkit/Prompt.ts"
-import * as Field from "../../lib/schema/Field.ts"
 import { complete } from "./completion.ts"
 import { groupField, topicField } from "./names.ts"
 

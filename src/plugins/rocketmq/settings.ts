@@ -1,9 +1,9 @@
 import * as Schema from "effect/Schema"
-import * as Clusters from "../../toolkit/Clusters.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import { Secret } from "../../lib/schema/section.ts"
-import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 import { clientTlsFields } from "../../lib/tls.ts"
+import * as Clusters from "../../toolkit/Clusters.ts"
+import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 
 const address = String.raw`\s*(\[[\da-fA-F:.]+\]|[\w.-]+):\d{1,5}\s*`
 

@@ -4,10 +4,10 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
-import { type Bucket, type BucketOptions, Buckets, type Entry, textCodec } from "../Buckets.ts"
-import { JetStream } from "./JetStream.ts"
 import { apiCodeOf } from "../../lib/nats/jetStreamApi.ts"
+import { type Bucket, type BucketOptions, Buckets, type Entry, textCodec } from "../Buckets.ts"
 import { untilElected } from "./connect.ts"
+import { JetStream } from "./JetStream.ts"
 
 /** A reader further behind than this reads the whole bucket. */
 const maxChanges = 500

@@ -4,8 +4,8 @@ import * as Layer from "effect/Layer"
 import { Replicas } from "../Replicas.ts"
 import * as audit from "./audit.ts"
 import * as buckets from "./buckets.ts"
-import { JetStream } from "./JetStream.ts"
 import * as connect from "./connect.ts"
+import { JetStream } from "./JetStream.ts"
 
 const replicas = Layer.effect(
   Replicas,

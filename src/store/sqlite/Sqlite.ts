@@ -7,8 +7,8 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import { Settings } from "../../config/Settings.ts"
 import { StartupError } from "../../lib/StartupError.ts"
-import { migrate } from "./migrations.ts"
 import { StoreError } from "../StoreError.ts"
+import { migrate } from "./migrations.ts"
 
 const openFile = (folder: string, name: string) =>
   Effect.acquireRelease(

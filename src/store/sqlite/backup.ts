@@ -5,8 +5,8 @@ import { DatabaseSync } from "node:sqlite"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { StartupError } from "../../lib/StartupError.ts"
-import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
 import { StoreError } from "../StoreError.ts"
+import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
 
 const attempt = <A>(action: string, work: () => A) =>
   Effect.try({

@@ -5,12 +5,12 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import { Catalog } from "../Catalog.ts"
+import type { StartupError } from "../../lib/StartupError.ts"
 import { version } from "../../lib/version.ts"
-import { type Binding, toolsetsOf } from "./tools.ts"
+import { Catalog } from "../Catalog.ts"
 import { apiPrefix, operationsOf } from "./Operation.ts"
 import type { Route } from "./Route.ts"
-import type { StartupError } from "../../lib/StartupError.ts"
+import { type Binding, toolsetsOf } from "./tools.ts"
 
 const withKeys = (document: Record<string, object>) => ({
   ...document,

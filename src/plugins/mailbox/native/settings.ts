@@ -1,6 +1,6 @@
 import * as Schema from "effect/Schema"
-import * as Field from "../../../lib/schema/Field.ts"
 import { natsConnection } from "../../../lib/nats/settings.ts"
+import * as Field from "../../../lib/schema/Field.ts"
 import * as SettingsTable from "../../../toolkit/SettingsTable.ts"
 
 export const mq9Settings = SettingsTable.make("mq9", {

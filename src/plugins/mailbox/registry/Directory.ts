@@ -5,10 +5,10 @@ import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 import { Buckets } from "../../../toolkit/core.ts"
 import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
+import { mailboxSettings } from "../settings.ts"
 import { Agent, identityOf, isLive } from "./Agent.ts"
 import { type Profile, profileOf } from "./profile.ts"
 import { makeRanker } from "./ranker.ts"
-import { mailboxSettings } from "../settings.ts"
 
 export interface Listing {
   readonly name: string

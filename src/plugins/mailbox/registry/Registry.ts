@@ -8,11 +8,11 @@ import * as Jobs from "../../../toolkit/Jobs.ts"
 import { Actors } from "../Actors.ts"
 import { mailboxError } from "../MailboxError.ts"
 import { Address, type Handlers, inboxOf, type Input, type Requester } from "../protocol.ts"
+import { mailboxSettings } from "../settings.ts"
 import { type Agent, sessionOf, withHeartbeat } from "./Agent.ts"
 import { Directory } from "./Directory.ts"
 import { discover } from "./discover.ts"
 import { cardMailbox } from "./profile.ts"
-import { mailboxSettings } from "../settings.ts"
 
 const isAddress = Schema.is(Address)
 

@@ -1,10 +1,10 @@
 // Orders agents for a query in prose, by whichever ranking the settings choose.
 import * as Effect from "effect/Effect"
 import { Settings } from "../../../toolkit/core.ts"
+import { mailboxSettings } from "../settings.ts"
 import { makeBm25 } from "./bm25.ts"
 import { loadModel } from "./model.ts"
 import { makeSemantic } from "./semantic.ts"
-import { mailboxSettings } from "../settings.ts"
 
 /** Unrelated texts score below this. */
 const minSimilarity = 0.2

@@ -1,9 +1,9 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { Migration, Tally } from "../../../toolkit/State.ts"
 import { earliest } from "../rules/mailbox.ts"
 import { decodeState } from "./documents.ts"
 import { MailStore } from "./MailStore.ts"
-import type { Migration, Tally } from "../../../toolkit/State.ts"
 import { emptyCommit, makeStaging } from "./staging.ts"
 
 /** A mailbox appears in the store in one commit, after all of its mail and marks are there. */

@@ -3,10 +3,10 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { lanes, type Mail, sizeOf } from "../rules/state.ts"
-import { type Commit, hiddenPrefix, MailStore } from "./MailStore.ts"
 import { Sqlite, StoreError } from "../../../toolkit/core.ts"
 import type { Migration } from "../../../toolkit/State.ts"
+import { lanes, type Mail, sizeOf } from "../rules/state.ts"
+import { type Commit, hiddenPrefix, MailStore } from "./MailStore.ts"
 
 const maxPerCommit = 400
 const maxBytes = 4 * 1024 * 1024

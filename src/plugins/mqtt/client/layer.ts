@@ -2,14 +2,14 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
+import { serveRoutes } from "../mosquitto/serveRoutes.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
-import { serveRoutes } from "../mosquitto/serveRoutes.ts"
+import { mqttSettings } from "../settings.ts"
 import { dialer } from "./dialer.ts"
 import { makePublisher } from "./publisher.ts"
 import { subscriber } from "./subscriber.ts"
 import { makeTarget } from "./target.ts"
-import { mqttSettings } from "../settings.ts"
 
 /** Uses an outside broker. Calls connect as they need to, so the broker may be down at the start. */
 export const layer = (secretUrl: Redacted.Redacted<string>, manageOverMqtt: boolean) =>

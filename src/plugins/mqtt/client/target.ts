@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { IClientOptions, MqttProtocol } from "mqtt"
-import type { MqttSettings } from "../settings.ts"
-import { badSetting, readTlsFiles } from "../../../lib/tls.ts"
 import type { StartupError } from "../../../lib/StartupError.ts"
+import { badSetting, readTlsFiles } from "../../../lib/tls.ts"
+import type { MqttSettings } from "../settings.ts"
 
 export interface Target {
   /** Without credentials or a path, either of which may be secret. */

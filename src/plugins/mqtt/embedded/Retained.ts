@@ -6,9 +6,9 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { invalidArguments, type ToolError } from "../../../toolkit/ToolError.ts"
 import type { Message } from "../MqttBroker.ts"
+import { mqttSettings } from "../settings.ts"
 import { matches } from "../topics.ts"
 import { batchedWrites, openTable } from "./Table.ts"
-import { mqttSettings } from "../settings.ts"
 
 const RetainedMessage = Schema.Struct({
   id: Schema.String,

@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
-import { ToolError } from "../../../toolkit/ToolError.ts"
 import { Buckets, type StoreError } from "../../../toolkit/core.ts"
+import { ToolError } from "../../../toolkit/ToolError.ts"
 
 /** A bucket with a copy in memory, since the broker's hooks can't wait. A change shows once it is on disk. */
 export interface Table<A> {

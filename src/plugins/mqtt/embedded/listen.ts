@@ -4,8 +4,8 @@ import type { Aedes, Client } from "aedes"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Semaphore from "effect/Semaphore"
-import type { MqttSettings } from "../settings.ts"
 import { listenError, type StartupError } from "../../../lib/StartupError.ts"
+import type { MqttSettings } from "../settings.ts"
 import { packetLimit } from "./packetLimit.ts"
 
 export class MqttListener extends Context.Service<

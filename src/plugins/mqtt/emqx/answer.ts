@@ -1,10 +1,10 @@
 // A broker's reply as a tool's answer or error, without secrets.
 import { isUtf8 } from "node:buffer"
 import * as Predicate from "effect/Predicate"
-import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
-import type { Answer } from "../../../toolkit/rest/Operation.ts"
-import { redactJson, redactText } from "../../../toolkit/Redact.ts"
 import type { HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
+import { redactJson, redactText } from "../../../toolkit/Redact.ts"
+import type { Answer } from "../../../toolkit/rest/Operation.ts"
+import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
 import { parseExact } from "./exactJson.ts"
 
 export const succeeded = ({ status }: Reply): boolean => status >= 200 && status < 300

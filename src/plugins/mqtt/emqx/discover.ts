@@ -1,12 +1,12 @@
 // Learns a broker's operations from its OpenAPI document, or else assumes our own.
 import * as Effect from "effect/Effect"
 import * as OpenApi from "effect/http-api/OpenApi"
-import { ToolError } from "../../../toolkit/ToolError.ts"
-import { apiOf } from "../../../toolkit/rest/RestApi.ts"
+import type { HttpBackend } from "../../../toolkit/HttpBackend.ts"
 import { operationsOf } from "../../../toolkit/rest/Operation.ts"
+import { apiOf } from "../../../toolkit/rest/RestApi.ts"
+import { ToolError } from "../../../toolkit/ToolError.ts"
 import { publishRoutes } from "../rest/publishRoutes.ts"
 import { toError } from "./answer.ts"
-import type { HttpBackend } from "../../../toolkit/HttpBackend.ts"
 import { parseExact } from "./exactJson.ts"
 
 const documentPath = "/api-docs/swagger.json"

@@ -2,8 +2,8 @@
 import * as Predicate from "effect/Predicate"
 import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
 import { alternatives, type JsonShape } from "../../../lib/schema/JsonShape.ts"
-import type { Arguments } from "../../../toolkit/rest/tools.ts"
 import { apiPrefix, type Operation } from "../../../toolkit/rest/Operation.ts"
+import type { Arguments } from "../../../toolkit/rest/tools.ts"
 
 const isScalar = (value: unknown) => ["string", "number", "boolean"].includes(typeof value)
 

@@ -1,9 +1,9 @@
 // MQTT shows retained messages only to a new subscription, and doesn't mark the last of them.
 import * as Effect from "effect/Effect"
 import type { OnMessageCallback } from "mqtt"
-import type { Message, QoS } from "../MqttBroker.ts"
 import type { Connection } from "../client/Connection.ts"
 import { subscribeOn } from "../client/subscriber.ts"
+import type { Message, QoS } from "../MqttBroker.ts"
 
 const quietPeriod = "100 millis"
 

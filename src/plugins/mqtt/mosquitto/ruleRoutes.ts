@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
-import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
-import { Name, rulesPath } from "../rest/managementShapes.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
+import { Name, rulesPath } from "../rest/managementShapes.ts"
 import { apiError, route } from "../rest/route.ts"
 import {
   type Account,

@@ -1,9 +1,9 @@
 // Status and metrics from `$SYS/broker/`, under EMQX's names. What the broker doesn't publish is left out.
 import * as Effect from "effect/Effect"
 import { ToolError } from "../../../toolkit/ToolError.ts"
+import type { Connection } from "../client/Connection.ts"
 import { route } from "../rest/route.ts"
 import { MetricsAnswer, metricsQuery, StatusAnswer, statusQuery } from "../rest/statusShapes.ts"
-import type { Connection } from "../client/Connection.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { replay } from "./replay.ts"
 

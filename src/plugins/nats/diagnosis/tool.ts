@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import * as Field from "../../../lib/schema/Field.ts"
+import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import * as Tool from "../../../toolkit/Tool.ts"
 import { streamField } from "../lookup.ts"
 import { Nats } from "../Nats.ts"

@@ -1,6 +1,6 @@
+import { quote } from "../../../lib/schema/nearest.ts"
 // Pure functions of the evidence. A cause has a higher confidence than the symptoms that it brings.
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
-import { quote } from "../../../lib/schema/nearest.ts"
 import { sum } from "../wire.ts"
 import { causes } from "./causes.ts"
 import { evidenceKinds, type Facts } from "./evidence.ts"

@@ -1,7 +1,7 @@
 // A stored message as callers see it.
 import * as Schema from "effect/Schema"
-import { showPayload } from "../../../toolkit/Payload.ts"
 import * as Field from "../../../lib/schema/Field.ts"
+import { showPayload } from "../../../toolkit/Payload.ts"
 import type { Endpoint, MessageRecord } from "../AdminSession.ts"
 import { Offset, offset, Time, time } from "../wire.ts"
 import { decompress } from "./decompress.ts"

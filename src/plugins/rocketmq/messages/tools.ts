@@ -1,9 +1,9 @@
 // The tools that show message bodies. Their results are never cached.
 import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
 import * as Clusters from "../../../toolkit/Clusters.ts"
 import { pageInput } from "../../../toolkit/Paging.ts"
 import * as Time from "../../../toolkit/Time.ts"
-import * as Field from "../../../lib/schema/Field.ts"
 import { groupField, Name, topicField } from "../names.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"

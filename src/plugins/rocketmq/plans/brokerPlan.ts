@@ -1,21 +1,19 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
 import { didYouMean, quote } from "../../../lib/schema/nearest.ts"
+import { mentionsSecret } from "../../../toolkit/Redact.ts"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import { brokerField } from "../names.ts"
 import { describeBroker } from "../queries/brokers.ts"
 import { redact } from "../redact.ts"
 import { askEach } from "../Workflow.ts"
 import { addressOf, mqadmin } from "./mqadmin.ts"
 import { planTool } from "./planTool.ts"
-import { mentionsSecret } from "../../../toolkit/Redact.ts"
 
 /** A plan shows the current value, so keys that may hold an address or a credential get none. */
 const isPrivate = (key: string) =>
-  mentionsSecret(key) || /Addr(ess(es)?)?$|IP\d?$|Host|Peers|User$|Header$|initAuth/i.test(
-    key,
-  )
+  mentionsSecret(key) || /Addr(ess(es)?)?$|IP\d?$|Host|Peers|User$|Header$|initAuth/i.test(key)
 
 /** A broker reads these only when it starts, and refuses some outright. */
 const needsRestart = (key: string) =>

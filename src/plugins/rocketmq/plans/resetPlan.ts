@@ -1,8 +1,8 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import * as Field from "../../../lib/schema/Field.ts"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import { groupField, Name, topicField } from "../names.ts"
 import {
   broadcastNote,

@@ -1,10 +1,10 @@
 // A record is one value of any size under one subject. It takes one stream message, and further ones
 // straight after it for whatever exceeds the server's message size.
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import { decoder } from "../../../../lib/schema/codecs.ts"
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import { apiCodeOf } from "../../../../lib/nats/jetStreamApi.ts"
+import { decoder } from "../../../../lib/schema/codecs.ts"
 import { type JetStream, StoreError } from "../../../../toolkit/core.ts"
 
 export interface Outgoing {
