@@ -79,7 +79,7 @@ export const classify = (value: unknown): Message => {
 /** Reads one message or a batch. */
 export const parse = (
   text: string,
-  longestBatch: number,
+  maxBatchLength: number,
 ): Result.Result<Message | Array<Message>, RpcError> => {
   let value: unknown
   try {
@@ -92,9 +92,9 @@ export const parse = (
     return Result.fail(invalidRequest(`The message nests more than ${maxNesting} levels deep`))
   }
   if (!Array.isArray(value)) return Result.succeed(classify(value))
-  return value.length === 0 || value.length > longestBatch
+  return value.length === 0 || value.length > maxBatchLength
     ? Result.fail(
-        invalidRequest(`A batch holds 1 to ${longestBatch} messages, and this one has ${value.length}`),
+        invalidRequest(`A batch holds 1 to ${maxBatchLength} messages, and this one has ${value.length}`),
       )
     : Result.succeed(value.map(classify))
 }

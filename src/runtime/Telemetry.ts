@@ -68,7 +68,7 @@ export class Telemetry extends Context.Service<
         const sampled = Option.match(parent, { onNone: () => true, onSome: (span) => span.sampled })
         const startTime = clock.currentTimeNanosUnsafe()
         return tracer.span({
-          name: from === "mq9" ? tool : `tools/call ${tool}`,
+          name: from === undefined || from === "rest_api" ? `tools/call ${tool}` : tool,
           parent,
           annotations: Context.empty(),
           links: [],

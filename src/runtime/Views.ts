@@ -21,11 +21,17 @@ export class Views extends Context.Service<
   { readonly of: (client: Pick<Client, "caller" | "options">) => View.View }
 >()("mqdesk/runtime/Views") {}
 
-const itemsWithScope = ({ tools, resources, prompts }: Toolset<unknown>) => [
-  ...tools.filter(({ scope }) => scope !== "any"),
-  ...resources,
-  ...prompts,
-]
+const scopeUsers = ({ tools, resources, prompts }: Toolset<unknown>) =>
+  Object.entries({
+    tool: tools.filter(({ scope }) => scope !== "any"),
+    resource: resources,
+    prompt: prompts,
+  }).flatMap(([kind, items]) =>
+    items.map(({ scope, descriptor }) => ({ scope, user: `the ${kind} ${descriptor.name}` })),
+  )
+
+/** The names that MCP allows. */
+const isToolName = (name: string) => /^[\w.-]{1,128}$/.test(name)
 
 // Layers start concurrently, and clients cache lists, so the order must not depend on timing.
 const sortKey = ({ toolset }: View.Registration) => `${toolset.name} ${toolset.tools[0]?.name}`
@@ -43,7 +49,12 @@ const make = Effect.gen(function* () {
 
   const register = Effect.fnUntraced(function* <R>(toolset: Toolset<R>) {
     const services = Context.omit(Scope.Scope)(yield* Effect.context<R>()) as Context.Context<unknown>
-    for (const { scope, descriptor } of itemsWithScope(toolset)) yield* scopes.require(scope, descriptor.name)
+    for (const { scope, user } of scopeUsers(toolset)) yield* scopes.require(scope, user)
+    const misnamed = toolset.tools.find(({ name }) => !isToolName(name))?.name
+    if (misnamed !== undefined)
+      return yield* new StartupError({
+        message: `the tool "${misnamed}" needs a name of up to 128 letters, digits, "_", "-" or "."`,
+      })
     const tools = [...registrations.flatMap((each) => each.toolset.tools), ...toolset.tools]
     const taken = firstRepeated(tools.map(({ name }) => name))
     if (taken !== undefined) return yield* new StartupError({ message: `two tools are named ${taken}` })

@@ -54,7 +54,10 @@ export const auditRoute = Route.make({
   description: "Read mqdesk's audit log, the last stored first.",
   query: {
     ...pageQuery,
-    from: Field.optional(Row.fields.from, "The interface."),
+    from: Field.optional(
+      Row.fields.from,
+      "The interface: mcp, rest_api, cli, or a plugin's own, such as mq9.",
+    ),
     source: Field.optional(Schema.String, "A key's name."),
     source_ip: Field.optional(Schema.String, "A client's address."),
     operation_id: Field.optional(Schema.String, "A tool's name."),

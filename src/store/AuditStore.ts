@@ -9,7 +9,7 @@ export const AuditRecord = Schema.Struct({
   time: Schema.Int,
   /** `write` only for a write that was let through. */
   access: Schema.Literals(["read", "write"]),
-  from: Schema.Literals(["mcp", "rest_api", "cli", "mq9"]),
+  from: Schema.String,
   key: Schema.String,
   operation: Schema.String,
   result: Schema.String,

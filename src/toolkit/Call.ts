@@ -24,8 +24,8 @@ export interface Request {
   readonly client: Client
   /** The JSON-RPC id, as text. */
   readonly id: string
-  /** The interface, for the audit log; MCP if left out. */
-  readonly from?: "rest_api" | "mq9"
+  /** The entrance's name in the audit log, such as `rest_api`. It is `mcp` if left out. */
+  readonly from?: string
   readonly traceparent?: string | undefined
   /** Does nothing unless the client asked for progress. */
   readonly progress: (update: Progress) => Effect.Effect<void>

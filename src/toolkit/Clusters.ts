@@ -47,7 +47,8 @@ export const flag = (options: {
   metavar: `NAME=${options.metavar}`,
   description: options.description,
   toEntry: (value) => {
-    const [, name = "default", address] = /^(?:([^=]+)=)?(.*)$/s.exec(value) ?? []
+    // An address may hold `=` too, and a password before it must not become a name that callers see.
+    const [, name = "default", address] = /^(?:([^=:/@]+)=)?(.*)$/s.exec(value) ?? []
     return [name, { [options.addressKey]: address }]
   },
 })
@@ -63,17 +64,17 @@ export const optionalArgument = Field.optional(
 )
 
 /** How a key's list of clusters refers to one plugin's: as `BROKER:NAME`. */
-export interface Owner {
+export interface Naming {
   readonly broker: string
   /** Whether `NAME` alone also means this plugin's cluster. Only one plugin may claim that. */
   readonly ownsBareNames?: boolean
 }
 
 /** A key with a list of clusters may use only those, whichever broker they belong to. */
-export const mayUse = ({ clusters }: Caller, owner: Owner, name: string): boolean =>
+export const mayUse = ({ clusters }: Caller, naming: Naming, name: string): boolean =>
   clusters === undefined ||
-  clusters.has(`${owner.broker}:${name}`) ||
-  (owner.ownsBareNames === true && clusters.has(name))
+  clusters.has(`${naming.broker}:${name}`) ||
+  (naming.ownsBareNames === true && clusters.has(name))
 
 export interface Query<A, Cluster> {
   /** The kind of query and its normalized parameters. All callers share the result, so it can't depend on one. */
@@ -94,17 +95,17 @@ const isMissingCluster = ({ path, isMissing }: Problem) => isMissing && path.joi
 const clusterRequired = "cluster is required"
 
 /** Chooses a call's cluster among the configured ones. */
-const makeResolver = <Cluster>(owner: Owner, clusters: ReadonlyMap<string, Cluster & ClusterSettings>) => {
+const makeResolver = <Cluster>(naming: Naming, clusters: ReadonlyMap<string, Cluster & ClusterSettings>) => {
   const names = [...clusters.keys()].toSorted()
   const defaultName = names.length === 1 ? names[0] : names.find((name) => clusters.get(name)?.default)
-  const namesFor = (caller: Caller) => names.filter((name) => mayUse(caller, owner, name))
+  const namesFor = (caller: Caller) => names.filter((name) => mayUse(caller, naming, name))
   const advice = (caller: Caller) => `This key's clusters: ${namesFor(caller).join(", ") || "none"}.`
 
   // Rights are checked before existence, so that a confined key can't learn the other clusters' names.
   const resolve = (caller: Caller, asked: string | undefined): Effect.Effect<string, ToolError> => {
     const name = asked || defaultName
     if (name === undefined) return Effect.fail(invalidArguments(clusterRequired, advice(caller)))
-    if (!mayUse(caller, owner, name)) {
+    if (!mayUse(caller, naming, name)) {
       const message = `this key may not use the cluster ${asked ? quote(asked) : "that is the default"}`
       return Effect.fail(new ToolError({ code: "permission_denied", message, suggestions: [advice(caller)] }))
     }
@@ -134,13 +135,13 @@ const makeResolver = <Cluster>(owner: Owner, clusters: ReadonlyMap<string, Clust
 
 /** One plugin's clusters, with a cache for the queries on them. */
 export const make = Effect.fnUntraced(function* <Cluster extends ClusterSettings>(options: {
-  readonly owner: Owner
+  readonly naming: Naming
   readonly clusters: ReadonlyMap<string, Cluster>
   readonly cacheCapacity: number
   /** Replaces the lifetime of every query that is cached at all. */
   readonly cacheTtlMs?: number | undefined
 }) {
-  const { owner, clusters, cacheTtlMs } = options
+  const { naming, clusters, cacheTtlMs } = options
   const cache = yield* QueryCache.make(options.cacheCapacity)
 
   const query = <A>(
@@ -153,7 +154,7 @@ export const make = Effect.fnUntraced(function* <Cluster extends ClusterSettings
       const warnings = new Set<string>()
       return load(cluster, warnings).pipe(
         Effect.map((value) => ({ value, warnings: [...warnings] })),
-        Effect.ensuring(Effect.annotateLogs(Effect.logDebug(`${owner.broker} cache`), cache.metrics)),
+        Effect.ensuring(Effect.annotateLogs(Effect.logDebug(`${naming.broker} cache`), cache.metrics)),
       )
     })
     return Effect.map(
@@ -170,7 +171,7 @@ export const make = Effect.fnUntraced(function* <Cluster extends ClusterSettings
   }
 
   return {
-    ...makeResolver(owner, clusters),
+    ...makeResolver(naming, clusters),
     /** Answers from the cache or by one shared load. It checks no rights: for a caller, `resolve` comes first. */
     query,
     cache,

@@ -8,7 +8,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 
 const firstPauseMs = 100
-const longestPauseMs = 10_000
+const maxPauseMs = 10_000
 
 const logFailure = (name: string, cause: Cause.Cause<unknown>) =>
   (Cause.hasDies(cause) ? Effect.logError : Effect.logWarning)(
@@ -24,9 +24,9 @@ const untilSuccess = Effect.fnUntraced(function* <R>(name: string, job: Effect.E
     if (Exit.isSuccess(exit)) return
     yield* logFailure(name, exit.cause)
     // A job that ran well for a while is not in a crash loop.
-    if ((yield* Clock.currentTimeMillis) - startedAt > longestPauseMs) pauseMs = firstPauseMs
+    if ((yield* Clock.currentTimeMillis) - startedAt > maxPauseMs) pauseMs = firstPauseMs
     yield* Effect.sleep(pauseMs)
-    pauseMs = Math.min(pauseMs * 2, longestPauseMs)
+    pauseMs = Math.min(pauseMs * 2, maxPauseMs)
   }
 })
 

@@ -15,10 +15,23 @@ const dateTimeWithZone = /^\d{4}-\d\d-\d\d[T ].+(Z|[+-]\d\d:\d\d)$/i
 /** Eleven digits at most, so that milliseconds given by mistake are refused. */
 const wholeSeconds = /^\d{1,11}$/
 
+/** JavaScript reads "5" as a day in 2001, so a date must have its year, and numbers or a month's name. */
+const looseDate =
+  /^\d{4}([-/]\d|$)|^(?=.*\b\d{4}\b)(\d\d?\/|.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))/i
+
+/** JavaScript also rolls 30 February over into March. */
+const hasImpossibleDay = (text: string) => {
+  const [, year, month, day] = /^(\d{4})-(\d\d)-(\d\d)/.exec(text)?.map(Number) ?? []
+  return (
+    year !== undefined && month !== undefined && new Date(Date.UTC(year, month - 1, day)).getUTCDate() !== day
+  )
+}
+
 /** Gives milliseconds since 1970, or undefined if the text is not a time. The host's zone plays no part. */
 export const parse = (text: string, { unixSeconds, assumeUtc }: Options = {}): number | undefined => {
   if (unixSeconds && wholeSeconds.test(text)) return Number(text) * 1000
-  if (!assumeUtc && !dateTimeWithZone.test(text)) return undefined
+  if (!(assumeUtc ? looseDate : dateTimeWithZone).test(text.trim()) || hasImpossibleDay(text))
+    return undefined
   return Option.getOrUndefined(DateTime.make(text))?.epochMilliseconds
 }
 

@@ -1,6 +1,11 @@
 // All that a plugin is written with. Built-in plugins import these modules one by one, which keeps the start quick.
+export { BoundedMap } from "../lib/BoundedMap.ts"
+export * from "../lib/requestSpan.ts"
+export * as Codecs from "../lib/schema/codecs.ts"
 export * as Field from "../lib/schema/Field.ts"
 export { didYouMean, quote } from "../lib/schema/nearest.ts"
+export { Secret } from "../lib/schema/section.ts"
+export { makeSharedLoads } from "../lib/sharedLoads.ts"
 export { StartupError } from "../lib/StartupError.ts"
 export * as Tls from "../lib/tls.ts"
 export { Banner } from "./Banner.ts"

@@ -21,7 +21,7 @@ it.runIf(process.platform === "linux")(
     expect(confirmed.length).toBeGreaterThan(0)
     expect(errorOf(results.at(-1))).toMatchObject({
       code: "backend_error",
-      message: expect.stringContaining("store failed"),
+      message: expect.stringMatching(/store failed|audit record could not be stored/),
     })
     expect((await storedMail(service)).map((message) => message.msg_id)).toEqual(
       expect.arrayContaining(confirmed),

@@ -72,11 +72,22 @@ describe("a plugin's scope", () => {
 })
 
 describe("the start stops", () => {
+  const withoutParams = {
+    method: "GET",
+    path: "/stock/{item}",
+    scope: "shop:read",
+    toolset: { name: "shop" },
+  }
   const source = { broker: "shop", scope: "shop:lag", list: () => Effect.never, measure: () => Effect.never }
   it.each([
-    [{ scopes: [] }, /greet needs the scope "shop:read", which no plugin declares/],
+    [{ scopes: [] }, /the tool greet needs the scope "shop:read", which no plugin declares/],
     [{ layer: Lag.add(source) }, /the lag source shop needs the scope "shop:lag"/],
     [{ layer: Layer.merge(layer, Layer.fresh(layer)) }, /two tools are named greet/],
+    [
+      { layer: Catalog.add(Toolset.make({ name: "a", tools: [{ ...greet, name: "a b" }] })) },
+      /"a b" needs a name/,
+    ],
+    [{ routes: [Route.make(withoutParams)] }, /GET \/stock\/\{item\} needs one entry in params/],
     [{ settings: [], layer: Layer.effectDiscard(table.read) }, /no plugin declares the table \[shop\]/],
   ])("on a mistake in a plugin: %#", async (mistake, message) => {
     await expect(startApp({ layer: Plugin.make({ ...shop, ...mistake }) })).rejects.toThrow(message)

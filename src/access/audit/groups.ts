@@ -7,7 +7,7 @@ import { type AuditEntry, type AuditGroup, AuditStore, type Lane } from "../../s
 import type { StoreError } from "../../store/StoreError.ts"
 
 const maxGroupLength = 500
-const longestWait = "250 millis"
+const maxWait = "250 millis"
 
 export interface Group {
   readonly entries: Array<AuditEntry>
@@ -44,7 +44,7 @@ export const makeGroups = Effect.fnUntraced(function* (
       stored: Deferred.makeUnsafe(),
       isAwaited: Latch.makeUnsafe(isAwaited),
     }
-    const due = isAwaited ? Effect.void : Effect.timeoutOption(group.isAwaited.await, longestWait)
+    const due = isAwaited ? Effect.void : Effect.timeoutOption(group.isAwaited.await, maxWait)
     // While one group is being stored the next keeps filling, so that a busy service writes few.
     const filled = Effect.andThen(previous, Effect.andThen(due, Effect.yieldNow))
     // As a finalizer, the flush also runs when shutdown cuts the wait short.

@@ -3,7 +3,9 @@ import { EventEmitter } from "node:events"
 import { readFileSync } from "node:fs"
 import { credsAuthenticator, errors, type NatsConnection, nkeyAuthenticator } from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
 import * as Redacted from "effect/Redacted"
+import type * as Scope from "effect/Scope"
 import { BoundedMap } from "../BoundedMap.ts"
 import { StartupError } from "../StartupError.ts"
 import { badSetting, readTlsFiles } from "../tls.ts"
@@ -20,7 +22,10 @@ export interface Connected {
   readonly refusalsOf: (subject: string) => number
 }
 
-const trackStatus = (connection: NatsConnection): Connected => {
+const trackStatus = Effect.fnUntraced(function* (
+  connection: NatsConnection,
+): Effect.fn.Return<Connected, never, Scope.Scope> {
+  const fork = yield* FiberSet.makeRuntime()
   const events = new EventEmitter().setMaxListeners(0)
   const lastRefusal = new BoundedMap<string, number>(100_000)
   let refusals = 0
@@ -40,12 +45,14 @@ const trackStatus = (connection: NatsConnection): Connected => {
     connection,
     isUp: () => up && !connection.isClosed(),
     onStatus: (type, listener) => {
-      events.on(type, listener)
-      return () => void events.off(type, listener)
+      // A listener's defect must not end the loop above.
+      const notify = () => fork(Effect.catchCause(Effect.sync(listener), Effect.logError))
+      events.on(type, notify)
+      return () => void events.off(type, notify)
     },
     refusalsOf: (subject) => lastRefusal.get(subject) ?? 0,
   }
-}
+})
 
 /** Checks the settings at once, and gives an effect that connects. `table` names them in errors. */
 export const natsDialer = Effect.fnUntraced(function* (table: string, settings: NatsConnectionSettings) {
@@ -97,7 +104,7 @@ export const natsDialer = Effect.fnUntraced(function* (table: string, settings: 
         message: `cannot connect to NATS at ${servers.join(", ")} (${table}.url): ${(cause as Error).message}; is it running there, with this login?`,
       }),
   })
-  return Effect.map(
+  return Effect.flatMap(
     Effect.acquireRelease(open, (connection) => Effect.promise(() => connection.close())),
     trackStatus,
   )

@@ -1,10 +1,10 @@
 import { distance } from "fastest-levenshtein"
 
-const longestCompared = 256
+const maxComparedLength = 256
 
 /** The known names that `name` is most likely a slip for, best first. */
 export const nearest = (name: string, known: Iterable<string>, limit = 3): Array<string> => {
-  const wanted = name.slice(0, longestCompared).toLowerCase()
+  const wanted = name.slice(0, maxComparedLength).toLowerCase()
   const tolerance = Math.max(2, Math.floor(wanted.length / 3))
   const matches: Array<{ name: string; edits: number }> = []
   for (const candidate of known) {

@@ -9,7 +9,7 @@ import type { ToolError } from "../../toolkit/ToolError.ts"
 import type { AdminError } from "./AdminError.ts"
 import { AdminSessions } from "./AdminSession.ts"
 import * as Roster from "./Roster.ts"
-import { clusterOwner, rocketMqSettings } from "./settings.ts"
+import { clusterNaming, rocketMqSettings } from "./settings.ts"
 import * as Workflow from "./Workflow.ts"
 
 export const schemaVersion = "rocketmq-mcp.v2"
@@ -31,7 +31,7 @@ const make = Effect.gen(function* () {
   for (const [name, cluster] of Object.entries(settings.clusters))
     configured.set(name, { name, default: cluster.default, roster: yield* Roster.make(name, cluster) })
   const clusters = yield* Clusters.make({
-    owner: clusterOwner,
+    naming: clusterNaming,
     clusters: configured,
     cacheCapacity: settings.cache_entries,
     cacheTtlMs: settings.cache_ttl_ms,

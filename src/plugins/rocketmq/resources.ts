@@ -10,7 +10,7 @@ import { broker, brokerList, overview } from "./queries/brokers.ts"
 import { consumerGroup, groupList } from "./queries/groups.ts"
 import { consumerLag } from "./queries/lag.ts"
 import { topicDescription, topicList, topicRoute } from "./queries/topics.ts"
-import { clusterOwner } from "./settings.ts"
+import { clusterNaming } from "./settings.ts"
 import { provenance, type Reading } from "./tool.ts"
 import { resourceUri } from "./wire.ts"
 
@@ -103,7 +103,7 @@ export const resources = (clusters: ReadonlyArray<string>) => [
         uri,
         name: `${cluster} ${path}`,
         description: `The ${what} of the RocketMQ cluster ${cluster}.`,
-        listedFor: (caller) => mayUse(caller, clusterOwner, cluster),
+        listedFor: (caller) => mayUse(caller, clusterNaming, cluster),
         read: (call) => render(call, uri, cluster, key, source),
       })
     }),

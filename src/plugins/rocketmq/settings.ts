@@ -44,7 +44,7 @@ const Cluster = Schema.Struct({
 export type ClusterSettings = typeof Cluster.Type
 
 /** A key names these clusters as `rocketmq:main`, or just `main`. */
-export const clusterOwner: Clusters.Owner = { broker: "rocketmq", ownsBareNames: true }
+export const clusterNaming: Clusters.Naming = { broker: "rocketmq", ownsBareNames: true }
 
 export const rocketMqSettings = SettingsTable.make("rocketmq", {
   clusters: Clusters.setting(Cluster),

@@ -5,7 +5,7 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
-import type { StartupError } from "../../lib/StartupError.ts"
+import { StartupError } from "../../lib/StartupError.ts"
 import { version } from "../../lib/version.ts"
 import { Catalog } from "../Catalog.ts"
 import { apiPrefix, operationsOf } from "./Operation.ts"
@@ -68,6 +68,11 @@ export class RestApi extends Context.Service<
             .filter(({ method, path }) => method === operation.method && path === operation.path)
             .map((route) => ({ ...(route as Route), operation })),
         )
+        const lost = routes.find((route) => !bindings.some(({ endpoint }) => endpoint === route.endpoint))
+        if (lost !== undefined) {
+          const message = `the route ${lost.method} ${lost.path} needs one entry in params for each {name} in its path`
+          return yield* new StartupError({ message })
+        }
         yield* serveTools(bindings)
         served = [...served, ...routes]
         yield* Effect.addFinalizer(() =>

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto"
 import { apiPrefix, type Operation } from "./Operation.ts"
 
-const longestName = 48
+const maxNameLength = 48
 
 /** The name of a route's tool. A long name keeps its start and its more telling end, around a hash of the whole. */
 export const toolName = ({ method, path }: Pick<Operation, "method" | "path">): string => {
@@ -11,7 +11,7 @@ export const toolName = ({ method, path }: Pick<Operation, "method" | "path">): 
       .toLowerCase()
       .match(/[a-z0-9]+/g)
       ?.join("_") ?? ""
-  if (name.length <= longestName) return name
+  if (name.length <= maxNameLength) return name
   return [name.slice(0, 18), hash("sha256", name).slice(0, 6), name.slice(-22)]
     .join("_")
     .replaceAll(/_+/g, "_")

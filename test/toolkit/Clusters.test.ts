@@ -7,11 +7,15 @@ import { begin } from "../support/effects.ts"
 
 const confinedTo = (...names) => ({ clusters: new Set(names) })
 const make = (clusters) =>
-  Clusters.make({ owner: { broker: "other" }, clusters: new Map(Object.entries(clusters)), cacheCapacity: 8 })
+  Clusters.make({
+    naming: { broker: "other" },
+    clusters: new Map(Object.entries(clusters)),
+    cacheCapacity: 8,
+  })
 
 it("a qualified name is its broker's, and a bare one only that of the plugin which claims them", () => {
-  const owners = [{ broker: "first", ownsBareNames: true }, { broker: "other" }]
-  const rights = (caller) => owners.map((owner) => Clusters.mayUse(caller, owner, "main"))
+  const namings = [{ broker: "first", ownsBareNames: true }, { broker: "other" }]
+  const rights = (caller) => namings.map((naming) => Clusters.mayUse(caller, naming, "main"))
   expect(rights({})).toEqual([true, true])
   expect(rights(confinedTo("main"))).toEqual([true, false])
   expect(rights(confinedTo("first:main"))).toEqual([true, false])
@@ -77,3 +81,12 @@ it.effect("a load that was running when the cache was cleared is neither joined 
     expect(yield* read(Effect.die("not loaded"))).toMatchObject({ value: "new", cacheStatus: "hit" })
   }),
 )
+
+it.each([
+  ["main=h:1", "main", "h:1"],
+  ["h:1", "default", "h:1"],
+  ["amqp://user:secret@h/?heartbeat=5", "default", "amqp://user:secret@h/?heartbeat=5"],
+  ["eu=amqp://h/?heartbeat=5", "eu", "amqp://h/?heartbeat=5"],
+])("the flag's value %s names the cluster %s", (value, name, url) => {
+  expect(Clusters.flag({ broker: "other", addressKey: "url" }).toEntry(value)).toEqual([name, { url }])
+})

@@ -36,17 +36,24 @@ it("Unix seconds are read where they are allowed, and milliseconds never", () =>
     expect(Time.parse(String(seconds))).toBeUndefined()
   }))
 
-it("with assumeUtc, any text means what it does to Effect's own schema", () => {
-  const decode = Schema.decodeUnknownOption(Schema.DateTimeUtcFromString)
+it("with assumeUtc, a date or a time in numbers or words means what it does to Effect's own schema", () => {
+  const decode = Schema.decodeUnknownSync(Schema.DateTimeUtcFromString)
+  const lengths = fc.constantFrom(4, 7, 10, 16, 19, 23, 24)
   const texts = fc.oneof(
-    fc.string(),
-    fc.tuple(instants, fc.nat(24)).map(([millis, length]) => new Date(millis).toISOString().slice(0, length)),
+    fc.tuple(instants, lengths).map(([millis, length]) => new Date(millis).toISOString().slice(0, length)),
     instants.map((millis) => new Date(millis).toUTCString()),
   )
   check(texts, (text) => {
-    expect(Time.parse(text, { assumeUtc: true })).toBe(decode(text).value?.epochMilliseconds)
+    expect(Time.parse(text, { assumeUtc: true })).toBe(decode(text).epochMilliseconds)
   })
 })
+
+it.each(["5", "order 12", "order 2012", "2026-02-30T12:00:00Z", "2026-04-31"])(
+  "%j is never a time",
+  (text) => {
+    expect([Time.parse(text), Time.parse(text, { assumeUtc: true })]).toEqual([undefined, undefined])
+  },
+)
 
 it.each(["", "tomorrow", "in 5", "2026-07-28", "2026-13-01T00:00:00Z"])(
   "an argument refuses %j, with an example",
