@@ -1,4 +1,6 @@
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
@@ -6,6 +8,7 @@ import { Settings } from "../config/Settings.ts"
 import type { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { KeyRing, type KnownKeys, secretCheck } from "./KeyRing.ts"
+import { makeLoginThrottle } from "./loginThrottle.ts"
 import { Scopes } from "./Scopes.ts"
 import { apiKeyOf, digest } from "./StoredKey.ts"
 
@@ -26,42 +29,105 @@ export const parseAuthorization = (header: string | undefined): Credentials | un
   return { username, secret: rest.join(":") }
 }
 
+export class LoginRefused extends Data.TaggedError("LoginRefused")<{
+  readonly reason: "wrong" | "throttled"
+  /** When a throttled address may try again. */
+  readonly retryAfterMs?: number
+}> {}
+
+const wrong = new LoginRefused({ reason: "wrong" })
+
+const make = Effect.gen(function* () {
+  const { operator_key, limits } = yield* Settings
+  const keyRing = yield* KeyRing
+  const { operator } = yield* Scopes
+  const clock = yield* Clock.Clock
+  const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
+  const throttle = makeLoginThrottle(
+    limits.failed_logins_per_minute,
+    () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6,
+  )
+
+  const identify = (known: KnownKeys, { username, secret }: Credentials): Caller | undefined => {
+    const key = known.get(apiKeyOf(secret))
+    if (key?.isSecret(secret)) {
+      return username === undefined || username === key.stored.api_key || username === key.caller.name
+        ? key.caller
+        : undefined
+    }
+    return isOperatorSecret?.(secret) ? operator : undefined
+  }
+
+  const findRecent = (credentials: Credentials) => {
+    const recent = keyRing.recent()
+    return recent && identify(recent, credentials)
+  }
+  // A miss reads the keys again, so that a new key works at once.
+  const findLatest = (credentials: Credentials) =>
+    Effect.map(keyRing.latest, (known) => identify(known, credentials))
+
+  const unlessThrottled = <A, E>(address: string | undefined, next: () => Effect.Effect<A, E>) => {
+    const retryAfterMs = throttle.waitMs(address)
+    return retryAfterMs > 0 ? Effect.fail(new LoginRefused({ reason: "throttled", retryAfterMs })) : next()
+  }
+
+  /** It asks the throttle after the check, since guesses that were sent together all pass it before. */
+  const settle = <A>(address: string | undefined, found: A | undefined) =>
+    unlessThrottled(address, () => {
+      if (found !== undefined) return Effect.succeed(found)
+      throttle.countFailure(address)
+      return Effect.fail(wrong)
+    })
+
+  const authenticate = <A = never>(
+    credentials: Credentials,
+    address: string | undefined,
+    checkOwn?: Effect.Effect<A | undefined>,
+  ) => {
+    type Outcome = Effect.Effect<Caller | A, LoginRefused | StoreError>
+    const decide = (caller: Caller | undefined): Outcome => {
+      // API keys can't be guessed, so they work from a throttled address, which may be a proxy that all
+      // clients share. The operator key and passwords are a person's choice, so no guess may be confirmed.
+      if (caller !== undefined && caller !== operator) return Effect.succeed(caller)
+      if (caller !== undefined || checkOwn === undefined) return settle(address, caller)
+      return unlessThrottled(address, () => Effect.flatMap(checkOwn, (own) => settle(address, own)))
+    }
+    return Effect.suspend((): Outcome => {
+      const recent = findRecent(credentials)
+      // Were the operator key answered without a read, the speed of a refusal would confirm it.
+      const isDecided = recent !== undefined && (recent !== operator || throttle.waitMs(address) === 0)
+      return isDecided ? decide(recent) : Effect.flatMap(findLatest(credentials), decide)
+    })
+  }
+
+  const recheck = (credentials: Credentials) =>
+    Effect.suspend(() => {
+      const recent = findRecent(credentials)
+      return recent ? Effect.succeed(recent) : findLatest(credentials)
+    })
+
+  return Authenticator.of({ authenticate, recheck })
+})
+
+/** Checks credentials for every port. Both methods fail, rather than guess, if the keys can't be read. */
 export class Authenticator extends Context.Service<
   Authenticator,
   {
-    /** Gives undefined for wrong credentials. It fails, rather than guess, if the keys can't be read. */
-    readonly authenticate: (credentials: Credentials) => Effect.Effect<Caller | undefined, StoreError>
+    /**
+     * Checks a login, and counts a wrong one against its address. If the credentials are no key, `checkOwn`
+     * may find an account of the plugin's own, under the same throttle.
+     */
+    readonly authenticate: <A = never>(
+      credentials: Credentials,
+      address: string | undefined,
+      checkOwn?: Effect.Effect<A | undefined>,
+    ) => Effect.Effect<Caller | A, LoginRefused | StoreError>
+    /** Whether a key that has logged in still works. It is not throttled, so never give it a new login. */
+    readonly recheck: (credentials: Credentials) => Effect.Effect<Caller | undefined, StoreError>
   }
 >()("mqdesk/access/Authenticator") {
-  static readonly layer = Layer.effect(
+  static readonly layer: Layer.Layer<Authenticator, never, Settings | KeyRing | Scopes> = Layer.effect(
     Authenticator,
-    Effect.gen(function* () {
-      const { operator_key } = yield* Settings
-      const keyRing = yield* KeyRing
-      const { operator } = yield* Scopes
-      const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
-
-      const identify = (known: KnownKeys, { username, secret }: Credentials): Caller | undefined => {
-        const key = known.get(apiKeyOf(secret))
-        if (key?.isSecret(secret)) {
-          return username === undefined || username === key.stored.api_key || username === key.caller.name
-            ? key.caller
-            : undefined
-        }
-        return isOperatorSecret?.(secret) ? operator : undefined
-      }
-
-      return {
-        authenticate: (credentials) =>
-          Effect.suspend(() => {
-            const recent = keyRing.recent()
-            const caller = recent && identify(recent, credentials)
-            // A miss reads the keys again, so that a new key works at once.
-            return caller
-              ? Effect.succeed(caller)
-              : Effect.map(keyRing.latest, (known) => identify(known, credentials))
-          }),
-      }
-    }),
+    make,
   )
 }

@@ -9,13 +9,12 @@ import type { Caller } from "../toolkit/Caller.ts"
 /** Gives 0 if there was room, and otherwise the milliseconds until there is. */
 type Take<Who> = (who: Who) => Effect.Effect<number>
 
-/** What each key, and each address that fails to log in, may use of this process. */
+/** What each key may use of this process. */
 export class RateLimit extends Context.Service<
   RateLimit,
   {
     readonly take: Take<Pick<Caller, "name">>
     readonly takeSession: Take<Pick<Caller, "name">>
-    readonly takeFailedLogin: Take<string>
     /** Counts a call in, unless `limit` calls are running under that name. Gives the way to count it out. */
     readonly enter: (name: string, limit: number) => (() => void) | undefined
     readonly inFlight: () => number
@@ -49,7 +48,6 @@ export class RateLimit extends Context.Service<
       return {
         take: ({ name }) => calls(name),
         takeSession: ({ name }) => sessions(name),
-        takeFailedLogin: bucket("login ", limits.failed_logins_per_minute, 60_000),
         enter: (name, limit) => {
           if ((running.get(name) ?? 0) >= limit) return undefined
           adjust(name, 1)

@@ -1,5 +1,6 @@
-// The core's settings. With the plugins' tables they form one Schema for the file, the environment and the flags.
 import * as Context from "effect/Context"
+// The core's settings. With the plugins' tables they form one Schema for the file, the environment and the flags.
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { natsConnection } from "../lib/nats/settings.ts"
 import * as Field from "../lib/schema/Field.ts"
@@ -13,12 +14,24 @@ export const protocolVersions = ["2026-07-28", "2025-11-25", "2025-06-18", "2025
 const mebibyte = 1024 * 1024
 const Names = Schema.Array(Schema.NonEmptyString)
 
+const minOperatorKeyLength = 16
+const OperatorKey = Secret.check(
+  Schema.makeFilter(
+    (key) =>
+      Redacted.value(key).trim().length >= minOperatorKeyLength ||
+      `expected at least ${minOperatorKeyLength} characters, since a shorter key can be guessed; \`openssl rand -hex 32\` makes one`,
+  ),
+)
+
 const coreFields = {
   data_dir: Field.optional(
     Schema.NonEmptyString,
     "Where state is kept. Defaults to `mqdesk` in the user's data directory.",
   ),
-  operator_key: Field.optional(Secret, "A bearer secret with full access, under the name `operator`."),
+  operator_key: Field.optional(
+    OperatorKey,
+    "A bearer secret of 16 characters or more, with full access, under the name `operator`.",
+  ),
   http: section({
     host: Field.withDefault(Schema.NonEmptyString, "127.0.0.1", "The address to listen on."),
     port: Field.withDefault(Field.intBetween(0, 65535), 8080, "The port to listen on; 0 picks a free one."),
@@ -86,7 +99,7 @@ const coreFields = {
     failed_logins_per_minute: Field.withDefault(
       Field.positiveInt,
       60,
-      "Wrong keys from one address; more get 429.",
+      "Wrong keys and passwords from one address, over HTTP and MQTT together.",
     ),
     batch_length: Field.withDefault(Field.positiveInt, 100, "The most messages in one JSON-RPC batch."),
   }),

@@ -1,15 +1,16 @@
 // Finds who sent an HTTP request, by its API key or OAuth token.
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
-import { Authenticator, type Credentials, parseAuthorization } from "../access/Authenticator.ts"
-import { RateLimit } from "../access/RateLimit.ts"
-import { operatorName } from "../access/Scopes.ts"
+import {
+  Authenticator,
+  type Credentials,
+  type LoginRefused,
+  parseAuthorization,
+} from "../access/Authenticator.ts"
 import { Settings } from "../config/Settings.ts"
-import { BoundedMap } from "../lib/BoundedMap.ts"
 import type { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { isToken, OAuth } from "./OAuth.ts"
@@ -27,45 +28,24 @@ const noKey = unauthorized(
 const wrongKey = unauthorized("The API key is wrong or was revoked. `mqdesk keys create NAME` makes one.")
 const noScope = refusal(403, "FORBIDDEN", "This key has no scope. Ask an operator for one that has.")
 
-const lockedOut = (waitMs: number) => tooMany("Too many wrong keys came from this address.", waitMs)
-
-const maxAddresses = 10_000
-const addressOf = (request: HttpServerRequest) => Option.getOrElse(request.remoteAddress, () => "")
+const refusalFor = ({ reason, retryAfterMs = 0 }: LoginRefused, wrong: HttpServerResponse) =>
+  reason === "throttled" ? tooMany("Too many wrong keys came from this address.", retryAfterMs) : wrong
 
 export const makeLogin = Effect.gen(function* () {
   const { operator_key } = yield* Settings
   const authenticator = yield* Authenticator
   const oauth = Option.getOrUndefined(yield* Effect.serviceOption(OAuth))
   const operatorKeyLooksLikeToken = operator_key && isToken({ secret: Redacted.value(operator_key) })
-  const rateLimit = yield* RateLimit
-  const clock = yield* Clock.Clock
-  /** Addresses that are over their limit of wrong keys, until when; and those that knew the operator key before. */
-  const lockedUntil = new BoundedMap<string, number>(maxAddresses)
-  const operatorAddresses = new BoundedMap<string, true>(maxAddresses)
-
-  const failedLogin = (address: string, wrong: HttpServerResponse) =>
-    Effect.map(rateLimit.takeFailedLogin(address), (waitMs) => {
-      if (waitMs === 0) return wrong
-      lockedUntil.set(address, clock.currentTimeMillisUnsafe() + waitMs)
-      return lockedOut(waitMs)
-    })
-
-  // API keys can't be guessed, so they work from a locked address, which may be a proxy that all
-  // clients share. The operator key is a person's choice, so a guess at it must not be confirmed.
-  const operatorAllowed = (address: string) => {
-    if (operatorAddresses.has(address)) return true
-    if ((lockedUntil.get(address) ?? 0) > clock.currentTimeMillisUnsafe()) return false
-    operatorAddresses.set(address, true)
-    return true
-  }
 
   const asKey = (request: HttpServerRequest, credentials: Credentials, wrong: HttpServerResponse): Login =>
-    Effect.flatMap(authenticator.authenticate(credentials), (caller): Login => {
-      if (caller === undefined) return failedLogin(addressOf(request), wrong)
-      if (caller.name === operatorName && !operatorAllowed(addressOf(request)))
-        return Effect.succeed(lockedOut(1000))
-      return Effect.succeed(caller.scopes.size === 0 ? noScope : caller)
-    })
+    Effect.matchEffect(
+      authenticator.authenticate(credentials, Option.getOrUndefined(request.remoteAddress)),
+      {
+        onSuccess: (caller): Login => Effect.succeed(caller.scopes.size === 0 ? noScope : caller),
+        onFailure: (error): Login =>
+          error._tag === "LoginRefused" ? Effect.succeed(refusalFor(error, wrong)) : Effect.fail(error),
+      },
+    )
 
   return (request: HttpServerRequest): Login => {
     const credentials = parseAuthorization(request.headers.authorization)

@@ -95,12 +95,12 @@ describe("under overload", () => {
 
   it("bounds sessions and failed logins, without locking out API keys", async () => {
     const app = await start({
-      operator_key: "guessable",
+      operator_key: "chosen-by-a-person",
       limits: { sessions_per_minute: 1, failed_logins_per_minute: 2 },
     })
     expect([await app.openSession(), await app.openSession()]).toEqual([expect.any(String), null])
     const statuses = []
-    for (const secret of ["a", "b", "c", "guessable", app.secret])
+    for (const secret of ["a", "b", "c", "chosen-by-a-person", app.secret])
       statuses.push((await app.post(ping, { secret })).status)
     expect(statuses).toEqual([401, 401, 429, 429, 200])
   })

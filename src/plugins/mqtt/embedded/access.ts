@@ -44,10 +44,13 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     admitted.delete(client)
     client.close()
   }
-  const watchKey = yield* watchKeys(identify, disconnect)
+  const watchKey = yield* watchKeys(disconnect)
 
   const admit = Effect.fnUntraced(function* (client: Client, username?: string, secret?: string) {
-    const identity = yield* identify(secret ? { username, secret } : undefined)
+    const identity = yield* identify(
+      secret ? { username, secret } : undefined,
+      socketOf(client).remoteAddress,
+    )
     // A client that left meanwhile has no "close" to come, which would leave its claim in place.
     if (client.conn.destroyed) return yield* Effect.fail("serverUnavailable" as const)
     const login: Login = {

@@ -20,7 +20,10 @@ export interface Identity {
   readonly user?: string
 }
 
-export type Identify = (credentials: Credentials | undefined) => Effect.Effect<Identity, Refusal>
+type Identify = (
+  credentials: Credentials | undefined,
+  address: string | undefined,
+) => Effect.Effect<Identity, Refusal>
 
 const refuse = (refusal: Refusal) => Effect.fail(refusal)
 
@@ -31,17 +34,22 @@ export const makeIdentify = Effect.gen(function* () {
   const authenticator = yield* Authenticator
   const users = yield* Users
 
-  const identify: Identify = Effect.fnUntraced(function* (credentials) {
+  const identify: Identify = Effect.fnUntraced(function* (credentials, address) {
     if (mcp.read_only) return yield* refuse("notAuthorized")
     if (credentials === undefined) return mqtt.allow_anonymous ? {} : yield* refuse("notAuthorized")
-    const caller = yield* Effect.catch(authenticator.authenticate(credentials), () =>
-      refuse("serverUnavailable"),
-    )
-    if (caller !== undefined)
-      return may(caller, "publish", "write") ? { key: caller.name } : yield* refuse("notAuthorized")
     const { username: user, secret } = credentials
-    if (user !== undefined && (yield* users.verify(user, secret))) return { user }
-    return yield* refuse("badCredentials")
+    const asUser =
+      user === undefined
+        ? undefined
+        : Effect.map(users.verify(user, secret), (isRight) => (isRight ? { user } : undefined))
+    const caller = yield* Effect.mapError(
+      authenticator.authenticate(credentials, address, asUser),
+      // MQTT 3.1.1 has no code for "too many attempts", and clients retry after this one.
+      (error): Refusal =>
+        error._tag === "StoreError" || error.reason === "throttled" ? "serverUnavailable" : "badCredentials",
+    )
+    if ("user" in caller) return caller
+    return may(caller, "publish", "write") ? { key: caller.name } : yield* refuse("notAuthorized")
   })
   return identify
 })

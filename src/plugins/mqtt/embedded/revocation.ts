@@ -1,22 +1,23 @@
 // Disconnects the clients whose API key has stopped working.
 import type { Client } from "aedes"
 import * as Effect from "effect/Effect"
+import { Authenticator } from "../../../toolkit/core.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
-import type { Identify } from "./identify.ts"
 
 /** Added to the time for which the Authenticator caches keys, this stays under a second. */
 const recheckInterval = "250 millis"
 
 /** Gives a function that has a client's key checked again and again, until its connection closes. */
-export const watchKeys = Effect.fnUntraced(function* (
-  identify: Identify,
-  disconnect: (client: Client) => void,
-) {
+export const watchKeys = Effect.fnUntraced(function* (disconnect: (client: Client) => void) {
+  const authenticator = yield* Authenticator
   // Grouped by secret, so that a fleet on one key costs one check.
   const bySecret = new Map<string, Set<Client>>()
 
   const recheck = ([secret, clients]: [string, Set<Client>]) =>
-    Effect.catch(identify({ secret }), () => Effect.sync(() => clients.forEach(disconnect)))
+    authenticator.recheck({ secret }).pipe(
+      Effect.flatMap(Effect.fromNullishOr),
+      Effect.catch(() => Effect.sync(() => clients.forEach(disconnect))),
+    )
 
   const recheckAll = Effect.gen(function* () {
     // A defect in one key's check is raised only after the others have run.
