@@ -2,11 +2,20 @@
 import type { ConsumerInfo, StreamInfo } from "@nats-io/jetstream"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type { Caller } from "../../toolkit/Caller.ts"
 import * as Lag from "../../toolkit/Lag.ts"
 import { byCodePoint } from "../../toolkit/Paging.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
-import { consumerInfo, freshStreamNames, listConsumers, storedMessage, streamInfo } from "./lookup.ts"
-import { filtersOf } from "./streamTools.ts"
+import { consumerFor, streamFor } from "./confinement/streams.ts"
+import {
+  consumerInfo,
+  filtersOf,
+  freshStreamNames,
+  listConsumers,
+  orIfNotFound,
+  storedMessage,
+  streamInfo,
+} from "./lookup.ts"
 
 const complete = <A>(value: A): Lag.Observed<A> => ({ value, warnings: [] })
 
@@ -96,4 +105,10 @@ const measure = Effect.fnUntraced(function* ({ source, name }: Lag.Consumer) {
   return { value, warnings: age.warnings }
 })
 
-export const lagSource = Lag.add({ broker: "nats", scope: "monitoring", list, measure })
+const isVisibleTo = (caller: Caller, { source, name }: Lag.Consumer) => {
+  if (caller.allow === undefined) return Effect.succeed(true)
+  const found = Effect.flatMap(streamFor(caller, source), (stream) => consumerFor(caller, stream, name))
+  return orIfNotFound(Effect.as(found, true), Effect.succeed(false))
+}
+
+export const lagSource = Lag.add({ broker: "nats", scope: "monitoring", list, measure, isVisibleTo })

@@ -1,4 +1,5 @@
 // Finding streams and consumers by name. mqdesk's own state is treated as not being there.
+import type { ConsumerInfo } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import * as Field from "../../lib/schema/Field.ts"
 import { didYouMean, quote } from "../../lib/schema/nearest.ts"
@@ -36,22 +37,45 @@ export const unknownName = (
     suggestions: [listing],
   })
 
-export const streamInfo = (stream: string, subjects_filter?: string) => {
-  const unknown = Effect.flatMap(freshStreamNames, (names) =>
-    Effect.fail(unknownName("stream", stream, names, "nats_list_streams lists the streams.")),
+export const unknownStream = (name: string, known: Iterable<string>) =>
+  unknownName("stream", name, known, "nats_list_streams lists the streams.")
+
+export const unknownConsumer = (name: string, known: ReadonlyArray<ConsumerInfo>) => {
+  const names = known.map((each) => each.name)
+  return Effect.fail(unknownName("consumer", name, names, "nats_list_consumers lists them."))
+}
+
+export const orIfNotFound = <A, R, B, R2>(
+  lookUp: Effect.Effect<A, ToolError, R>,
+  otherwise: Effect.Effect<B, ToolError, R2>,
+) =>
+  Effect.catchIf(
+    lookUp,
+    (error) => error.code === "not_found",
+    () => otherwise,
   )
+
+export const streamInfo = (stream: string, subjects_filter?: string) => {
+  const unknown = Effect.flatMap(freshStreamNames, (names) => Effect.fail(unknownStream(stream, names)))
   if (isOwnStream(stream)) return unknown
-  return Nats.use((nats) =>
+  const found = Nats.use((nats) =>
     nats.request("stream.info", ({ manager }) =>
       manager.streams.info(stream, subjects_filter === undefined ? {} : { subjects_filter }),
     ),
-  ).pipe(
-    Effect.catchIf(
-      (error) => error.code === "not_found",
-      () => unknown,
-    ),
   )
+  return orIfNotFound(found, unknown)
 }
+
+/** An account without JetStream, or without the right to ask, has no stream that could confirm. */
+export const streamCapturing = (nats: Nats["Service"], subject: string) =>
+  nats
+    .request("stream.names", async ({ manager }) => (await manager.streams.names(subject).next()).at(0))
+    .pipe(
+      Effect.catchIf(
+        (error) => error.code === "permission_denied" || error.retryable === false,
+        () => Effect.undefined,
+      ),
+    )
 
 /** For a stream that `streamInfo` has found, which is what keeps mqdesk's own streams out. */
 export const listConsumers = (stream: string) =>
@@ -59,22 +83,20 @@ export const listConsumers = (stream: string) =>
     nats.request("consumer.list", ({ manager }) => Array.fromAsync(manager.consumers.list(stream))),
   )
 
-export const consumersOf = (stream: string) => Effect.andThen(streamInfo(stream), listConsumers(stream))
+const consumersOf = (stream: string) => Effect.andThen(streamInfo(stream), listConsumers(stream))
 
 /** An unknown consumer is an error with near names. */
 export const consumerInfo = (stream: string, consumer: string) =>
-  Nats.use((nats) =>
-    nats.request("consumer.info", ({ manager }) => manager.consumers.info(stream, consumer)),
-  ).pipe(
-    Effect.catchIf(
-      (error) => error.code === "not_found",
-      () =>
-        Effect.flatMap(consumersOf(stream), (all) => {
-          const names = all.map((each) => each.name)
-          return Effect.fail(unknownName("consumer", consumer, names, "nats_list_consumers lists them."))
-        }),
+  orIfNotFound(
+    Nats.use((nats) =>
+      nats.request("consumer.info", ({ manager }) => manager.consumers.info(stream, consumer)),
     ),
+    Effect.flatMap(consumersOf(stream), (all) => unknownConsumer(consumer, all)),
   )
+
+/** Empty for a consumer that takes the whole stream. */
+export const filtersOf = ({ config }: ConsumerInfo) =>
+  config.filter_subjects ?? (config.filter_subject ? [config.filter_subject] : [])
 
 /** Go's zero time stands for "never". */
 export const timeOrNull = (time: unknown): string | null =>

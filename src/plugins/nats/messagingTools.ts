@@ -1,13 +1,17 @@
-import { headers as makeHeaders } from "@nats-io/transport-node"
+import { headers as makeHeaders, type Msg } from "@nats-io/transport-node"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
+import type { Caller } from "../../toolkit/Caller.ts"
 import * as Collect from "../../toolkit/Collect.ts"
 import * as Payload from "../../toolkit/Payload.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
+import { checkPublish, checkRequest } from "./confinement/publishing.ts"
+import { streamCapturing } from "./lookup.ts"
 import { messageFields, messageRow } from "./messageRow.ts"
+import { mayUse, touchesSubject } from "./namespace.ts"
 import { denied, type Link, Nats, toToolError, unreachable } from "./Nats.ts"
 import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
 
@@ -40,22 +44,9 @@ const roundTrip = (nats: Nats["Service"]) =>
     },
   )
 
-/** An account without JetStream, or without the right to ask, has no stream that could confirm. */
-const isCapturedByStream = (nats: Nats["Service"], subject: string) =>
-  nats.cache.get(
-    `holds ${subject}`,
-    1000,
-    nats
-      .request(
-        "stream.names",
-        async ({ manager }) => (await manager.streams.names(subject).next()).length > 0,
-      )
-      .pipe(
-        Effect.catchIf(
-          (error) => error.code === "permission_denied" || error.retryable === false,
-          () => Effect.succeed(false),
-        ),
-      ),
+const cachedStreamCapturing = (nats: Nats["Service"], subject: string) =>
+  Effect.map(nats.cache.get(`holds ${subject}`, 1000, streamCapturing(nats, subject)), ({ value }) =>
+    value === undefined ? undefined : { isHidden: false },
   )
 
 const publish = Tool.make({
@@ -72,15 +63,20 @@ const publish = Tool.make({
     seq: Schema.optionalKey(Schema.Int),
     duplicate: Schema.optionalKey(Schema.Boolean),
   }),
-  handler: Effect.fnUntraced(function* (input) {
+  touches: touchesSubject,
+  handler: Effect.fnUntraced(function* (input, { caller }) {
     const nats = yield* Nats
     const { subject } = input
     const [payload, options] = [Payload.payloadBytes(input), withHeaders(input.headers)]
-    if ((yield* isCapturedByStream(nats, subject)).value) {
+    const capturing =
+      caller.allow === undefined
+        ? yield* cachedStreamCapturing(nats, subject)
+        : yield* checkPublish(caller, input)
+    if (capturing !== undefined) {
       const { stream, seq, duplicate } = yield* nats.request("publish", ({ manager }) =>
         manager.jetstream().publish(subject, payload, { ...options, retries: 1 }),
       )
-      return { stored: true, stream, seq, duplicate }
+      return capturing.isHidden ? { stored: true } : { stored: true, stream, seq, duplicate }
     }
     const link = yield* nats.link
     const before = link.refusalsOf(subject)
@@ -103,21 +99,31 @@ const request = Tool.make({
     timeout_seconds: Field.withDefault(Field.intBetween(1, 30), 5, "How long to wait for the reply."),
   }).check(Payload.isEncodedAsStated),
   output: Schema.Struct(messageFields),
-  handler: (input) =>
-    Nats.use((nats) =>
-      nats.request("request", async ({ connection }) => {
-        const reply = await connection.request(input.subject, Payload.payloadBytes(input), {
-          ...withHeaders(input.headers),
-          timeout: input.timeout_seconds * 1000,
-        })
-        return messageRow(reply.data, reply.headers)
-      }),
-    ),
+  touches: touchesSubject,
+  handler: Effect.fnUntraced(function* (input, { caller }) {
+    const nats = yield* Nats
+    if (caller.allow !== undefined) yield* checkRequest(caller, input)
+    return yield* nats.request("request", async ({ connection }) => {
+      const reply = await connection.request(input.subject, Payload.payloadBytes(input), {
+        ...withHeaders(input.headers),
+        timeout: input.timeout_seconds * 1000,
+      })
+      return messageRow(caller, reply.data, reply.headers)
+    })
+  }),
 })
 
 const Row = Schema.Struct({ subject: Schema.String, ...messageFields })
 
-const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typeof Row.Type> =>
+/** A consumer's delivery goes to an inbox but shows its stream's subject; it is recognized by its ack address. */
+const isShown = (caller: Caller, { subject, reply }: Msg) =>
+  !isReserved(subject) && !reply?.startsWith("$JS.ACK.") && mayUse(caller, subject)
+
+const subscribe = (
+  nats: Nats["Service"],
+  caller: Caller,
+  filter: string,
+): Collect.Subscribe<typeof Row.Type> =>
   Effect.fnUntraced(function* (deliver) {
     const link: Link = yield* nats.link
     const lost = yield* Deferred.make<never, ToolError>()
@@ -132,9 +138,11 @@ const subscribe = (nats: Nats["Service"], filter: string): Collect.Subscribe<typ
           link.connection.subscribe(filter, {
             callback: (error, message) => {
               if (error !== null) failWith(toToolError(error))
-              // A consumer's delivery goes to an inbox but shows its stream's subject; it is recognized by its ack address.
-              else if (!isReserved(message.subject) && !message.reply?.startsWith("$JS.ACK."))
-                deliver(() => ({ subject: message.subject, ...messageRow(message.data, message.headers) }))
+              else if (isShown(caller, message))
+                deliver(() => ({
+                  subject: message.subject,
+                  ...messageRow(caller, message.data, message.headers),
+                }))
             },
           }),
         catch: toToolError,
@@ -162,8 +170,9 @@ const collect = Tool.make({
     ...Collect.collectInput,
   }),
   output: Collect.collectOutput(Row),
+  touches: touchesSubject,
   handler: (input, call) =>
-    Nats.use((nats) => nats.collector.collect(subscribe(nats, input.subject), input, call)),
+    Nats.use((nats) => nats.collector.collect(subscribe(nats, call.caller, input.subject), input, call)),
 })
 
 export const messagingTools = [publish, request, collect]

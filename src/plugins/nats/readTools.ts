@@ -6,13 +6,16 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { quote } from "../../lib/schema/nearest.ts"
 import { Batch } from "../../toolkit/Batch.ts"
+import type { Caller } from "../../toolkit/Caller.ts"
 import * as Collect from "../../toolkit/Collect.ts"
 import * as Paging from "../../toolkit/Paging.ts"
 import * as Time from "../../toolkit/Time.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
-import { storedMessage, streamField, streamInfo, streamNames, unknownName } from "./lookup.ts"
+import { streamFor, streamNamesFor } from "./confinement/streams.ts"
+import { storedMessage, streamField, unknownName } from "./lookup.ts"
 import { messageFields, messageRow } from "./messageRow.ts"
+import { allowedParts, mayUse, namespace, touchesStream } from "./namespace.ts"
 import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
 const common = { scope: "publish", access: "read" } as const
@@ -21,15 +24,19 @@ const common = { scope: "publish", access: "read" } as const
 const maxSkipped = 1000
 const maxReadAhead = 32
 
+const nextMatch = (stream: string, filters: ReadonlyArray<string>, seq: number) =>
+  Effect.map(
+    Effect.forEach(filters, (next_by_subj) => storedMessage(stream, { seq, next_by_subj }), {
+      concurrency: 4,
+    }),
+    (found) => found.filter((message) => message !== null).toSorted((a, b) => a.seq - b.seq)[0] ?? null,
+  )
+
 /** Reads the next match from each of `count` consecutive sequence numbers in parallel, so that no match between them is missed. */
-const nextMatches = (stream: string, subject: string, from: number, count: number) =>
-  Effect.forEach(
-    Arr.range(from, from + count - 1),
-    (seq) => storedMessage(stream, { seq, next_by_subj: subject }),
-    {
-      concurrency: "unbounded",
-    },
-  ).pipe(
+const nextMatches = (stream: string, filters: ReadonlyArray<string>, from: number, count: number) =>
+  Effect.forEach(Arr.range(from, from + count - 1), (seq) => nextMatch(stream, filters, seq), {
+    concurrency: "unbounded",
+  }).pipe(
     Effect.map((answers) =>
       Arr.dedupeAdjacentWith(
         answers.filter((message) => message !== null),
@@ -57,11 +64,14 @@ const StoredRow = Schema.Struct({
   ...messageFields,
 })
 
-const storedRow = ({ seq, time, subject, data, header }: StoredMsg): typeof StoredRow.Type => ({
+const storedRow = (
+  caller: Caller,
+  { seq, time, subject, data, header }: StoredMsg,
+): typeof StoredRow.Type => ({
   seq,
   time: time.toISOString(),
   subject,
-  ...messageRow(data, header),
+  ...messageRow(caller, data, header),
 })
 
 const readMessages = Tool.make({
@@ -85,8 +95,18 @@ const readMessages = Tool.make({
     next_seq: Schema.NullOr(Schema.Int),
     last_seq: Schema.Int,
   }),
-  handler: Effect.fnUntraced(function* ({ stream, subject, from_seq = 1, since, limit, max_bytes }) {
-    const { state } = yield* streamInfo(stream)
+  touches: {
+    ...touchesStream,
+    // A filter that is partly allowed is narrowed. Only one that is wholly outside is refused.
+    lookUp: ({ subject }, { caller }) =>
+      Effect.succeed(allowedParts(caller, [subject]).length > 0 ? [] : [subject]),
+  },
+  handler: Effect.fnUntraced(function* (
+    { stream, subject, from_seq = 1, since, limit, max_bytes },
+    { caller },
+  ) {
+    const { state } = yield* streamFor(caller, stream)
+    const filters = allowedParts(caller, [subject])
     if (/^(KV|OBJ)_/.test(stream))
       return yield* invalidArguments(`${stream} is a bucket`, "Read a key-value bucket with nats_kv_read.")
     const batch = new Batch<typeof StoredRow.Type>(limit, max_bytes - 500)
@@ -98,7 +118,7 @@ const readMessages = Tool.make({
     let skipped = 0
     let readAhead = 1
     while (batch.full === undefined && seq <= state.last_seq && skipped < maxSkipped) {
-      const found = yield* nextMatches(stream, subject, seq, Math.min(readAhead, limit - batch.rows.length))
+      const found = yield* nextMatches(stream, filters, seq, Math.min(readAhead, limit - batch.rows.length))
       if (found.length === 0) seq = Infinity
       // Reading ahead pays only while the matches lie close together.
       readAhead = found.length === readAhead ? Math.min(2 * readAhead, maxReadAhead) : 1
@@ -107,7 +127,7 @@ const readMessages = Tool.make({
         if (batch.full !== undefined || message.seq < seq) continue
         const isHidden = isReserved(message.subject)
         if (isHidden) skipped++
-        const taken = isHidden || batch.add(storedRow(message))
+        const taken = isHidden || batch.add(storedRow(caller, message))
         // A message that doesn't fit is the first of the next call.
         seq = taken ? message.seq + 1 : message.seq
       }
@@ -120,9 +140,10 @@ const Key = Schema.String.check(
   Schema.isPattern(/^[-/=\w]+(\.[-/=\w]+)*$/, { message: "may hold letters, digits, -/_= and inner dots" }),
 )
 
-const bucketNames = Effect.map(streamNames, (names) =>
-  names.filter((name) => name.startsWith("KV_")).map((name) => name.slice(3)),
-)
+const bucketNames = (caller: Caller) =>
+  Effect.map(streamNamesFor(caller), (names) =>
+    names.filter((name) => name.startsWith("KV_")).map((name) => name.slice(3)),
+  )
 
 const readEntry = (bucket: string, key: string) =>
   Effect.map(storedMessage(`KV_${bucket}`, { last_by_subj: `$KV.${bucket}.${key}` }), (message) =>
@@ -148,7 +169,14 @@ const kvRead = Tool.make({
     ),
     names: Schema.optionalKey(Schema.Struct(Paging.pageOutput(Schema.String))),
   }),
-  handler: Effect.fnUntraced(function* ({ bucket, key, filter, ...request }) {
+  touches: {
+    in: namespace,
+    names: ({ bucket, key }) => (bucket === undefined ? [] : [`$KV.${bucket}.${key ?? ">"}`]),
+    lookUp: ({ bucket, key }) =>
+      Effect.succeed(bucket === undefined || key === undefined ? [] : [`$KV.${bucket}.${key}`]),
+    isFiltered: true,
+  },
+  handler: Effect.fnUntraced(function* ({ bucket, key, filter, ...request }, { caller }) {
     const pageOf = (names: ReadonlyArray<string>) =>
       Paging.paginate(
         Paging.containing(names, filter, String),
@@ -158,13 +186,13 @@ const kvRead = Tool.make({
       )
     if (bucket === undefined)
       return key === undefined
-        ? { names: yield* pageOf(yield* bucketNames) }
+        ? { names: yield* pageOf(yield* bucketNames(caller)) }
         : yield* invalidArguments("bucket: required with key")
     const { state } = yield* Effect.catchIf(
-      streamInfo(`KV_${bucket}`, key === undefined ? ">" : undefined),
+      streamFor(caller, `KV_${bucket}`, key === undefined),
       (error) => error.code === "not_found",
       () =>
-        Effect.flatMap(bucketNames, (names) =>
+        Effect.flatMap(bucketNames(caller), (names) =>
           Effect.fail(unknownName("bucket", bucket, names, "Call without bucket to list the buckets.")),
         ),
     )
@@ -182,12 +210,13 @@ const kvRead = Tool.make({
           key,
           revision: message.seq,
           time: message.time.toISOString(),
-          ...messageRow(message.data, undefined),
+          ...messageRow(caller, message.data, undefined),
         },
       }
     }
     const page = yield* pageOf(
       Object.keys(state.subjects ?? {})
+        .filter((subject) => mayUse(caller, subject))
         .map((subject) => subject.slice(`$KV.${bucket}.`.length))
         .toSorted(Paging.byCodePoint),
     )

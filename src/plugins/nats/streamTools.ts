@@ -1,9 +1,13 @@
-import type { ConsumerInfo, StreamInfo } from "@nats-io/jetstream"
+import type { ConsumerInfo } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { Caller } from "../../toolkit/Caller.ts"
 import * as Paging from "../../toolkit/Paging.ts"
 import * as Tool from "../../toolkit/Tool.ts"
-import { consumersOf, streamField, streamInfo, streamNames, timeOrNull } from "./lookup.ts"
+import type { ToolError } from "../../toolkit/ToolError.ts"
+import { consumersFor, streamFor, streamNamesFor, type StreamView } from "./confinement/streams.ts"
+import { filtersOf, orIfNotFound, streamField, timeOrNull } from "./lookup.ts"
+import { namespace, touchesStream } from "./namespace.ts"
 import { Nats } from "./Nats.ts"
 
 const Time = Schema.NullOr(Schema.String)
@@ -19,16 +23,17 @@ const StreamRow = Schema.Struct({
   name: Schema.String,
   subjects: Names,
   messages: Schema.Int,
-  bytes: Schema.Int,
+  /** Null for a confined key's part of a stream, since the server doesn't count bytes by subject. */
+  bytes: Schema.NullOr(Schema.Int),
   consumer_count: Schema.Int,
   last_at: Time,
 })
 
-const streamRow = ({ config, state }: StreamInfo): typeof StreamRow.Type => ({
+const streamRow = ({ config, state, isShared }: StreamView): typeof StreamRow.Type => ({
   name: config.name,
   subjects: config.subjects ?? [],
   messages: state.messages,
-  bytes: state.bytes,
+  bytes: isShared ? null : state.bytes,
   consumer_count: state.consumer_count,
   last_at: timeOrNull(state.last_ts),
 })
@@ -52,7 +57,7 @@ export const Stream = Schema.Struct({
   sources: Names,
 })
 
-export const describeStream = (info: StreamInfo): typeof Stream.Type => {
+export const describeStream = (info: StreamView): typeof Stream.Type => {
   const { config, state, cluster } = info
   return {
     ...streamRow(info),
@@ -88,10 +93,6 @@ export const Consumer = Schema.Struct({
   last_delivered_at: Time,
 })
 
-/** Empty for a consumer that takes the whole stream. */
-export const filtersOf = ({ config }: ConsumerInfo) =>
-  config.filter_subjects ?? (config.filter_subject ? [config.filter_subject] : [])
-
 export const consumerRow = (info: ConsumerInfo): typeof Consumer.Type => ({
   name: info.name,
   mode: info.config.deliver_subject ? "push" : "pull",
@@ -105,6 +106,26 @@ export const consumerRow = (info: ConsumerInfo): typeof Consumer.Type => ({
   last_delivered_at: timeOrNull(info.delivered.last_active),
 })
 
+/** A stream that was deleted a moment ago is left out. */
+const measureStreams = Effect.fnUntraced(function* (caller: Caller, names: ReadonlyArray<string>) {
+  const nats = yield* Nats
+  const measureEach = <R>(read: (name: string) => Effect.Effect<StreamView, ToolError, R>) =>
+    Effect.forEach(
+      names,
+      (name) =>
+        orIfNotFound(
+          Effect.map(read(name), (info) => [streamRow(info)]),
+          Effect.succeed([]),
+        ),
+      { concurrency: 50 },
+    )
+  if (caller.allow !== undefined) return (yield* measureEach((name) => streamFor(caller, name))).flat()
+  const measure = measureEach((name) =>
+    nats.request("stream.info", ({ manager }) => manager.streams.info(name)),
+  )
+  return (yield* nats.cache.get(`page ${names.join(" ")}`, 1000, measure)).value.flat()
+})
+
 const common = { scope: "monitoring", access: "read" } as const
 
 export const streamTools = [
@@ -115,26 +136,16 @@ export const streamTools = [
       "List JetStream streams with their size and up to five of their subjects. A key-value bucket is the stream KV_<bucket>.",
     input: Schema.Struct({ filter: Paging.filterInput, ...Paging.pageInput }),
     output: Schema.Struct(Paging.pageOutput(StreamRow)),
-    handler: Effect.fnUntraced(function* ({ filter, ...request }) {
-      const nats = yield* Nats
+    touches: { in: namespace, isFiltered: true },
+    handler: Effect.fnUntraced(function* ({ filter, ...request }, { caller }) {
       const page = yield* Paging.paginate(
-        Paging.containing(yield* streamNames, filter, String),
+        Paging.containing(yield* streamNamesFor(caller), filter, String),
         request,
         ["streams", filter?.toLowerCase()],
         String,
       )
-      // Only the page's streams are measured. One that was deleted a moment ago is left out.
-      const measure = Effect.forEach(
-        page.items,
-        (name) =>
-          Effect.catchIf(
-            nats.request("stream.info", async ({ manager }) => [streamRow(await manager.streams.info(name))]),
-            (error) => error.code === "not_found",
-            () => Effect.succeed([]),
-          ),
-        { concurrency: 50 },
-      )
-      const items = (yield* nats.cache.get(`page ${page.items.join(" ")}`, 1000, measure)).value.flat()
+      // Only the page's streams are measured.
+      const items = yield* measureStreams(caller, page.items)
       return {
         ...page,
         count: items.length,
@@ -148,7 +159,8 @@ export const streamTools = [
     description: "Describe a JetStream stream: its subjects, sequence range, retention, limits and replicas.",
     input: Schema.Struct({ stream: streamField }),
     output: Stream,
-    handler: ({ stream }) => Effect.map(streamInfo(stream), describeStream),
+    touches: touchesStream,
+    handler: ({ stream }, { caller }) => Effect.map(streamFor(caller, stream), describeStream),
   }),
   Tool.make({
     ...common,
@@ -157,8 +169,9 @@ export const streamTools = [
       "List a JetStream stream's consumers with their backlog. To learn why one is behind, use nats_diagnose_consumer_lag.",
     input: Schema.Struct({ stream: streamField, filter: Paging.filterInput, ...Paging.pageInput }),
     output: Schema.Struct(Paging.pageOutput(Consumer)),
-    handler: Effect.fnUntraced(function* ({ stream, filter, ...request }) {
-      const rows = (yield* consumersOf(stream))
+    touches: touchesStream,
+    handler: Effect.fnUntraced(function* ({ stream, filter, ...request }, { caller }) {
+      const rows = (yield* consumersFor(caller, yield* streamFor(caller, stream)))
         .map(consumerRow)
         .toSorted((a, b) => Paging.byCodePoint(a.name, b.name))
       return yield* Paging.paginate(

@@ -23,7 +23,7 @@ export const isReserved = (subject: string): boolean => reserved.some((prefix) =
 export const isOwnStream = (name: string): boolean =>
   name.startsWith(ownStreamPrefix) || name.startsWith(`KV_${ownStreamPrefix}`)
 
-const problemWith = (subject: string, wildcards: boolean): string | undefined => {
+export const syntaxProblem = (subject: string, wildcards: boolean): string | undefined => {
   const tokens = subject.split(".")
   // The server closes a connection whose control line passes 4 KB.
   if (Buffer.byteLength(subject) > 2048) return "may have at most 2048 bytes"
@@ -31,8 +31,12 @@ const problemWith = (subject: string, wildcards: boolean): string | undefined =>
   if (tokens.includes("")) return "needs a token between each two dots, and at each end"
   if (!wildcards && (tokens.includes("*") || tokens.includes(">"))) return "may hold no wildcard"
   if (tokens.slice(0, -1).includes(">")) return "may have > only as its last token"
-  return isReserved(subject) ? `is a system subject, as are all under ${tokens[0]}` : undefined
+  return undefined
 }
+
+const problemWith = (subject: string, wildcards: boolean) =>
+  syntaxProblem(subject, wildcards) ??
+  (isReserved(subject) ? `is a system subject, as are all under ${subject.split(".")[0]}` : undefined)
 
 export const Subject = Schema.String.check(Schema.makeFilter((subject) => problemWith(subject, false)))
 export const SubjectFilter = Schema.String.check(Schema.makeFilter((subject) => problemWith(subject, true)))
@@ -57,12 +61,21 @@ export const Headers = Schema.Record(Schema.String, Schema.String).check(
   Schema.makeFilter((headers) => Object.entries(headers).map(headerProblem).find(Boolean)),
 )
 
-/** Whether some subject matches both filters. */
-export const overlaps = (one: string, other: string): boolean => {
+/** The filter for the subjects that match both of these, if any do. */
+export const intersection = (one: string, other: string): string | undefined => {
   const [a, b] = [one.split("."), other.split(".")]
+  const common = []
   for (let at = 0; at < Math.min(a.length, b.length); at++) {
-    if (a[at] === ">" || b[at] === ">") return true
-    if (a[at] !== b[at] && a[at] !== "*" && b[at] !== "*") return false
+    if (a[at] === ">") return [...common, ...b.slice(at)].join(".")
+    if (b[at] === ">") return [...common, ...a.slice(at)].join(".")
+    if (a[at] !== b[at] && a[at] !== "*" && b[at] !== "*") return undefined
+    common.push(a[at] === "*" ? b[at] : a[at])
   }
-  return a.length === b.length
+  return a.length === b.length ? common.join(".") : undefined
 }
+
+/** Whether some subject matches both filters. */
+export const overlaps = (one: string, other: string): boolean => intersection(one, other) !== undefined
+
+/** Whether every subject that matches `inner` matches `outer` too. */
+export const contains = (outer: string, inner: string): boolean => intersection(outer, inner) === inner

@@ -1,7 +1,9 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type { Caller } from "../../../toolkit/Caller.ts"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
-import { consumerInfo, storedMessage, streamInfo } from "../lookup.ts"
+import { consumerFor, streamFor } from "../confinement/streams.ts"
+import { storedMessage } from "../lookup.ts"
 import { describeStream, type Stream } from "../streamTools.ts"
 import { overlaps } from "../subjects.ts"
 import { type Position, positionOf, type Snapshot } from "./evidence.ts"
@@ -10,8 +12,6 @@ import { lagDiagnosis } from "./rules.ts"
 type Target = typeof Snapshot.Type.target
 
 const watchSeconds = 1.5
-
-const readPosition = ({ stream, consumer }: Target) => Effect.map(consumerInfo(stream, consumer), positionOf)
 
 const matchFilters = Effect.fnUntraced(function* (
   stream: typeof Stream.Type,
@@ -32,8 +32,8 @@ const matchFilters = Effect.fnUntraced(function* (
   }
 })
 
-const watchProgress = (target: Target, first: Position) =>
-  Effect.map(Effect.delay(readPosition(target), watchSeconds * 1000), (later) => ({
+const watchProgress = <E, R>(readPosition: Effect.Effect<Position, E, R>, first: Position) =>
+  Effect.map(Effect.delay(readPosition, watchSeconds * 1000), (later) => ({
     seconds: watchSeconds,
     deliveries: later.deliveries - first.deliveries,
     ack_floor_moved: later.ack_floor_seq > first.ack_floor_seq,
@@ -43,10 +43,12 @@ const watchProgress = (target: Target, first: Position) =>
   }))
 
 /** Fails only if the stream or the consumer can't be read. Any other source that fails is recorded as absent. */
-export const gather = Effect.fnUntraced(function* (target: Target) {
+export const gather = Effect.fnUntraced(function* (caller: Caller, target: Target) {
   const { observe, present, absenceOf } = Diagnosis
-  const stream = describeStream(yield* streamInfo(target.stream))
-  const consumer = yield* readPosition(target)
+  const view = yield* streamFor(caller, target.stream)
+  const stream = describeStream(view)
+  const readPosition = Effect.map(consumerFor(caller, view, target.consumer), positionOf)
+  const consumer = yield* readPosition
   const { pending, ack_pending, redelivered } = consumer
   const shouldWatch = !consumer.paused && pending + ack_pending > 0
   const observations = {
@@ -67,7 +69,7 @@ export const gather = Effect.fnUntraced(function* (target: Target) {
     }),
     ...(shouldWatch && {
       progress: yield* observe(
-        watchProgress(target, consumer),
+        watchProgress(readPosition, consumer),
         `What changed in ${watchSeconds} seconds.`,
         absenceOf,
       ),

@@ -4,6 +4,7 @@ import * as Field from "../../../lib/schema/Field.ts"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import * as Tool from "../../../toolkit/Tool.ts"
 import { streamField } from "../lookup.ts"
+import { namespace, touchesStream } from "../namespace.ts"
 import { Nats } from "../Nats.ts"
 import { Name } from "../subjects.ts"
 import { causes } from "./causes.ts"
@@ -45,13 +46,15 @@ export const diagnoseTool = Tool.make({
   access: "read",
   input: Schema.Struct({ stream: streamField, consumer: Field.required(Name, "The consumer's name.") }),
   output: Report,
-  handler: (target) =>
+  touches: { ...touchesStream, names: ({ stream, consumer }) => [stream, consumer] },
+  handler: (target, { caller }) =>
     Nats.use((nats) =>
       Effect.map(
         nats.cache.get(
-          `diagnosis ${target.stream} ${target.consumer}`,
+          // Only callers who see the same share a diagnosis.
+          JSON.stringify(["diagnosis", target.stream, target.consumer, caller.allow?.get(namespace.plugin)]),
           0,
-          Effect.provideService(gather(target), Nats, nats),
+          Effect.provideService(gather(caller, target), Nats, nats),
         ),
         ({ value }) => reportOf(value),
       ),

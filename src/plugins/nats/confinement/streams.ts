@@ -1,0 +1,162 @@
+// Streams and consumers as one caller sees them. To a confined key, those of others are not there.
+import type { ConsumerInfo, StreamConfig, StreamInfo } from "@nats-io/jetstream"
+import * as Effect from "effect/Effect"
+import type { Caller } from "../../../toolkit/Caller.ts"
+import { byCodePoint } from "../../../toolkit/Paging.ts"
+import {
+  consumerInfo,
+  filtersOf,
+  listConsumers,
+  orIfNotFound,
+  storedMessage,
+  streamInfo,
+  streamNames,
+  unknownConsumer,
+  unknownStream,
+} from "../lookup.ts"
+import { allowedParts, mayUse } from "../namespace.ts"
+import { Nats } from "../Nats.ts"
+import { isOwnStream } from "../subjects.ts"
+import { sourcesOf, storedSubjects } from "./storedSubjects.ts"
+
+export interface StreamView extends StreamInfo {
+  /** The stream also holds subjects that the caller may not use, and its figures leave those out. */
+  readonly isShared?: boolean
+}
+
+/** Up to this many subjects, a stream is checked for messages from before its configuration changed. */
+const maxSubjectsChecked = 10_000
+
+const allConfigs = Nats.use((nats) => {
+  const load = nats.request("stream.list", async ({ manager }) =>
+    (await Array.fromAsync(manager.streams.list()))
+      .map(({ config }) => config)
+      .filter(({ name }) => !isOwnStream(name)),
+  )
+  return Effect.map(nats.cache.get("configs", 1000, load), ({ value }) => value)
+})
+
+const lastMessageOn = (stream: string, filters: ReadonlyArray<string>) =>
+  Effect.map(
+    Effect.forEach(filters, (last_by_subj) => storedMessage(stream, { last_by_subj }), { concurrency: 8 }),
+    (found) => found.filter((message) => message !== null).toSorted((a, b) => b.seq - a.seq)[0],
+  )
+
+/** Whether all, some or none of what a stream stores is the caller's. */
+export const shareOf = Effect.fnUntraced(function* (caller: Caller, config: StreamConfig) {
+  const stored = storedSubjects(config, sourcesOf(config).length > 0 ? yield* allConfigs : [])
+  if (stored.length > 0 && stored.every(({ filter }) => mayUse(caller, filter))) return "all"
+  const partsOf = (entries: typeof stored) =>
+    allowedParts(
+      caller,
+      entries.map(({ filter }) => filter),
+    )
+  if (partsOf(stored.filter(({ isUpperBound }) => !isUpperBound)).length > 0) return "some"
+  const message = yield* orIfNotFound(lastMessageOn(config.name, partsOf(stored)), Effect.undefined)
+  return message === undefined ? "none" : "some"
+})
+
+const visibleAmong = (caller: Caller, configs: ReadonlyArray<StreamConfig>) =>
+  Effect.map(
+    Effect.filter(configs, (config) => Effect.map(shareOf(caller, config), (share) => share !== "none"), {
+      concurrency: 8,
+    }),
+    (kept) => kept.map(({ name }) => name).toSorted(byCodePoint),
+  )
+
+export const streamNamesFor = (caller: Caller) =>
+  caller.allow === undefined
+    ? streamNames
+    : Effect.flatMap(allConfigs, (configs) => visibleAmong(caller, configs))
+
+/** In a shared stream, a consumer is the caller's only if it can get nothing of others'. */
+const isVisible = (caller: Caller, { isShared }: Pick<StreamView, "isShared">, consumer: ConsumerInfo) => {
+  const filters = filtersOf(consumer)
+  return !isShared || (filters.length > 0 && filters.every((filter) => mayUse(caller, filter)))
+}
+
+export const consumersFor = (caller: Caller, stream: Pick<StreamView, "config" | "isShared">) =>
+  Effect.map(listConsumers(stream.config.name), (all) =>
+    all.filter((consumer) => isVisible(caller, stream, consumer)),
+  )
+
+export const consumerFor = (caller: Caller, stream: StreamView, name: string) => {
+  const found = consumerInfo(stream.config.name, name)
+  if (caller.allow === undefined) return found
+  const unknown = Effect.flatMap(consumersFor(caller, stream), (all) => unknownConsumer(name, all))
+  return Effect.flatMap(orIfNotFound(found, Effect.undefined), (consumer) =>
+    consumer && isVisible(caller, stream, consumer) ? Effect.succeed(consumer) : unknown,
+  )
+}
+
+const narrowConfig = Effect.fnUntraced(function* (caller: Caller, config: StreamConfig) {
+  const { mirror: _, ...rest } = config
+  const copied = sourcesOf(config)
+  const all = copied.length > 0 ? yield* allConfigs : []
+  const origins = all.filter(({ name }) => copied.some((source) => source.name === name))
+  const visibleOrigins = yield* visibleAmong(caller, origins)
+  const sources = copied.filter(({ name, external }) => !external && visibleOrigins.includes(name))
+  // Where the way in is hidden, the stored subjects say what the stream holds for the caller.
+  const isIndirect = sources.length < copied.length || config.subject_transform !== undefined
+  const stored = isIndirect ? storedSubjects(config, all).map(({ filter }) => filter) : []
+  return { ...rest, sources, subjects: [...allowedParts(caller, [...(config.subjects ?? []), ...stored])] }
+})
+
+/** The number of messages on each subject that matches one of the filters. */
+const countBySubject = (stream: string, filters: ReadonlyArray<string>) =>
+  Effect.map(
+    Effect.forEach(filters, (filter) => streamInfo(stream, filter), { concurrency: 8 }),
+    (infos) => new Map(infos.flatMap(({ state }) => Object.entries(state.subjects ?? {}))),
+  )
+
+const narrowState = Effect.fnUntraced(function* (caller: Caller, { config, state }: StreamInfo) {
+  const filters = allowedParts(caller, [">"])
+  const [counts, last, consumers] = yield* Effect.all(
+    [
+      countBySubject(config.name, filters),
+      lastMessageOn(config.name, filters),
+      consumersFor(caller, { config, isShared: true }),
+    ],
+    { concurrency: 3 },
+  )
+  const own = [...counts].filter(([subject]) => mayUse(caller, subject))
+  return {
+    ...state,
+    messages: own.reduce((total, [, count]) => total + count, 0),
+    subjects: Object.fromEntries(own),
+    num_subjects: own.length,
+    consumer_count: consumers.length,
+    last_seq: last?.seq ?? 0,
+    last_ts: last?.timestamp ?? "0001-01-01T00:00:00Z",
+  }
+})
+
+const holdsOthersMessages = Effect.fnUntraced(function* (caller: Caller, { config, state }: StreamInfo) {
+  if (state.messages === 0 || (state.num_subjects ?? 0) > maxSubjectsChecked) return false
+  const subjects = state.subjects
+    ? Object.keys(state.subjects)
+    : (yield* countBySubject(config.name, [">"])).keys()
+  return [...subjects].some((subject) => !mayUse(caller, subject))
+})
+
+const narrowStream = Effect.fnUntraced(function* (caller: Caller, info: StreamInfo) {
+  const share = yield* shareOf(caller, info.config)
+  if (share === "none") return undefined
+  const isShared = share === "some" || (yield* holdsOthersMessages(caller, info))
+  const config = yield* narrowConfig(caller, info.config)
+  const state = isShared ? yield* narrowState(caller, info) : info.state
+  return { ...info, config, state, isShared }
+})
+
+/** With `withSubjects`, the state lists the stored subjects. An unknown stream is an error with near names. */
+export const streamFor = Effect.fnUntraced(function* (caller: Caller, name: string, withSubjects = false) {
+  const found = streamInfo(name, withSubjects ? ">" : undefined)
+  const view: StreamView | undefined =
+    caller.allow === undefined
+      ? yield* found
+      : yield* orIfNotFound(
+          Effect.flatMap(found, (info) => narrowStream(caller, info)),
+          Effect.undefined,
+        )
+  return view ?? (yield* unknownStream(name, yield* streamNamesFor(caller)))
+})
