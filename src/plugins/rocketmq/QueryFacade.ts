@@ -8,6 +8,8 @@ import * as Jobs from "../../toolkit/Jobs.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
 import type { AdminError } from "./AdminError.ts"
 import { AdminSessions } from "./AdminSession.ts"
+import { confine } from "./confinement.ts"
+import { namespace } from "./namespace.ts"
 import * as Roster from "./Roster.ts"
 import { clusterNaming, rocketMqSettings } from "./settings.ts"
 import * as Workflow from "./Workflow.ts"
@@ -55,11 +57,20 @@ const make = Effect.gen(function* () {
   const runAsService = <A>(name: string, { key, ttlMs, load }: Query<A>) =>
     clusters.query(name, { key, ttlMs, load: (cluster, warnings) => inSession(cluster, warnings, load) })
 
+  /** Only keys with the same patterns share a result, or a running load and its error. */
+  const confined = <A>(caller: Caller, { key, ttlMs, load }: Query<A>): Query<A> => ({
+    key: ["confined", JSON.stringify(caller.allow?.get(namespace.plugin) ?? []), ...key],
+    ttlMs,
+    load: (workflow) => Effect.flatMap(confine(workflow, caller), load),
+  })
+
   return {
     clusters,
     /** Resolves the cluster, checks that the caller may use it, and answers from the cache or one new session. */
     run: <A>(caller: Caller, asked: string | undefined, query: Query<A>) =>
-      Effect.flatMap(clusters.resolve(caller, asked), (name) => runAsService(name, query)),
+      Effect.flatMap(clusters.resolve(caller, asked), (name) =>
+        runAsService(name, caller.allow === undefined ? query : confined(caller, query)),
+      ),
     /** As `run`, for the service's own work, which has no caller whose rights to check. */
     runAsService,
     invalidateCache: clusters.cache.invalidate,

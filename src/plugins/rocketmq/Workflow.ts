@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Clusters from "../../toolkit/Clusters.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 import { AdminError } from "./AdminError.ts"
-import type { AdminSession, BrokerSet, Endpoint } from "./AdminSession.ts"
+import type { AdminSession, BrokerSet, Endpoint, MessageRecord } from "./AdminSession.ts"
 import type { Roster } from "./Roster.ts"
 
 export interface Masters {
@@ -20,6 +20,9 @@ export interface Workflow {
   readonly masters: Effect.Effect<Masters, AdminError>
   /** Adding a warning marks the result partial. */
   readonly warnings: Set<string>
+  /** Whether the caller may know a topic's figures. A retry or dead-letter topic may mix several teams' messages. */
+  readonly mayUse: (topic: string) => Effect.Effect<boolean, AdminError>
+  readonly mayRead: (message: MessageRecord) => boolean
 }
 
 export const masterOf = (set: BrokerSet): Endpoint | undefined =>
@@ -57,7 +60,15 @@ export const make = (
   session: AdminSession,
   roster: Roster,
   warnings: Set<string>,
-): Workflow => ({ cluster, session, roster, warnings, masters: findMasters(session.brokers, roster) })
+): Workflow => ({
+  cluster,
+  session,
+  roster,
+  warnings,
+  masters: findMasters(session.brokers, roster),
+  mayUse: () => Effect.succeed(true),
+  mayRead: () => true,
+})
 
 const noBrokers = new AdminError({
   reason: "unavailable",

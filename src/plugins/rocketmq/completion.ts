@@ -27,7 +27,7 @@ export const complete: Completer<QueryFacade> = ({ name, others }, { caller }) =
   QueryFacade.use((facade) => {
     if (name === "cluster") return Effect.succeed(facade.clusters.namesFor(caller))
     const query = queries.get(name)
-    return query === undefined
+    return query === undefined || (query === brokers && caller.allow !== undefined)
       ? Effect.succeed([])
       : Effect.map(facade.run(caller, others.cluster, query), (answer) => answer.value)
   })

@@ -1,11 +1,14 @@
 // RocketMQ in the shared lag model: a consumer is one group in one topic.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import type { Caller } from "../../toolkit/Caller.ts"
+import { allows } from "../../toolkit/Confinement.ts"
 import * as Lag from "../../toolkit/Lag.ts"
 import { byCodePoint } from "../../toolkit/Paging.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
 import type { AdminError } from "./AdminError.ts"
 import { deadLetterTopic, isSystemTopic } from "./names.ts"
+import { namespace } from "./namespace.ts"
 import { groupNames, topicNames } from "./queries/inventory.ts"
 import { broadcastNote, type MeasuredLag, measureLag } from "./queries/lag.ts"
 import { type Query, QueryFacade } from "./QueryFacade.ts"
@@ -94,11 +97,26 @@ const observe = <A>(cluster: string | null, key: Query<A>["key"], load: Query<A>
     })),
   )
 
+/** `lost` counts all the group's dead letters, so a confined key must be allowed those as well as the topic. */
+const isVisibleTo = (caller: Caller, { cluster, source, name }: Lag.Consumer) => {
+  if (caller.allow === undefined) return Effect.succeed(true)
+  if (!allows(namespace, caller, source)) return Effect.succeed(false)
+  const query: Query<boolean> = {
+    key: ["may use dead letters", name],
+    ttlMs: 5000,
+    load: (workflow) => workflow.mayUse(deadLetterTopic(name)),
+  }
+  return QueryFacade.use((facade) =>
+    Effect.map(facade.run(caller, cluster ?? undefined, query), ({ value }) => value),
+  )
+}
+
 export const lagSource = (clusters: ReadonlyArray<string>) =>
   Lag.add({
     broker: "rocketmq",
     scope: "rocketmq:read",
     clusters,
+    isVisibleTo,
     list: (cluster) => observe(cluster, ["lag consumers"], listConsumers),
     measure: ({ cluster, source, name }) =>
       observe(cluster, ["lag measurement", source, name], (workflow) =>

@@ -16,6 +16,8 @@ export const brokerField = Field.required(Name, "The broker's name, such as brok
 export const retryTopic = (group: string): string => `%RETRY%${group}`
 export const deadLetterTopic = (group: string): string => `%DLQ%${group}`
 export const isRetryOrDeadLetter = (topic: string): boolean => /^%(RETRY|DLQ)%/.test(topic)
+/** The group that a retry or dead-letter topic belongs to. */
+export const groupOfTopic = (topic: string): string | undefined => /^%(?:RETRY|DLQ)%(.*)$/s.exec(topic)?.[1]
 
 /** Each cluster and broker also has a system topic of its own name. */
 export const isSystemTopic = (topic: string): boolean =>

@@ -1,6 +1,7 @@
 import * as Check from "../../toolkit/Check.ts"
 import * as Clusters from "../../toolkit/Clusters.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
+import { namespace } from "./namespace.ts"
 import { rocketMqSettings } from "./settings.ts"
 
 export const rocketmq = Plugin.make({
@@ -20,6 +21,7 @@ export const rocketmq = Plugin.make({
     { name: "rocketmq:plan", description: "RocketMQ's change plans." },
     { name: "rocketmq:messages", description: "RocketMQ's message bodies." },
   ],
+  namespace,
   isEnabled: (settings) => Object.keys(rocketMqSettings.from(settings).clusters).length > 0,
   referenceSettings: {
     rocketmq: { clusters: { main: { nameservers: "127.0.0.1:1" } }, change_planning: true },

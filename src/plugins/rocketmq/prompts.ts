@@ -6,6 +6,7 @@ import { text } from "../../toolkit/Content.ts"
 import * as Prompt from "../../toolkit/Prompt.ts"
 import { complete } from "./completion.ts"
 import { groupField, topicField } from "./names.ts"
+import { touchesBroker, touchesNamed } from "./namespace.ts"
 
 /** The caller's values go in as one line of JSON, so that they can't pass for instructions. */
 const runbook = (goal: string, target: object, steps: ReadonlyArray<string>, report: string) =>
@@ -42,6 +43,7 @@ export const prompts = [
       topic: topicField,
       consumer_group: groupField,
     }),
+    touches: touchesNamed,
     complete,
     render: (target) =>
       runbook(
@@ -65,6 +67,7 @@ export const prompts = [
       // Clients send an optional argument that was left blank as an empty string.
       check_level: Field.optional(Schema.Literals([...levels, ""]), "quick, standard (the default) or deep."),
     }),
+    touches: touchesBroker,
     complete: (argument, call) =>
       argument.name === "check_level" ? Effect.succeed(levels) : complete(argument, call),
     render: ({ check_level, cluster, broker_name }) =>

@@ -2,6 +2,7 @@ import * as Schema from "effect/Schema"
 import * as Clusters from "../../toolkit/Clusters.ts"
 import { filterInput, pageInput } from "../../toolkit/Paging.ts"
 import { brokerField, groupField, topicField } from "./names.ts"
+import { touchesBroker, touchesList, touchesNamed } from "./namespace.ts"
 import { broker, brokerFields, overview, overviewFields } from "./queries/brokers.ts"
 import { groupList, groupListFields } from "./queries/groups.ts"
 import { consumerLag, lagFields } from "./queries/lag.ts"
@@ -43,6 +44,7 @@ export const readTools = [
     description: "List a RocketMQ cluster's topics, without retry and dead-letter topics.",
     scope,
     input: ListInput,
+    touches: touchesList,
     data: topicListFields,
     reading: (input) => topicList(input.filter, input),
     summary: pageSummary("topics"),
@@ -55,6 +57,7 @@ export const readTools = [
       "Describe a RocketMQ topic: its queues and permissions on each broker, how many messages it stores, and its consumer groups.",
     scope,
     input: TopicInput,
+    touches: touchesNamed,
     data: topicFields,
     reading: (input) => topicDescription(input.topic, input),
     summary: (data) =>
@@ -68,6 +71,7 @@ export const readTools = [
       "Show a RocketMQ topic's route as clients get it: queue counts and permission bits (4 read, 2 write) on each broker.",
     scope,
     input: TopicInput,
+    touches: touchesNamed,
     data: routeFields,
     reading: (input) => topicRoute(input.topic, input),
     summary: (data) =>
@@ -81,6 +85,7 @@ export const readTools = [
       "List RocketMQ consumer groups, online or not, each with its clients, its total lag (diff_total) and the topics in which it lags most.",
     scope,
     input: ListInput,
+    touches: touchesList,
     data: groupListFields,
     reading: (input) => groupList(input.filter, input),
     summary: pageSummary("consumer groups"),
@@ -99,6 +104,7 @@ export const readTools = [
       consumer_group: groupField,
       ...pageInput,
     }),
+    touches: touchesNamed,
     data: lagFields,
     reading: (input) => consumerLag(input.topic, input.consumer_group, input),
     summary: ({ consumer_group, total_lag, topic, client_count, notes }) =>
@@ -119,6 +125,7 @@ export const readTools = [
       "Describe a RocketMQ broker's master and slaves: version, message rates, the age in hours of its oldest message (hour) and its disk use from 0 to 1 (space).",
     scope,
     input: Schema.Struct({ cluster: Clusters.requiredArgument, broker_name: brokerField }),
+    touches: touchesBroker,
     data: brokerFields,
     reading: (input) => broker(input.broker_name),
     summary: (data) =>

@@ -6,6 +6,7 @@ import * as Resource from "../../toolkit/Resource.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 import type { Variables } from "../../toolkit/uriTemplate.ts"
 import { complete } from "./completion.ts"
+import { touchesBroker, touchesList, touchesTarget } from "./namespace.ts"
 import { broker, brokerList, overview } from "./queries/brokers.ts"
 import { consumerGroup, groupList } from "./queries/groups.ts"
 import { consumerLag } from "./queries/lag.ts"
@@ -42,10 +43,16 @@ const render = Effect.fnUntraced(function* (
 })
 
 const roots = [
-  ["overview", "overview", "brokers, and topic and group counts", overview],
-  ["topics", "topics", "topics (the first page)", topicList(undefined, firstPage)],
-  ["brokers", "brokers", "brokers", brokerList],
-  ["consumer-groups", "consumer_groups", "consumer groups (the first page)", groupList(undefined, firstPage)],
+  ["overview", "overview", "brokers, and topic and group counts", overview, undefined],
+  ["topics", "topics", "topics (the first page)", topicList(undefined, firstPage), touchesList],
+  ["brokers", "brokers", "brokers", brokerList, undefined],
+  [
+    "consumer-groups",
+    "consumer_groups",
+    "consumer groups (the first page)",
+    groupList(undefined, firstPage),
+    touchesList,
+  ],
 ] as const
 
 const template = (
@@ -54,9 +61,11 @@ const template = (
   key: string,
   description: string,
   source: (variables: Variables) => Reading<object>,
+  touches = touchesTarget<Variables>(({ topic, group }) => ({ topic, consumer_group: group })),
 ) =>
   Resource.template({
     ...common,
+    touches,
     name: `rocketmq_${name}`,
     description,
     uriTemplate: `rocketmq://clusters/{cluster}/${path}`,
@@ -89,18 +98,24 @@ const templates = [
     "A consumer group's lag in one topic.",
     ({ group = "", topic = "" }) => consumerLag(topic, group, firstPage),
   ),
-  template("broker", "brokers/{broker}", "broker", "A broker's master and slaves.", (variables) =>
-    broker(variables.broker ?? ""),
+  template(
+    "broker",
+    "brokers/{broker}",
+    "broker",
+    "A broker's master and slaves.",
+    (variables) => broker(variables.broker ?? ""),
+    { names: (variables) => touchesBroker.names({ broker_name: variables.broker }) },
   ),
 ]
 
 export const resources = (clusters: ReadonlyArray<string>) => [
   ...clusters.flatMap((cluster) =>
-    roots.map(([path, key, what, source]) => {
+    roots.map(([path, key, what, source, touches]) => {
       const uri = resourceUri(cluster, path)
       return Resource.make({
         ...common,
         uri,
+        touches,
         name: `${cluster} ${path}`,
         description: `The ${what} of the RocketMQ cluster ${cluster}.`,
         listedFor: (caller) => mayUse(caller, clusterNaming, cluster),

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Caller } from "../../toolkit/Caller.ts"
 import type { Answer } from "../../toolkit/Clusters.ts"
+import type { Touches } from "../../toolkit/Confinement.ts"
 import { type Content, text } from "../../toolkit/Content.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
@@ -71,6 +72,8 @@ export const rocketMqTool = <
   readonly description: string
   readonly scope: string
   readonly input: Schema.Codec<Input, unknown>
+  /** Without it, the tool is closed to confined keys. */
+  readonly touches?: Touches<NoInfer<Input>>
   /** The fields of `data`, apart from `cluster` and `generated_at`. */
   readonly data: Fields
   readonly reading: (input: Input) => Reading<Schema.Struct.Type<Fields>>

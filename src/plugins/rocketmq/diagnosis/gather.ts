@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import type { AdminError } from "../AdminError.ts"
+import { deadLetterTopic, retryTopic } from "../names.ts"
 import { lagSummary, measureLag } from "../queries/lag.ts"
 import { sum } from "../wire.ts"
 import type { Workflow } from "../Workflow.ts"
@@ -136,6 +137,19 @@ const observeConsumption = Effect.fnUntraced(function* (subject: Subject): Effec
   return { ...soFar, progress: yield* observe(subject, "the offsets' movement", secondLook) }
 })
 
+const sharedRetries: Diagnosis.Absence = {
+  status: "unauthorized",
+  errorCode: "unauthorized",
+  summary: "The group's retries and dead letters may include topics that this key may not use.",
+}
+
+const observeRetries = Effect.fnUntraced(function* (subject: Subject) {
+  const { workflow, group } = subject
+  const mayUseEach = yield* Effect.forEach([retryTopic(group), deadLetterTopic(group)], workflow.mayUse)
+  if (mayUseEach.includes(false)) return sharedRetries
+  return yield* observe(subject, "the last minute's retries and dead letters", measureRetries(subject))
+})
+
 /** Fails only if the lag can't be measured at all. Any other source that fails is recorded as absent. */
 export const gather = Effect.fnUntraced(function* (
   workflow: Workflow,
@@ -146,12 +160,7 @@ export const gather = Effect.fnUntraced(function* (
   const measured = yield* measureLag(workflow, topic, group)
   const subject: Subject = { workflow, topic, group, measured, time: yield* Clock.currentTimeMillis }
   const [consumption, retries] = yield* Effect.all(
-    [
-      observeConsumption(subject),
-      measured.broadcast
-        ? Effect.undefined
-        : observe(subject, "the last minute's retries and dead letters", measureRetries(subject)),
-    ],
+    [observeConsumption(subject), measured.broadcast ? Effect.undefined : observeRetries(subject)],
     { concurrency: 2 },
   )
   const evidence = snapshotOf(subject, { ...consumption, ...(retries && { retries }) })

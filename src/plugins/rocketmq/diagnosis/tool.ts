@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Clusters from "../../../toolkit/Clusters.ts"
 import { groupField, topicField } from "../names.ts"
+import { touchesNamed } from "../namespace.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import { lagUri } from "../wire.ts"
 import type { Snapshot } from "./evidence.ts"
@@ -31,6 +32,7 @@ export const diagnoseTool = (lagThreshold: number) =>
       topic: topicField,
       consumer_group: groupField,
     }),
+    touches: touchesNamed,
     data: Report.fields,
     reading: ({ topic, consumer_group }) => {
       const policy = { profile: "production-default", lag_threshold: lagThreshold }

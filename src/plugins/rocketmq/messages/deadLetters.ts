@@ -45,6 +45,54 @@ function* newestFirst<Queue extends { readonly slots: Array<Slot> }>(queues: Rea
   }
 }
 
+/** How far back a confined key's dead letters are looked for, in a queue that holds others' too. */
+const maxSearched = 1000
+
+interface Reading {
+  readonly workflow: Workflow
+  readonly broker: Endpoint
+  readonly range: QueueRange
+  readonly maxPayloadBytes: number
+}
+
+/** The slots before `end`, newest first, without those that the caller may not read. */
+const readSlots = Effect.fnUntraced(function* (reading: Reading, end: bigint, max: number) {
+  const { workflow, broker, range, maxPayloadBytes } = reading
+  const length = Math.min(max, Math.max(0, Number(end - range.minOffset)))
+  const readSlot = Effect.fnUntraced(function* (offset: bigint) {
+    const record = yield* workflow.session.messageAt(broker, range.topic, range.queueId, offset)
+    if (record && !workflow.mayRead(record)) return []
+    const storeTime = record?.storeTime ?? Number.MAX_SAFE_INTEGER
+    return [{ offset, storeTime, message: record && toMessage(broker, record, maxPayloadBytes) }]
+  })
+  const offsets = Array.from({ length }, (_, n) => end - 1n - BigInt(n))
+  const slots: Array<Slot> = (yield* Effect.forEach(offsets, readSlot, { concurrency: 10 })).flat()
+  return { slots, isComplete: slots.length === length }
+})
+
+const storedIn = ({ minOffset, maxOffset }: QueueRange) => Number(maxOffset - minOffset)
+
+/** One queue's part of a page. The listing reaches down to the offset `oldest`. */
+const readPage = (reading: Reading, end: bigint, limit: number) =>
+  Effect.map(readSlots(reading, end, limit), ({ slots, isComplete }) =>
+    isComplete ? { slots, total: storedIn(reading.range), oldest: reading.range.minOffset } : undefined,
+  )
+
+/** As `readPage`, where the caller's messages have to be picked out to be counted. */
+const searchPage = Effect.fnUntraced(function* (reading: Reading, end: bigint) {
+  const { workflow, range } = reading
+  const { slots } = yield* readSlots(reading, range.maxOffset, maxSearched)
+  if (storedIn(range) > maxSearched)
+    workflow.warnings.add(
+      `only the group's newest ${maxSearched} dead letters on ${range.brokerName} were searched`,
+    )
+  return {
+    slots: slots.filter(({ offset }) => offset < end),
+    total: slots.length,
+    oldest: slots.at(-1)?.offset ?? 0n,
+  }
+})
+
 export const peekDeadLetters = Effect.fnUntraced(function* (
   workflow: Workflow,
   group: string,
@@ -60,25 +108,22 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
   if (Option.isNone(resumed)) return yield* foreignCursor
   const resumeOffsets: Record<string, bigint> = { ...resumed.value }
 
+  yield* findGroup(workflow, group)
+  const isWhollyOwn = yield* workflow.mayUse(topic)
+
   const readQueue = Effect.fnUntraced(function* (broker: Endpoint, range: QueueRange) {
     const name = `${range.brokerName}/${range.queueId}`
     const resumeAt = resumeOffsets[name] ?? range.maxOffset
     const end = resumeAt < range.maxOffset ? resumeAt : range.maxOffset
-    const length = Math.min(limit, Math.max(0, Number(end - range.minOffset)))
-    const slots = yield* Effect.forEach(
-      Array.from({ length }, (_, n) => end - 1n - BigInt(n)),
-      (offset) =>
-        Effect.map(session.messageAt(broker, topic, range.queueId, offset), (record): Slot => ({
-          offset,
-          storeTime: record?.storeTime ?? Number.MAX_SAFE_INTEGER,
-          message: record && toMessage(broker, record, maxPayloadBytes),
-        })),
-      { concurrency: 10 },
-    )
-    return { name, range, end, slots }
+    const reading = { workflow, broker, range, maxPayloadBytes }
+    // Even a group that is wholly the caller's may once have read another topic.
+    const page = isWhollyOwn ? yield* readPage(reading, end, limit) : undefined
+    if (page !== undefined) return { name, range, end, ...page }
+    const found = yield* searchPage(reading, end)
+    // The cursor holds `end`, which must not tell how many of others' messages came later.
+    return { name, range, end: (found.slots[0]?.offset ?? -1n) + 1n, ...found }
   })
 
-  yield* findGroup(workflow, group)
   const { answers } = yield* askMasters(workflow, (broker) =>
     Effect.flatMap(session.topicStats(broker, topic), (ranges = []) =>
       Effect.forEach(ranges, (range) => readQueue(broker, range)),
@@ -96,13 +141,13 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
       )
   }
   for (const { name, end } of queues) resumeOffsets[name] = end
-  const has_more = queues.some(({ range, end }) => end > range.minOffset)
+  const has_more = queues.some(({ oldest, end }) => end > oldest)
   return {
     consumer_group: group,
     topic,
     items,
     count: items.length,
-    total_count: sum(queues.map(({ range }) => Number(range.maxOffset - range.minOffset))),
+    total_count: sum(queues.map(({ total }) => total)),
     has_more,
     next_cursor: has_more ? writeCursor(query, Schema.encodeSync(ResumeOffsets)(resumeOffsets)) : null,
   }

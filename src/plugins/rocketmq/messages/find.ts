@@ -39,7 +39,10 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const place = by === "id" ? yield* locateOffsetId(text, members) : undefined
   if (place !== undefined) {
     const record = yield* session.messageAtPosition(place.broker, topic, place.position)
-    const items = record && isInTime(record) ? [toMessage(place.broker, record, maxPayloadBytes)] : []
+    const items =
+      record && isInTime(record) && workflow.mayRead(record)
+        ? [toMessage(place.broker, record, maxPayloadBytes)]
+        : []
     return { topic, items, count: items.length, has_more: false }
   }
 
@@ -50,6 +53,7 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const isMatch = (record: MessageRecord) =>
     record.topic === topic &&
     isInTime(record) &&
+    workflow.mayRead(record) &&
     (by === "id" ? idOf(record) === text : keysOf(record).includes(text))
   const matches = answers
     .flatMap(([broker, records]) => records.filter(isMatch).map((record) => ({ broker, record })))

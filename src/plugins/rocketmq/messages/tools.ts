@@ -5,6 +5,7 @@ import * as Clusters from "../../../toolkit/Clusters.ts"
 import { pageInput } from "../../../toolkit/Paging.ts"
 import * as Time from "../../../toolkit/Time.ts"
 import { groupField, Name, topicField } from "../names.ts"
+import { touchesNamed } from "../namespace.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"
 import { findMessages, foundFields, type Search } from "./find.ts"
@@ -65,6 +66,7 @@ export const messageTools = [
       "Find a topic's messages by id or by key, newest first, with their bodies. Consumes nothing.",
     scope,
     input: FindInput,
+    touches: touchesNamed,
     data: foundFields,
     reading: (input) => {
       const search = searchOf(input)
@@ -93,6 +95,7 @@ export const messageTools = [
       ...sizeInput,
       cursor: pageInput.cursor,
     }),
+    touches: touchesNamed,
     data: deadLetterFields,
     reading: ({ consumer_group, limit, cursor, max_payload_bytes }) =>
       wholeReading({

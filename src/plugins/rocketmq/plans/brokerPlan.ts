@@ -5,6 +5,7 @@ import { didYouMean, quote } from "../../../lib/schema/nearest.ts"
 import { mentionsSecret } from "../../../toolkit/Redact.ts"
 import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import { brokerField } from "../names.ts"
+import { touchesBroker } from "../namespace.ts"
 import { describeBroker } from "../queries/brokers.ts"
 import { redact } from "../redact.ts"
 import { askEach } from "../Workflow.ts"
@@ -74,6 +75,7 @@ export const updateBrokerConfig = planTool({
       "The new value, as text.",
     ),
   }),
+  touches: { names: ({ desired }) => touchesBroker.names(desired) },
   draft: Effect.fnUntraced(function* (workflow, { broker_name, config_key: key, config_value: value }) {
     const described = yield* describeBroker(workflow, broker_name)
     const { registered, absent } = yield* workflow.masters

@@ -4,7 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import * as Clusters from "../../../toolkit/Clusters.ts"
+import { type Touches } from "../../../toolkit/Confinement.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
+import { type Target, touchesTarget } from "../namespace.ts"
 import type { Query } from "../QueryFacade.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import type { Workflow } from "../Workflow.ts"
@@ -53,12 +55,15 @@ const commandNotes =
 
 const sha256 = (value: unknown) => hash("sha256", JSON.stringify(value))
 
+export const touchesDesired = touchesTarget(({ desired }: { readonly desired: Target }) => desired)
+
 export const planTool =
   <Desired>(options: {
     readonly type: string
     readonly title: string
     readonly description: string
     readonly desired: Schema.Codec<Desired, unknown>
+    readonly touches: Touches<{ readonly desired: NoInfer<Desired> }>
     readonly draft: (workflow: Workflow, desired: Desired) => ReturnType<Query<Draft>["load"]>
   }) =>
   (enabled: boolean) =>
@@ -76,6 +81,7 @@ export const planTool =
         ),
         desired: Field.required(options.desired, "The state that is wanted."),
       }),
+      touches: options.touches,
       data: planFields,
       summary: (plan) => [plan.summary, ...plan.impact_analysis].join(" "),
       reading: ({ reason, desired }) =>

@@ -15,7 +15,7 @@ import {
 import { sum, time } from "../wire.ts"
 import type { Workflow } from "../Workflow.ts"
 import { addressOf, mqadmin } from "./mqadmin.ts"
-import { planTool } from "./planTool.ts"
+import { planTool, touchesDesired } from "./planTool.ts"
 
 /** Keeps a plan for hundreds of queues small; its totals still cover them all. */
 const maxQueuesShown = 32
@@ -174,5 +174,6 @@ export const resetConsumerOffset = planTool({
   description:
     "Plan moving a consumer group's position in a topic, to a time or an offset, and count what it would replay or skip.",
   desired: Desired,
+  touches: touchesDesired,
   draft: draftReset,
 })

@@ -11,7 +11,7 @@ import { describeTopic } from "../queries/topics.ts"
 import { sum } from "../wire.ts"
 import { askEach, type Workflow } from "../Workflow.ts"
 import { addressOf, mqadmin } from "./mqadmin.ts"
-import { planTool } from "./planTool.ts"
+import { planTool, touchesDesired } from "./planTool.ts"
 
 const readable = 4
 const writable = 2
@@ -49,6 +49,7 @@ export const createTopic = planTool({
     ),
     perm: Field.withDefault(Schema.String, "6", permHelp),
   }),
+  touches: touchesDesired,
   draft: Effect.fnUntraced(function* (workflow, { topic, ...desired }) {
     const perm = yield* parsePerm("desired.perm", desired.perm)
     const writeQueues = desired.write_queue_nums ?? desired.read_queue_nums ?? 8
@@ -241,6 +242,7 @@ export const updateTopicConfig = planTool({
     config_key: Field.required(Schema.Trim, `One of ${configKeys.join(", ")}.`),
     config_value: Field.required(Schema.Trim, "The new value, as text."),
   }),
+  touches: touchesDesired,
   draft: Effect.fnUntraced(function* (workflow, desired) {
     const key = configKeys.find(
       (name) => name.toLowerCase() === desired.config_key.replaceAll("_", "").toLowerCase(),
@@ -258,6 +260,7 @@ export const updateTopicPermissions = planTool({
   title: "Plan a RocketMQ permission change",
   description: "Plan making a topic readable, writable or both.",
   desired: Schema.Struct({ topic: topicField, perm: Field.required(Schema.String, permHelp) }),
+  touches: touchesDesired,
   draft: (workflow, { topic, perm }) =>
     Effect.flatMap(parsePerm("desired.perm", perm), (value) => changeTopic(workflow, topic, "perm", value)),
 })
