@@ -1,4 +1,5 @@
 // What `keys create` is asked for, and what can be wrong with it.
+import { skeletonOf } from "../lib/lookAlike.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import type { Role } from "../toolkit/Caller.ts"
 import { parseAllow } from "../toolkit/Confinement.ts"
@@ -42,8 +43,16 @@ const allowProblem = (entry: string, { namespaces }: Scopes["Service"]) => {
 }
 
 const agentProblem = (agent: string, others: ReadonlyArray<StoredKey>) => {
-  const holder = others.find(({ name, agents }) => name === agent || agents?.includes(agent))
-  return holder && `the agent name ${quote(agent)} belongs to the key "${holder.name}"`
+  const skeleton = skeletonOf(agent)
+  if (!/^[^\p{Cc}\p{Cs}]{1,256}$/u.test(agent)) return "an agent name has 1 to 256 characters on one line"
+  if (skeleton === operatorName || /^(oauth:|\$mq9|$)/.test(skeleton))
+    return `the name ${quote(agent)} is reserved`
+  const holder = others.find(({ name, agents = [] }) =>
+    [name, ...agents].some((held) => skeletonOf(held) === skeleton),
+  )
+  if (holder === undefined) return undefined
+  const isExact = holder.name === agent || holder.agents?.includes(agent)
+  return `the agent name ${quote(agent)} ${isExact ? "" : "looks like one that "}belongs to the key "${holder.name}"`
 }
 
 export const problemWith = (

@@ -6,6 +6,10 @@ import * as Layer from "effect/Layer"
 import { AuditLog } from "../access/audit/AuditLog.ts"
 import { auditCommand } from "../access/audit/command.ts"
 import * as storedAudit from "../access/audit/stored.ts"
+import { KeyDirectory } from "../access/KeyDirectory.ts"
+import { KeyRing } from "../access/KeyRing.ts"
+import { Keys } from "../access/Keys.ts"
+import { Scopes } from "../access/Scopes.ts"
 import { Settings } from "../config/Settings.ts"
 import { StartupError } from "../lib/StartupError.ts"
 import type { Buckets } from "../store/Buckets.ts"
@@ -42,9 +46,15 @@ export const openState = Effect.fnUntraced(function* <A, E>(
 
 export const commandLineFor = (plugins: Plugins, owner: Plugin): CommandLine<never> => {
   const program = { plugins, owners: [owner] }
+  const keyDirectory = KeyDirectory.layer.pipe(
+    Layer.provide(KeyRing.layer),
+    Layer.provide(Keys.layer),
+    Layer.provide(Scopes.layer(plugins)),
+  )
   return {
     stateInput,
-    withState: (input, command, options) => openState(program, input, command, options),
+    withState: (input, command, options) =>
+      openState(program, input, Effect.provide(command, keyDirectory), options),
     changeState: (input, { operation, targets }, command) =>
       openState(
         program,
@@ -54,7 +64,7 @@ export const commandLineFor = (plugins: Plugins, owner: Plugin): CommandLine<nev
           return yield* auditCommand(
             yield* AuditLog,
             { operation, targets: audit.targets ? targets : [] },
-            command,
+            Effect.provide(command, keyDirectory),
           )
         }),
       ),

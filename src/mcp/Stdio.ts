@@ -46,6 +46,13 @@ const writeLine = (output: Writable, drained: Latch.Latch, line: string): Effect
     return Effect.void
   })
 
+/** Only a line that overfills the output is waited for. If it is cut off, the writer is interrupted. */
+const untilSent = (output: Writable): Effect.Effect<void> =>
+  Effect.callback((resume) => {
+    if (output.writableNeedDrain) output.write("", (error) => resume(error ? Effect.interrupt : Effect.void))
+    else resume(Effect.void)
+  })
+
 const make = Effect.fnUntraced(function* (input: Readable, output: Writable) {
   const drained = yield* Latch.make(true)
   const outputClosed = yield* Deferred.make<void>()
@@ -59,6 +66,7 @@ const make = Effect.fnUntraced(function* (input: Readable, output: Writable) {
     read: <R>(maxBytes: number, handle: (line: Line) => Effect.Effect<void, never, R>) =>
       readLines(input, maxBytes, handle),
     write: (line: string) => writeLine(output, drained, line),
+    deliver: (line: string) => Effect.andThen(writeLine(output, drained, line), untilSent(output)),
     flush: Effect.callback<void>((resume) => void output.write("", () => resume(Effect.void))),
     outputClosed: Deferred.await(outputClosed),
   }
@@ -75,6 +83,8 @@ export class Stdio extends Context.Service<
     ) => Effect.Effect<void, never, R>
     /** Waits while the output is full, so that a slow reader holds up writers instead of filling memory. */
     readonly write: (line: string) => Effect.Effect<void>
+    /** Like `write`, but a long line must have left the process for it to succeed. */
+    readonly deliver: (line: string) => Effect.Effect<void>
     /** Waits until everything written has left the process. */
     readonly flush: Effect.Effect<void>
     /** Completes when the reader has gone. */

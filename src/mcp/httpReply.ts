@@ -1,6 +1,9 @@
 // Puts a reply on the wire as JSON or as an event stream, as the client accepts.
+import type { ServerResponse } from "node:http"
+import { toServerResponse } from "@effect/platform-node/NodeHttpServerRequest"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
@@ -53,10 +56,47 @@ export const whole = (
     : HttpServerResponse.text(event(reply.text), asEvents)
 }
 
+/** Up to this length, a reply is handed to the operating system in the call that writes it. */
+const maxImmediateLength = 16 * 1024
+
+/**
+ * Ends a body once all of it has left the process. A disconnect before then interrupts the request, so its Scope
+ * closes with a failure and what the call consumed is given back.
+ */
+const untilSent = (request: HttpServerRequest) =>
+  Stream.fromEffectDrain(
+    Effect.callback<void>((resume) => {
+      const response = toServerResponse(request) as ServerResponse
+      response.write("", (error) =>
+        resume(error || response.socket?.destroyed ? Effect.interrupt : Effect.void),
+      )
+    }),
+  )
+
+/** Like `whole`, for the reply to a call, which may have to be undone if the reply is cut off. */
+export const confirmed = (
+  request: HttpServerRequest,
+  reply: Reply | undefined,
+  accepts: Accepts,
+): HttpServerResponse.HttpServerResponse => {
+  const response = whole(reply, accepts)
+  if (
+    reply === undefined ||
+    reply.withdrawn ||
+    reply.status !== 200 ||
+    reply.text.length <= maxImmediateLength
+  )
+    return response
+  const text = Stream.encodeText(Stream.succeed(accepts.json ? reply.text : event(reply.text)))
+  const body = Stream.concat(text, untilSent(request))
+  return HttpServerResponse.stream(body, accepts.json ? { contentType: "application/json" } : asEvents)
+}
+
 const keepAlives = Stream.map(Stream.tick("15 seconds"), () => ": keep-alive\n\n")
 
 /** Streams a call's notifications, then its reply. The call ends with the request's Scope. */
 export const streamed = Effect.fnUntraced(function* (
+  request: HttpServerRequest,
   call: (
     notify: (text: string) => Effect.Effect<void>,
   ) => Effect.Effect<Reply | undefined, never, Scope.Scope>,
@@ -70,5 +110,5 @@ export const streamed = Effect.fnUntraced(function* (
     Effect.forkScoped({ startImmediately: true }),
   )
   const body = Stream.merge(Stream.fromQueue(events), keepAlives, { haltStrategy: "left" })
-  return HttpServerResponse.stream(Stream.encodeText(body), asEvents)
+  return HttpServerResponse.stream(Stream.concat(Stream.encodeText(body), untilSent(request)), asEvents)
 })

@@ -83,7 +83,7 @@ const makeRespond = Effect.gen(function* () {
       : undefined
   }
 
-  return (message: Message | Array<Message>, peer: Peer, accepts: httpReply.Accepts) => {
+  return (http: Request, message: Message | Array<Message>, peer: Peer, accepts: httpReply.Accepts) => {
     const request = singleRequest(message)
     const challenge = request && scopeChallenge(request, peer.client.caller)
     if (challenge !== undefined) {
@@ -98,10 +98,10 @@ const makeRespond = Effect.gen(function* () {
       )
     }
     if (request !== undefined && accepts.events && progressToken(request) !== undefined)
-      return httpReply.streamed((notify) => dispatcher.handle(request, { ...peer, notify }))
+      return httpReply.streamed(http, (notify) => dispatcher.handle(request, { ...peer, notify }))
     // Replies that are written back to back wake the reader once rather than once each.
     return Effect.flatMap(dispatcher.handle(message, peer), (reply) =>
-      Effect.as(Effect.yieldNow, httpReply.whole(reply, accepts)),
+      Effect.as(Effect.yieldNow, httpReply.confirmed(http, reply, accepts)),
     )
   }
 })
@@ -155,7 +155,7 @@ const makePost = Effect.gen(function* () {
     if (revision.handshake && sessionId && session === undefined) return refuse(id, noSession)
 
     const client = clientOf(request, caller, revision.handshake ? session?.id : undefined)
-    return yield* respond(message, { client, revision, traceparent: headers.traceparent }, accepts)
+    return yield* respond(request, message, { client, revision, traceparent: headers.traceparent }, accepts)
   })
 })
 

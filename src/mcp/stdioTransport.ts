@@ -61,7 +61,7 @@ const makeLineHandler = Effect.fnUntraced(function* (client: Client, calls: Fibe
 
     const answer = Effect.flatMap(
       dispatcher.handle(message, { client, revision: revision.success, notify: stdio.write }),
-      (reply) => (reply === undefined || reply.withdrawn ? Effect.void : stdio.write(reply.text)),
+      (reply) => (reply === undefined || reply.withdrawn ? Effect.void : stdio.deliver(reply.text)),
     )
     running++
     fork(Effect.scoped(answer)).addObserver(() => running--)

@@ -4,7 +4,7 @@ import * as Console from "effect/Console"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type { StartupError } from "../lib/StartupError.ts"
-import type { Buckets, Settings, StoreError } from "./core.ts"
+import type { Buckets, KeyDirectory, Settings, StoreError } from "./core.ts"
 
 /** What one flag set, if it was given. */
 export type Given = Option.Option<{
@@ -18,7 +18,7 @@ export interface SettingsInput {
   readonly settings: ReadonlyArray<Given>
 }
 
-type CoreState = Settings | Buckets
+type CoreState = Settings | Buckets | KeyDirectory
 
 /** `Stored` is the services of the plugin's own state. */
 export interface CommandLine<Stored> {

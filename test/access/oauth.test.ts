@@ -15,7 +15,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest"
 import { makeVerifier } from "../../src/access/oauth/verifier.ts"
 import { Scopes } from "../../src/access/Scopes.ts"
 import { builtIn } from "../../src/cli/plugins.ts"
-import { inboxOf } from "../../src/plugins/mailbox/protocol.ts"
+import { plainInbox } from "../../src/plugins/mailbox/ownership/addresses.ts"
 import { errorOf, settingsFor, startApp } from "../support/app.ts"
 
 const listen = async (handle) => {
@@ -163,7 +163,7 @@ test("no key can have a name that gives a subject's inbox", async () => {
     ["oauth-ada", "ada"],
     ["oauth", "李"],
   ]) {
-    expect(inboxOf(name)).toBe(inboxOf(`oauth:${subject}`))
+    expect(plainInbox(name)).toBe(plainInbox(`oauth:${subject}`))
     await expect(app.createKey({ name })).rejects.toThrow(/reserved/)
   }
   await app.createKey({ name: "oauthor" })

@@ -40,15 +40,17 @@ describeWithStores("sending", (store) => {
     }),
   )
 
-  it.effect("both keys count per sender, whatever label another key takes", () =>
+  it.effect("both keys count per sender, and no key sends under another's name", () =>
     Effect.gen(function* () {
       const office = yield* withBox(store)
       const keys = { message_key: "k", idempotency_key: "i" }
       yield* office.send("real", keys)
-      yield* office.send("other", keys, requester("bob", { agent: "alice" }))
+      const posing = requester("bob", { agent: "alice" })
+      expect((yield* Effect.flip(office.send("other", keys, posing))).reason).toBe("forbidden")
+      yield* office.send("other", keys, bob)
       expect((yield* office.fetch()).messages).toMatchObject([
         { sender: "alice", sender_agent: "alice" },
-        { sender: "bob", sender_agent: "alice" },
+        { sender: "bob", sender_agent: "bob" },
       ])
     }),
   )
@@ -329,7 +331,7 @@ describeWithStores("rights", (store) => {
     Effect.gen(function* () {
       const office = yield* withBox(store)
       yield* office.send("x", {}, bob)
-      const errors = yield* together(reads(office, { ...bob, agent: "alice" }).map(Effect.flip))
+      const errors = yield* together(reads(office, { ...bob, agent: "scout" }).map(Effect.flip))
       expect(errors.map((error) => error.reason)).toEqual(Array(4).fill("forbidden"))
       expect(texts(yield* office.fetch({}, { ...bob, administrator: true }))).toEqual(["x"])
     }),
@@ -358,13 +360,12 @@ describeWithStores("rights", (store) => {
     }),
   )
 
-  it.effect("a mailbox made by a send belongs to nobody until its recipient creates it", () =>
+  it.effect("a mailbox made by a send belongs to the holder of its name, who can still create it", () =>
     Effect.gen(function* () {
       const office = yield* withBox(store)
       const mail_address = "bob.inbox"
       expect((yield* office.send("x", { mail_address, create: true })).mailbox_created).toBe(true)
-      for (const who of [alice, bob])
-        expect((yield* Effect.flip(office.fetch({ mail_address }, who))).reason).toBe("forbidden")
+      expect((yield* Effect.flip(office.fetch({ mail_address }, alice))).reason).toBe("forbidden")
       expect((yield* office.create({ name: mail_address }, bob)).created).toBe(true)
       expect(texts(yield* office.fetch({ mail_address }, bob))).toEqual(["x"])
     }),

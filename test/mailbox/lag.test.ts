@@ -1,15 +1,12 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { lagSource } from "../../src/plugins/mailbox/lag.ts"
-import { MailStore } from "../../src/plugins/mailbox/store/MailStore.ts"
 import { StoreError } from "../../src/store/StoreError.ts"
 import { describeWithStores, requester, withBox } from "./stores.ts"
 
 const consumer = (name = "alice", source = "box") => ({ cluster: null, source, name })
 
-const inOffice = (office, effect) =>
-  effect.pipe(Effect.provideService(Actors, office.actors), Effect.provideService(MailStore, office.store))
+const inOffice = (office, effect) => Effect.provide(effect, office.services)
 const list = (office) => inOffice(office, lagSource.list(null))
 const measure = (office, name?) =>
   Effect.map(inOffice(office, lagSource.measure(consumer(name))), ({ value }) => value)
@@ -96,7 +93,7 @@ describeWithStores("mailbox lag", (store) => {
       const office = yield* withBox(store)
       yield* office.create({ name: "open", shared: true })
       const sees = (name, role, source) =>
-        inOffice(office, lagSource.isVisibleTo({ name, role }, consumer("g", source)))
+        inOffice(office, lagSource.isVisibleTo({ name, owner: name, role }, consumer("g", source)))
       expect(yield* sees("alice", "member", "box")).toBe(true)
       expect(yield* sees("bob", "member", "box")).toBe(false)
       expect(yield* sees("bob", "administrator", "box")).toBe(true)

@@ -86,7 +86,7 @@ const queried = (reply) => ({ messages: shown(reply, "status"), next_id: reply.n
 /** Gives a command to the model, and returns the effect that asks the real mailbox and the model's answer. */
 const give = (office, model, { name, who, input, id: msgId, delivered }, undos) => {
   const caller = requester(who, delivered === false ? { ifUndelivered: (undo) => undos.push(undo) } : {})
-  const payload = `${who} ${model.nextId}`
+  const payload = `${who} ${input.idempotency_key ?? model.nextId}`
   switch (name) {
     case "send":
       return [
@@ -97,8 +97,8 @@ const give = (office, model, { name, who, input, id: msgId, delivered }, undos) 
       const messages = model.fetch(who, input, delivered)
       const answer = (reply) => [shown(reply, "delivery_count"), delivered && counts(reply)]
       return [
-        Effect.map(office.fetch(input, caller), answer),
-        [messages, delivered && model.counts(input.group_name)],
+        answerOrReason(office.fetch(input, caller), answer),
+        messages === "conflict" ? messages : [messages, delivered && model.counts(input.group_name)],
       ]
     }
     case "ack": {

@@ -38,7 +38,8 @@ export class Model {
 
   send(sender, payload, { priority, message_key, idempotency_key, tags = [], delay = 0, ttl }) {
     const retry = idempotency_key && this.retries.get(`${sender} ${idempotency_key}`)
-    if (retry && retry.time + day > this.now) return retry.id
+    const content = JSON.stringify([payload, priority, message_key, tags])
+    if (retry && retry.time + day > this.now) return retry.content === content ? retry.id : "conflict"
     const kept = this.mail.filter(
       (mail) => !(message_key && mail.key === message_key && mail.sender === sender),
     )
@@ -67,8 +68,12 @@ export class Model {
         expires: ttl ? due + ttl : Infinity,
       },
     ]
-    if (idempotency_key) this.retries.set(`${sender} ${idempotency_key}`, { id, time: this.now })
+    if (idempotency_key) this.retries.set(`${sender} ${idempotency_key}`, { id, content, time: this.now })
     return id
+  }
+
+  isLeasedToOther(holder, note) {
+    return note?.until > this.now && note.holder !== holder
   }
 
   reset(notes, position) {
@@ -84,6 +89,8 @@ export class Model {
   fetch(holder, { group_name, max_messages, lease_seconds, auto_ack, reset_to }, delivered) {
     const notes = this.groups.get(group_name) ?? new Map()
     this.groups.set(group_name, notes)
+    if (reset_to && this.mail.some((mail) => this.isLeasedToOther(holder, notes.get(mail.id))))
+      return "conflict"
     if (reset_to) this.reset(notes, reset_to)
     const waiting = this.mail.filter((mail) => this.status(mail, notes) === "waiting")
     return waiting
@@ -108,7 +115,8 @@ export class Model {
     if (renew_seconds !== undefined) {
       if (!(note?.until > this.now && note.holder === holder)) return "conflict"
       note.until = this.now + renew_seconds
-    } else if (note !== undefined) notes.set(id, { done: note.done ?? "acked" })
+    } else if (this.isLeasedToOther(holder, note)) return "conflict"
+    else if (note !== undefined) notes.set(id, { done: note.done ?? "acked" })
     else if (isStored || id >= this.nextId) return "not_found"
     return "ok"
   }

@@ -102,6 +102,32 @@ describeWithBroker("nats", "native mq9", () => {
       expect((await Promise.all(parked)).map(ids)).toEqual([[3], [3]])
     })
 
+    it("drops no mail whose idempotency key another caller has used", async () => {
+      await start(store())
+      await createBox()
+      const send = (payload, more) => ask("MSG.SEND.a.box", payload, { "mq9-idempotency-key": "1", ...more })
+      expect(await send("first")).toMatchObject({ msg_id: 0, owner: "$mq9" })
+      expect(await send("first")).toMatchObject({ msg_id: 0, duplicate: true })
+      expect((await send("second")).code).toBe("conflict")
+      for (const [name, msg_id] of [
+        ["x", 1],
+        ["y", 2],
+        ["x", 1],
+      ])
+        expect((await send("second", { "mq9-sender": name })).msg_id).toBe(msg_id)
+    })
+
+    it("can't take a key's name, inbox or default group", async () => {
+      const app = await start(store())
+      const bob = { secret: (await app.createKey({ name: "bob", scopes: ["mailbox"] })).api_secret }
+      expect((await ask("MAILBOX.CREATE", { name: "bob.inbox" })).code).toBe("conflict")
+      for (const body of [{ name: "Bob" }, { name: "other", mailbox: "bob.inbox" }])
+        expect((await ask("AGENT.REGISTER", body)).code).toBe("conflict")
+      await createBox()
+      await app.callTool("fetch_messages", { mail_address: "a.box" }, bob)
+      expect((await fetchBox({ group_name: "bob" })).code).toBe("permission_denied")
+    })
+
     it("registers agents as the SDKs do", async () => {
       await start(store())
       await ask("AGENT.REGISTER", { name: "tr", mailbox: "tr.inbox", payload: "translates French" })

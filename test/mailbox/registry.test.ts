@@ -3,6 +3,7 @@ import { join } from "node:path"
 import { Effect, Schema } from "effect"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { run } from "../../scripts/support/programs.ts"
+import { KeyDirectory } from "../../src/access/KeyDirectory.ts"
 import { Agent } from "../../src/plugins/mailbox/registry/Agent.ts"
 import { Registry } from "../../src/plugins/mailbox/registry/Registry.ts"
 import { Buckets } from "../../src/store/Buckets.ts"
@@ -30,15 +31,17 @@ describe("the registry", () => {
   it("lets only the registering key change, report or remove an agent", async () => {
     const app = await startRegistry()
     await app.register("a", "mine", {}, await app.member("owner"))
-    for (const options of [{ ...(await app.member("other")), query: "?agent=owner" }, {}]) {
+    const other = await app.member("other")
+    for (const options of [other, {}])
       expect((await app.register("a", "theirs", {}, options)).code).toBe("conflict")
-      expect((await app.call("unregister_agent", { name: "a" }, options)).code).toBe("permission_denied")
-    }
+    expect((await app.call("unregister_agent", { name: "a" }, other)).code).toBe("permission_denied")
+    const keys = await app.run(KeyDirectory.use((directory) => directory.latest))
+    const ownerOf = (name) => keys.find(({ caller }) => caller.name === name).caller.owner
     const report = (name, key) =>
       app.run(
-        Registry.use((registry) => registry.report({ name, report_info: key }, { key, agent: key })).pipe(
-          Effect.catch(Effect.succeed),
-        ),
+        Registry.use((registry) =>
+          registry.report({ name, report_info: key }, { owner: ownerOf(key), agent: key }),
+        ).pipe(Effect.catch(Effect.succeed)),
       )
     expect(await report("a", "owner")).toEqual({ name: "a" })
     expect((await report("a", "other")).reason).toBe("forbidden")
@@ -69,7 +72,7 @@ describe("the registry", () => {
     })
     await app.call("create_mailbox", { name: "bob.inbox" })
     expect((await app.register("a", "x", {}, bob)).mailbox).toBe("bob.inbox")
-    expect((await app.register("b", "x", {}, { ...bob, ...(await app.member("other")) })).mailbox).toBeNull()
+    expect((await app.register("b", "x", {}, await app.member("other"))).mailbox).toBeNull()
     expect((await app.register("a", '{"mailbox":"card"}', {}, bob)).mailbox).toBe("card")
     expect((await app.register("a", '{"mailbox":"card"}', { mailbox: "given" }, bob)).mailbox).toBe("given")
     expect((await app.register("a", '{"mailbox":"Not One"}')).code).toBe("invalid_arguments")

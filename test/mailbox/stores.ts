@@ -1,14 +1,17 @@
-// The stores that the mailbox suites run on, and a way to drive `Mailboxes` over any of them.
 import { randomBytes } from "node:crypto"
 import { rmSync } from "node:fs"
 import { describe, expect } from "@effect/vitest"
 import { Context, Effect, Exit, FiberDiagnostics, Layer, Schema, Scope, Supervisor } from "effect"
 import { TestClock } from "effect/testing"
+// The stores that the mailbox suites run on, and a way to drive `Mailboxes` over any of them.
+import { KeyDirectory } from "../../src/access/KeyDirectory.ts"
 import { builtIn } from "../../src/cli/plugins.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
+import { ownership } from "../../src/plugins/mailbox/ownership/layer.ts"
 import { Ack, Create, Delete, Fetch, Query, Send } from "../../src/plugins/mailbox/protocol.ts"
+import { Directory } from "../../src/plugins/mailbox/registry/Directory.ts"
 import { MailStore } from "../../src/plugins/mailbox/store/MailStore.ts"
 import { inJetStream, inSqlite } from "../../src/store/layer.ts"
 import { settingsFor, tempFolder } from "../support/app.ts"
@@ -45,8 +48,9 @@ export const describeWithStores = (title, body) => {
 export const epoch = 2_000_000_000
 
 export const requester = (key, more = {}) => ({
-  key,
+  owner: key,
   agent: key,
+  mayUse: () => true,
   administrator: false,
   stopping: Effect.never,
   ifUndelivered: () => {},
@@ -60,6 +64,11 @@ export const texts = (reply) => reply.messages.map(text)
 export const ids = (reply) => reply.messages.map((message) => message.msg_id)
 export const counts = ({ waiting, in_flight, set_aside }) => [waiting, in_flight, set_aside]
 
+const keys = Effect.succeed(
+  ["alice", "bob", "ann", "ben"].map((name) => ({ caller: { name, owner: name }, agents: [] })),
+)
+const keyDirectory = Layer.succeed(KeyDirectory, { recent: keys, latest: keys })
+
 const commands = { create: Create, send: Send, fetch: Fetch, ack: Ack, query: Query, delete: Delete }
 
 /** Commands go to the mailbox "box" as alice, unless they say otherwise. */
@@ -67,7 +76,8 @@ const startReplica = Effect.fnUntraced(function* (storeLayer, limits, wrap) {
   const fibers = FiberDiagnostics.makeUnsafe()
   const services = yield* buildApart(
     Mailboxes.layer.pipe(
-      Layer.provideMerge(Actors.layer),
+      Layer.provideMerge(ownership),
+      Layer.provideMerge(Layer.mergeAll(Actors.layer, Directory.layer, keyDirectory)),
       Layer.provideMerge(Layer.effect(MailStore, MailStore.useSync(wrap))),
       Layer.provide(storeLayer),
       Layer.provide(Layer.merge(settingsLayer({ mailbox: limits }), Supervisor.layer(fibers))),
@@ -80,6 +90,7 @@ const startReplica = Effect.fnUntraced(function* (storeLayer, limits, wrap) {
   })
   const mail_address = "box"
   return {
+    services,
     actors,
     store,
     create: (input, who) => run("create", { name: mail_address, ...input }, who),

@@ -108,7 +108,7 @@ it("lets no label into another key's mail, and an administrator into any", async
 })
 
 it("names the next step for a missing mailbox, a bad name, a bad position and a bad URL", async () => {
-  await ok("create_mailbox", { name: "team.tasks" }, alice)
+  await ok("create_mailbox", { name: "team.tasks", shared: true }, alice)
   expect(await refused("send_message", { mail_address: "team.task", payload: "x" }, bob)).toMatchObject({
     code: "not_found",
     message: expect.stringContaining("did you mean team.tasks"),

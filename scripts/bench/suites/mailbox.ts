@@ -1,13 +1,16 @@
-// Durable sends beside a tool that does nothing; then how waiting, size and number of mailboxes cost.
 import { setMaxListeners } from "node:events"
 import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+// Durable sends beside a tool that does nothing; then how waiting, size and number of mailboxes cost.
+import { KeyDirectory } from "../../../src/access/KeyDirectory.ts"
 import { builtIn } from "../../../src/cli/plugins.ts"
 import * as Config from "../../../src/config/load.ts"
 import { Settings } from "../../../src/config/Settings.ts"
 import { Actors } from "../../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../../src/plugins/mailbox/Mailboxes.ts"
+import { ownership } from "../../../src/plugins/mailbox/ownership/layer.ts"
+import { Directory } from "../../../src/plugins/mailbox/registry/Directory.ts"
 import { layerSqlite } from "../../../src/plugins/mailbox/store/sqlite.ts"
 import * as state from "../../../src/store/layer.ts"
 import { compareThroughput, measureInRounds } from "../compare.ts"
@@ -17,13 +20,15 @@ import { callOnce, mediansOf, timeMs } from "../single.ts"
 import type { Comparison, Suite } from "../Suite.ts"
 
 const payload = "x".repeat(256)
+const noKeys = Effect.succeed([])
 const parkedCount = 10_000
 
 /** Fills a mailbox from this process, since a million calls over HTTP would take minutes. */
 function fill(data_dir: string, mail_address: string, count: number): Promise<void> {
   const requester = {
-    key: "admin",
-    agent: "admin",
+    owner: "operator",
+    agent: "operator",
+    mayUse: () => true,
     administrator: true,
     stopping: Effect.never,
     ifUndelivered: () => {},
@@ -39,8 +44,15 @@ function fill(data_dir: string, mail_address: string, count: number): Promise<vo
     Config.resolve(builtIn, [{ origin: "the benchmark", values: { data_dir } }]),
   )
   const layer = Mailboxes.layer.pipe(
-    Layer.provide(Actors.layer),
-    Layer.provide(Layer.provide(layerSqlite, state.inSqlite(builtIn))),
+    Layer.provide(ownership),
+    Layer.provide(
+      Layer.mergeAll(
+        Actors.layer,
+        Directory.layer,
+        Layer.succeed(KeyDirectory, { recent: noKeys, latest: noKeys }),
+      ),
+    ),
+    Layer.provide(Layer.provideMerge(layerSqlite, state.inSqlite(builtIn))),
     Layer.provide(settings),
   )
   return Effect.runPromise(

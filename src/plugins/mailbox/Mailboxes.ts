@@ -7,7 +7,12 @@ import { nearest } from "../../lib/schema/nearest.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { Actors } from "./Actors.ts"
 import { MailboxError, unavailable } from "./MailboxError.ts"
-import { type Handlers, inboxOf, type Input, type Requester } from "./protocol.ts"
+import { type Access, makeAccess } from "./ownership/Access.ts"
+import { AgentNames } from "./ownership/AgentNames.ts"
+import { Owners } from "./ownership/Owners.ts"
+import type { Handlers, Input, Output, Requester } from "./protocol.ts"
+import { mayRead } from "./rules/mailbox.ts"
+import { withOwnerSuffix } from "./rules/readers.ts"
 import type { Group } from "./rules/state.ts"
 import { ack } from "./steps/ack.ts"
 import { fetch, type Fetched, undoFetch } from "./steps/fetch.ts"
@@ -19,30 +24,48 @@ import { MailStore, type Scan } from "./store/MailStore.ts"
 type Ask = Actors["Service"]["ask"]
 type Store = MailStore["Service"]
 
-/** Adds similar names to the error for a mailbox that doesn't exist. */
-const suggestNames = Effect.fnUntraced(function* (store: Store, error: MailboxError) {
-  const { reason, message, next, missingMailbox } = error
-  if (missingMailbox === undefined) return yield* error
-  const names = yield* Effect.mapError(store.names, unavailable)
-  const similar = nearest(missingMailbox, names).filter((name) => name !== missingMailbox)
-  if (similar.length === 0) return yield* error
-  const question = `did you mean ${similar.join(" or ")}?`
-  return yield* new MailboxError({ reason, message: `${message}; ${question}`, next, missingMailbox })
+const maxNamesInspected = 20
+
+/** Gives the function that adds similar names to the error for a missing mailbox, if the caller may read them. */
+const makeSuggestNames = Effect.gen(function* () {
+  const store = yield* MailStore
+  const owners = yield* Owners
+
+  return Effect.fnUntraced(function* (error: MailboxError, requester: Requester) {
+    const { reason, message, next, missingMailbox } = error
+    if (missingMailbox === undefined) return yield* error
+    const grants = yield* owners.latest
+    const names = (yield* Effect.mapError(store.names, unavailable)).filter(
+      (name) => name !== missingMailbox && requester.mayUse(name),
+    )
+    const isReadable = (name: string) =>
+      Effect.map(
+        owners.inspect(grants, name, requester.owner),
+        (found) => !!found && mayRead(found, requester),
+      )
+    const similar = yield* Effect.filter(nearest(missingMailbox, names, maxNamesInspected), isReadable)
+    if (similar.length === 0) return yield* error
+    const question = `did you mean ${similar.slice(0, 3).join(" or ")}?`
+    return yield* new MailboxError({ reason, message: `${message}; ${question}`, next, missingMailbox })
+  })
 })
 
-const fetchMail = (ask: Ask, input: Input<"fetch">, requester: Requester) => {
-  const name = input.mail_address ?? inboxOf(requester.agent)
+const fetchMail = (ask: Ask, name: string, input: Input<"fetch">, access: Access) => {
+  const { requester } = access
   const groupName = input.ungrouped ? "" : (input.group_name ?? requester.agent)
+  // Another key may wait in a group that has the same name as this caller's default group.
+  const queue =
+    groupName === requester.agent && input.wait_seconds > 0 ? withOwnerSuffix(requester) : groupName
   let resumed: Group | undefined
   const wait = {
     // An ungrouped fetch waits alone, under a name that no group can have.
-    queue: input.ungrouped ? `\n${randomBytes(8).toString("hex")}` : groupName,
+    queue: input.ungrouped ? `\n${randomBytes(8).toString("hex")}` : queue,
     isEmpty: ({ leases }: Fetched) => leases.length === 0,
     giveUp: Effect.timeoutOption(requester.stopping, input.wait_seconds * 1000),
     onParked: ({ group }: Fetched) => (resumed = group),
   }
   const fetched = ask(name, {
-    step: (transaction) => fetch(input, requester, groupName, resumed)(transaction),
+    step: (transaction) => fetch(input, access, groupName, resumed)(transaction),
     ...(input.wait_seconds > 0 && { wait }),
     onResult: (result) => {
       if (result.leases.length === 0 || input.ungrouped) return
@@ -56,26 +79,26 @@ const fetchMail = (ask: Ask, input: Input<"fetch">, requester: Requester) => {
 const queryMail = Effect.fnUntraced(function* (
   ask: Ask,
   store: Store,
+  name: string,
   input: Input<"query">,
-  requester: Requester,
+  access: Access,
 ) {
-  const name = input.mail_address ?? inboxOf(requester.agent)
   const view = yield* ask(name, {
     step: (transaction) =>
-      Effect.map(openForReading(transaction, requester), (state) => ({
+      Effect.map(openForReading(transaction, access), (state) => ({
         name,
         state,
         moment: { now: transaction.now, maxDeliveries: transaction.maxDeliveries },
       })),
   })
   const reader = { scan: (scan: Scan) => store.scan(view.state.head.uid, scan) }
-  return yield* Effect.mapError(query(reader, view, input, input.group_name ?? requester.agent), unavailable)
+  return yield* Effect.mapError(query(reader, view, input, access.requester), unavailable)
 })
 
-const deleteMail = (ask: Ask, { mail_address, msg_id }: Input<"delete">, requester: Requester) =>
+const deleteMail = (ask: Ask, { mail_address, msg_id }: Input<"delete">, access: Access) =>
   ask(mail_address, {
     step: Effect.fnUntraced(function* (transaction) {
-      const state = yield* openForReading(transaction, requester)
+      const state = yield* openForReading(transaction, access)
       const mail = yield* transaction.get(msg_id)
       if (mail !== undefined) transaction.remove(state, [mail])
       return { msg_id, deleted: mail !== undefined }
@@ -92,25 +115,62 @@ export class Mailboxes extends Context.Service<
     Effect.gen(function* () {
       const { ask } = yield* Actors
       const store = yield* MailStore
-      const withSuggestions = <A>(command: Effect.Effect<A, MailboxError>) =>
-        Effect.catch(command, (error) => suggestNames(store, error))
+      const names = yield* AgentNames
+      const accessTo = yield* makeAccess
+      const suggestNames = yield* makeSuggestNames
+
+      /** Checks the caller's agent name, and runs a command on the mailbox that it names, or else on its inbox. */
+      const onMailbox = <A>(
+        address: string | undefined,
+        requester: Requester,
+        use: "read" | "write",
+        command: (name: string, access: Access) => Effect.Effect<A, MailboxError>,
+      ) =>
+        (address === undefined
+          ? names.inboxOf(requester, use)
+          : Effect.as(names.check(requester, use), address)
+        ).pipe(
+          Effect.flatMap((name) =>
+            Effect.flatMap(accessTo(name, requester), (access) => command(name, access)),
+          ),
+          Effect.catch((error) => suggestNames(error, requester)),
+        )
+
+      const sendMail = (
+        input: Input<"send">,
+        requester: Requester,
+      ): Effect.Effect<Output<"send">, MailboxError> =>
+        Effect.flatMap(
+          onMailbox(input.mail_address, requester, "write", (name, access) =>
+            ask(name, { step: send(input, access), marks: marksOf(input, requester) }),
+          ),
+          (sent) =>
+            "forwardTo" in sent
+              ? sendMail({ ...input, mail_address: sent.forwardTo, create: true }, requester)
+              : Effect.succeed(sent),
+        )
 
       return {
-        create: (input, requester) =>
-          ask(input.name ?? randomBytes(12).toString("hex"), { step: create(input, requester) }),
-        send: (input, requester) =>
-          withSuggestions(
-            ask(input.mail_address, { step: send(input, requester), marks: marksOf(input, requester) }),
+        create: Effect.fnUntraced(function* (input, requester) {
+          const name = input.name ?? randomBytes(12).toString("hex")
+          yield* names.check(requester, "write", "conflict")
+          return yield* ask(name, { step: create(input, yield* accessTo(name, requester)) })
+        }),
+        send: sendMail,
+        fetch: (input, requester) =>
+          onMailbox(input.mail_address, requester, "write", (name, access) =>
+            fetchMail(ask, name, input, access),
           ),
-        fetch: (input, requester) => withSuggestions(fetchMail(ask, input, requester)),
         ack: (input, requester) =>
-          withSuggestions(
-            ask(input.mail_address ?? inboxOf(requester.agent), {
-              step: ack(input, requester, input.group_name ?? requester.agent),
-            }),
+          onMailbox(input.mail_address, requester, "write", (name, access) =>
+            ask(name, { step: ack(input, access, input.group_name ?? requester.agent) }),
           ),
-        query: (input, requester) => withSuggestions(queryMail(ask, store, input, requester)),
-        delete: (input, requester) => withSuggestions(deleteMail(ask, input, requester)),
+        query: (input, requester) =>
+          onMailbox(input.mail_address, requester, "read", (name, access) =>
+            queryMail(ask, store, name, input, access),
+          ),
+        delete: (input, requester) =>
+          onMailbox(input.mail_address, requester, "write", (_, access) => deleteMail(ask, input, access)),
       }
     }),
   )

@@ -6,17 +6,27 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { StartupError } from "../../lib/StartupError.ts"
 import { type CommandLine, jsonFlag, printRows } from "../../toolkit/CommandLine.ts"
-import type { Actors } from "./Actors.ts"
 import type * as Operator from "./operator.ts"
+import type * as Ownership from "./operatorOwnership.ts"
 import type { MailStore } from "./store/MailStore.ts"
 
 const mailbox = Argument.String("mailbox").pipe(Argument.withDescription("The mailbox's address"))
 
 /** Loads the mailbox code only when one of these commands runs, and not at every start of the program. */
-const withOperator = <A, E, R>(use: (operator: typeof Operator) => Effect.Effect<A, E, R | Actors>) =>
+const withOperator = <A, E, R>(
+  use: (operator: typeof Operator) => Effect.Effect<A, E, R | Operator.Services>,
+) =>
   Effect.flatMap(
     Effect.promise(() => import("./operator.ts")),
     (operator) => Effect.provide(use(operator), operator.layer),
+  )
+
+const withOwnership = <A, E>(use: (operator: typeof Ownership) => Effect.Effect<A, E, Operator.Services>) =>
+  withOperator(() =>
+    Effect.flatMap(
+      Effect.promise(() => import("./operatorOwnership.ts")),
+      use,
+    ),
   )
 
 const list = ({ stateInput, withState }: CommandLine<MailStore>) =>
@@ -84,9 +94,74 @@ const remove = ({ stateInput, changeState }: CommandLine<MailStore>) =>
     ]),
   )
 
+const newOwner = Argument.String("key").pipe(Argument.withDescription("The name of the key that gets it"))
+
+const transfer = ({ stateInput, changeState }: CommandLine<MailStore>) =>
+  Command.make("transfer", { ...stateInput, mailbox, key: newOwner }, (input) =>
+    changeState(
+      input,
+      { operation: "mailboxes transfer", targets: [input.mailbox, input.key] },
+      withOwnership((operator) => operator.transferMailbox(input.mailbox, input.key)),
+    ).pipe(Effect.andThen(Console.log("Transferred."))),
+  ).pipe(
+    Command.withDescription("Give a mailbox, with its mail, to another key"),
+    Command.withExamples([
+      { command: "mqdesk mailboxes transfer team.tasks carol", description: "Make carol the owner" },
+    ]),
+  )
+
 export const mailboxesCommand = (commandLine: CommandLine<MailStore>) =>
   Command.make("mailboxes").pipe(
     Command.withDescription("Inspect and clean up agent mailboxes, whether or not the service is running"),
     Command.withExamples([{ command: "mqdesk mailboxes list", description: "See every mailbox's depth" }]),
-    Command.withSubcommands([list(commandLine), remove(commandLine)]),
+    Command.withSubcommands([list(commandLine), transfer(commandLine), remove(commandLine)]),
+  )
+
+const agent = Argument.String("agent").pipe(Argument.withDescription("The agent's name"))
+
+const listAgents = ({ stateInput, withState }: CommandLine<MailStore>) =>
+  Command.make("list", { ...stateInput, json: jsonFlag }, (input) =>
+    Effect.flatMap(
+      withState(
+        input,
+        withOwnership((operator) => operator.listAgents),
+      ),
+      (rows) => printRows(rows, input.json, "No agent name is in use."),
+    ),
+  ).pipe(
+    Command.withDescription("List the agent names in use, with their owners and inboxes"),
+    Command.withExamples([{ command: "mqdesk agents list", description: "See who holds which name" }]),
+  )
+
+const transferAgent = ({ stateInput, changeState }: CommandLine<MailStore>) =>
+  Command.make("transfer", { ...stateInput, agent, key: newOwner }, (input) =>
+    changeState(
+      input,
+      { operation: "agents transfer", targets: [input.agent, input.key] },
+      withOwnership((operator) => operator.transferAgent(input.agent, input.key)),
+    ).pipe(Effect.andThen(Console.log("Transferred."))),
+  ).pipe(
+    Command.withDescription("Give an agent name, with its inbox and mail, to another key"),
+    Command.withExamples([
+      { command: "mqdesk agents transfer scout carol", description: "Let carol be scout" },
+    ]),
+  )
+
+const removeAgent = ({ stateInput, changeState }: CommandLine<MailStore>) =>
+  Command.make("delete", { ...stateInput, agent }, (input) =>
+    changeState(
+      input,
+      { operation: "agents delete", targets: [input.agent] },
+      withOwnership((operator) => operator.removeAgent(input.agent)),
+    ).pipe(Effect.andThen(Console.log("Deleted."))),
+  ).pipe(
+    Command.withDescription("Unregister an agent and free its name. Its inbox stays with its owner"),
+    Command.withExamples([{ command: "mqdesk agents delete scout", description: "Free the name scout" }]),
+  )
+
+export const agentsCommand = (commandLine: CommandLine<MailStore>) =>
+  Command.make("agents").pipe(
+    Command.withDescription("Inspect, transfer and free agent names, whether or not the service is running"),
+    Command.withExamples([{ command: "mqdesk agents list", description: "See who holds which name" }]),
+    Command.withSubcommands([listAgents(commandLine), transferAgent(commandLine), removeAgent(commandLine)]),
   )

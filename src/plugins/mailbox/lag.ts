@@ -1,11 +1,14 @@
-// How far each group of each mailbox is behind.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Caller } from "../../toolkit/Caller.ts"
+import { allows } from "../../toolkit/Confinement.ts"
 import type * as Lag from "../../toolkit/Lag.ts"
 import { Actors } from "./Actors.ts"
+// How far each group of each mailbox is behind.
+import { mailboxNamespace } from "./confinement.ts"
 import { mailboxError, toToolError, unavailable } from "./MailboxError.ts"
+import { Owners } from "./ownership/Owners.ts"
 import { counts, pendingStatus } from "./rules/group.ts"
 import { mayRead } from "./rules/mailbox.ts"
 import { type Group, type Lane, lanes, type State } from "./rules/state.ts"
@@ -89,12 +92,18 @@ const measureGroup = Effect.fnUntraced(function* (transaction: Transaction, grou
   } satisfies Lag.Measurement
 })
 
-const callerMayRead = ({ name, role }: Caller, state: State | undefined) =>
-  state !== undefined && mayRead(state.head, { key: name, administrator: role === "administrator" })
+const isVisibleTo = Effect.fnUntraced(function* (caller: Caller, { source }: Lag.Consumer) {
+  if (!allows(mailboxNamespace, caller, source)) return false
+  const owners = yield* Owners
+  const mailbox = yield* owners.inspect(yield* owners.grantsFor(source), source, caller.owner)
+  return (
+    !!mailbox && mayRead(mailbox, { owner: caller.owner, administrator: caller.role === "administrator" })
+  )
+}, Effect.mapError(toToolError))
 
 const storeFailure = (error: { readonly message: string }) => toToolError(unavailable(error))
 
-export const lagSource: Lag.Source<Actors | MailStore> = {
+export const lagSource: Lag.Source<Actors | MailStore | Owners> = {
   broker: "mailbox",
   scope: "mailbox",
   list: () => Effect.mapError(listGroups, storeFailure),
@@ -103,9 +112,5 @@ export const lagSource: Lag.Source<Actors | MailStore> = {
     Actors.use(({ ask }) => ask(source, { step: (transaction) => measureGroup(transaction, name) })).pipe(
       Effect.mapBoth({ onSuccess: (value) => ({ value, warnings: [] }), onFailure: toToolError }),
     ),
-  isVisibleTo: (caller, { source }) =>
-    Effect.mapBoth(loadState(source), {
-      onSuccess: (state) => callerMayRead(caller, state),
-      onFailure: storeFailure,
-    }),
+  isVisibleTo,
 }

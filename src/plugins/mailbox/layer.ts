@@ -9,6 +9,7 @@ import * as Handlers from "./handlers.ts"
 import { lagSource } from "./lag.ts"
 import { Mailboxes, sweeper } from "./Mailboxes.ts"
 import { mq9Settings } from "./native/settings.ts"
+import { ownership } from "./ownership/layer.ts"
 import { Automatic } from "./registry/Automatic.ts"
 import { Directory } from "./registry/Directory.ts"
 import { Registry } from "./registry/Registry.ts"
@@ -48,6 +49,7 @@ const native = Layer.unwrap(
 export const layer = Layer.mergeAll(Catalog.add(toolset), Lag.add(lagSource), sweeper, native).pipe(
   Layer.provideMerge(Handlers.layer),
   Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
-  Layer.provideMerge(Layer.merge(Mailboxes.layer, Directory.layer)),
-  Layer.provideMerge(Actors.layer),
+  Layer.provideMerge(Mailboxes.layer),
+  Layer.provideMerge(ownership),
+  Layer.provideMerge(Layer.merge(Actors.layer, Directory.layer)),
 )

@@ -1,7 +1,8 @@
 import * as Effect from "effect/Effect"
 import * as Check from "../../toolkit/Check.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
-import { mailboxesCommand } from "./commands.ts"
+import { agentsCommand, mailboxesCommand } from "./commands.ts"
+import { mailboxNamespace } from "./confinement.ts"
 import { mq9Settings } from "./native/settings.ts"
 import { mailboxSettings } from "./settings.ts"
 import { migrations } from "./store/migrations.ts"
@@ -19,6 +20,7 @@ export const mailbox = Plugin.make({
     },
   ],
   scopes: [{ name: "mailbox", description: "Agent mailboxes and the registry." }],
+  namespace: mailboxNamespace,
   checks: [Check.lazy(async () => (await import("./native/doctor.ts")).checkMq9)],
   state: {
     migrations,
@@ -27,6 +29,6 @@ export const mailbox = Plugin.make({
     copy: (migration) =>
       Effect.flatten(Effect.promise(async () => (await import("./store/copy.ts")).copyMailboxes(migration))),
   },
-  commands: (commandLine) => [mailboxesCommand(commandLine)],
+  commands: (commandLine) => [mailboxesCommand(commandLine), agentsCommand(commandLine)],
   serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer),
 })

@@ -132,8 +132,11 @@ export const Send = command(
   {
     msg_id: Schema.Int,
     mail_address: Schema.String,
+    /** The name of the key that owns the mailbox. */
+    owner: Schema.String,
     duplicate: Schema.optionalKey(Schema.Boolean),
     mailbox_created: Schema.optionalKey(Schema.Boolean),
+    hint: Schema.optionalKey(Schema.String),
   },
 )
 
@@ -319,10 +322,12 @@ export class Mq9 extends RpcGroup.make(
 
 /** Who sends a command. */
 export interface Requester {
-  /** The API key's name, which decides all rights. */
-  readonly key: string
-  /** A label of the caller's choosing. It grants nothing. */
+  /** What its key or token owns things as. */
+  readonly owner: string
+  /** The agent name that it goes by. */
   readonly agent: string
+  /** Whether its key's confinement, if any, includes this mailbox. */
+  readonly mayUse: (address: string) => boolean
   readonly administrator: boolean
   readonly sessionId?: string | undefined
   /** Whether agents that it registers last only while it stays active. */
@@ -333,7 +338,8 @@ export interface Requester {
   readonly ifUndelivered: (undo: Effect.Effect<void>) => void
 }
 
-export const inboxOf = (agent: string): string => `${toAddress(agent.slice(0, 122))}.inbox`
+/** What every native caller owns things as. No API key's name can start with a dollar sign. */
+export const nativeOwner = "$mq9"
 
 type Command = RpcGroup.Rpcs<typeof Mq9>
 export type CommandName = Command["_tag"]

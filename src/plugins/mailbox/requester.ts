@@ -1,10 +1,13 @@
-// Turns an MCP call into an mq9 requester.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Call, Client } from "../../toolkit/Call.ts"
+// Turns an MCP call into an mq9 requester.
+import { allows } from "../../toolkit/Confinement.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
+import { mailboxNamespace } from "./confinement.ts"
 import { runCommand } from "./handlers.ts"
 import { toToolError } from "./MailboxError.ts"
+import { usualInbox } from "./ownership/addresses.ts"
 import { type CommandName, type Input, Label, type Requester } from "./protocol.ts"
 
 const behaviours = new Set(["inbox", "presence", "create"])
@@ -24,7 +27,8 @@ export const requesterOf = (client: Client & Partial<Call>): Requester | ToolErr
   if (!auto.isSubsetOf(behaviours)) return badUrl("auto takes inbox, presence and create")
   if (options.agent && !isLabel(options.agent)) return badUrl("agent takes up to 256 characters on one line")
   return {
-    key: caller.name,
+    owner: caller.owner,
+    mayUse: (address) => allows(mailboxNamespace, caller, address),
     agent: options.agent || caller.name,
     administrator: caller.role === "administrator",
     sessionId,
@@ -33,6 +37,11 @@ export const requesterOf = (client: Client & Partial<Call>): Requester | ToolErr
     ifUndelivered,
   }
 }
+
+/** The address that a call names, or else the caller's usual inbox. The handler checks the inbox that it really has. */
+export const addressOrInbox = (address: string | undefined, { caller, options }: Client): Array<string> => [
+  address ?? usualInbox(options.agent || caller.name, caller.owner),
+]
 
 /** Runs a command on behalf of a tool's caller. */
 export const runForCaller = <Name extends CommandName>(call: Call, name: Name, input: Input<Name>) => {

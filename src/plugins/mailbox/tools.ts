@@ -1,17 +1,25 @@
-// The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
 import { isUtf8 } from "node:buffer"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import * as Field from "../../lib/schema/Field.ts"
+import type { Call } from "../../toolkit/Call.ts"
 import { encodingField, isEncodedAsStated, payloadBytes, PayloadEncoding } from "../../toolkit/Payload.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments } from "../../toolkit/ToolError.ts"
+// The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
+import { mailboxNamespace } from "./confinement.ts"
 import { Ack, Create, Fetch, Message, Query, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"
-import { behavioursOf, runForCaller } from "./requester.ts"
+import { addressOrInbox, behavioursOf, runForCaller } from "./requester.ts"
 
 const scope = "mailbox"
+
+const touchesMailbox = {
+  in: mailboxNamespace,
+  names: (input: { readonly mail_address?: string | undefined }, call: Call) =>
+    addressOrInbox(input.mail_address, call),
+}
 
 const ShownMessage = Schema.Struct({
   ...Struct.omit(Message.fields, ["header"]),
@@ -50,6 +58,7 @@ const createMailbox = Tool.make({
   hints: { idempotent: true, openWorld: false },
   input: Create.payloadSchema,
   output: Create.successSchema,
+  touches: { in: mailboxNamespace, names: ({ name }) => (name === undefined ? [] : [name]) },
   handler: (input, call) => runForCaller(call, "create", input),
 })
 
@@ -66,6 +75,7 @@ const sendMessage = Tool.make({
     payload_encoding: encodingField,
   }).check(isEncodedAsStated),
   output: Send.successSchema,
+  touches: touchesMailbox,
   handler: (input, call) =>
     runForCaller(call, "send", {
       ...input,
@@ -85,6 +95,7 @@ const fetchMessages = Tool.make({
   timeout: "80 seconds",
   input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
   output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),
+  touches: touchesMailbox,
   handler: (input, call) =>
     Effect.andThen(
       input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
@@ -108,6 +119,7 @@ const ackMessage = Tool.make({
     ),
   }),
   output: Ack.successSchema,
+  touches: touchesMailbox,
   handler: ({ msg_id = [], msg_ids = [], ...input }, call) => {
     const ids = [msg_id, msg_ids].flat()
     if (ids.length === 0) return Effect.fail(invalidArguments("msg_id: required, unless msg_ids is given"))
@@ -124,6 +136,7 @@ const queryMailbox = Tool.make({
   hints: { openWorld: false },
   input: Query.payloadSchema,
   output: Schema.Struct({ ...Query.successSchema.fields, messages: Schema.Array(ShownMessage) }),
+  touches: touchesMailbox,
   handler: (input, call) => Effect.map(runForCaller(call, "query", input), withShownMessages),
 })
 

@@ -73,7 +73,7 @@ export const create = fromBody(inputOf(Protocol.Create), ({ name, ttl, desc }) =
 }))
 
 const sendInput = inputOf(Protocol.Send)
-export const send = ({ target, data, headers }: Request) =>
+const messageOf = ({ target, data, headers }: Request) =>
   sendInput({
     mail_address: target,
     // A copy, since `data` is a view that would keep the socket's whole chunk alive.
@@ -92,6 +92,14 @@ export const send = ({ target, data, headers }: Request) =>
       header: headers.toString(),
     }),
   })
+
+const senderHeader = validator(Schema.Struct({ "mq9-sender": Schema.optionalKey(Protocol.Label) }))
+
+/** NATS doesn't say who published a request, so callers that want keys of their own name themselves. */
+export const send = Effect.fnUntraced(function* (request: Request) {
+  const named = yield* senderHeader(withoutUnset({ "mq9-sender": request.headers?.get("mq9-sender") }))
+  return { input: yield* messageOf(request), sender: named["mq9-sender"] }
+})
 
 const optionalOrNull = <S extends Schema.Top>(schema: S) => Schema.optionalKey(Schema.NullOr(schema))
 

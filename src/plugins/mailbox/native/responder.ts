@@ -1,4 +1,3 @@
-// Sends one NATS request through the pipeline, and writes its reply.
 import type { Msg } from "@nats-io/transport-node"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -12,7 +11,9 @@ import { Settings } from "../../../toolkit/core.ts"
 import { Pipeline } from "../../../toolkit/Pipeline.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import { mailboxError, toToolError } from "../MailboxError.ts"
-import { type Exchange, nativeKey, type Route, routes, type RouteServices } from "./routes.ts"
+// Sends one NATS request through the pipeline, and writes its reply.
+import { nativeOwner } from "../protocol.ts"
+import { type Exchange, type Route, routes, type RouteServices } from "./routes.ts"
 import { mq9Settings } from "./settings.ts"
 
 export const subjectPrefix = "$mq9.AI."
@@ -23,7 +24,7 @@ const request: Request = {
   id: "",
   progress: () => Effect.void,
   client: {
-    caller: { name: nativeKey, owner: nativeKey, role: "member", scopes: new Set(["mailbox"]) },
+    caller: { name: nativeOwner, owner: nativeOwner, role: "member", scopes: new Set(["mailbox"]) },
     sessionId: undefined,
     options: {},
     address: undefined,
@@ -38,6 +39,10 @@ const routeFor = (subject: string) => {
     route.subject.endsWith(".") ? rest.startsWith(route.subject) : rest === route.subject,
   )
 }
+
+/** The mailbox that a subject names. A delete's subject ends with a message id. */
+const addressIn = (route: Route, { target }: Exchange) =>
+  target === "" ? [] : [route === routes.delete ? target.replace(/\.\d+$/, "") : target]
 
 const unknownSubject = (subject: string) => {
   const known = allRoutes.map((route) => route.subject.replace(/\.$/, ".{address}")).join(", ")
@@ -113,7 +118,14 @@ export const makeResponder = Effect.fnUntraced(function* (
       alwaysBase64: base64_payloads,
       undo,
       dropUndos,
-      requester: { key: nativeKey, agent: nativeKey, administrator: false, stopping, ifUndelivered },
+      requester: {
+        owner: nativeOwner,
+        mayUse: () => true,
+        agent: nativeOwner,
+        administrator: false,
+        stopping,
+        ifUndelivered,
+      },
     }
   }
 
@@ -121,6 +133,7 @@ export const makeResponder = Effect.fnUntraced(function* (
     Effect.mapBoth(route.prepare(exchange), {
       onFailure: toToolError,
       onSuccess: (answer) => ({
+        touched: () => ({ names: () => addressIn(route, exchange) }),
         run: () =>
           answer.pipe(
             Effect.flatMap((fields) => successReply(fields, exchange.maxReplyBytes)),

@@ -3,13 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Struct from "effect/Struct"
 import { type Mq9Handlers, runCommand } from "../handlers.ts"
 import { type MailboxError, mailboxError } from "../MailboxError.ts"
-import type { CommandName, Input, Requester } from "../protocol.ts"
+import { type CommandName, type Input, nativeOwner, type Requester } from "../protocol.ts"
 import { Directory } from "../registry/Directory.ts"
 import { budgetFor, messagesThatFit, tooLarge } from "./messages.ts"
 import * as Requests from "./requests.ts"
-
-/** The key name of every native caller. No API key's name can start with a dollar sign. */
-export const nativeKey = "$mq9"
 
 /** One request, and what its route needs to answer it. */
 export interface Exchange extends Requests.Request {
@@ -50,7 +47,7 @@ const agentsWithMailbox = (mailbox: string) =>
   Directory.use((directory) =>
     Effect.map(directory.refresh, () =>
       [...directory.listings.values()]
-        .filter(({ agent }) => agent.mailbox === mailbox && agent.owner === nativeKey)
+        .filter(({ agent }) => agent.mailbox === mailbox && agent.owner === nativeOwner)
         .map(({ name }) => name),
     ),
   )
@@ -95,8 +92,8 @@ const queryWhatFits = Effect.fnUntraced(function* (input: Input<"query">, exchan
 
 export const routes: Record<CommandName, Route> = {
   create: route("MAILBOX.CREATE", "write", Requests.create, createNew),
-  send: route("MSG.SEND.", "write", Requests.send, (input, { requester }) =>
-    runCommand("send", input, requester),
+  send: route("MSG.SEND.", "write", Requests.send, ({ input, sender }, { requester }) =>
+    runCommand("send", input, sender ? { ...requester, agent: `${nativeOwner}/${sender}` } : requester),
   ),
   fetch: route("MSG.FETCH.", "write", Requests.fetch, (input, exchange) =>
     fetchWhatFits({ ...input, max_bytes: budgetFor(exchange.maxReplyBytes) }, exchange),

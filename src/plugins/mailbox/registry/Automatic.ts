@@ -6,14 +6,16 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { BoundedMap } from "../../../lib/BoundedMap.ts"
 import type { Client } from "../../../toolkit/Call.ts"
-import { may } from "../../../toolkit/Caller.ts"
+import { may, nameOfOwner } from "../../../toolkit/Caller.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { Pipeline } from "../../../toolkit/Pipeline.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { Actors } from "../Actors.ts"
+import { mailboxNamespace } from "../confinement.ts"
 import { type MailboxError, toToolError } from "../MailboxError.ts"
 import { Mailboxes } from "../Mailboxes.ts"
-import { inboxOf, type Requester } from "../protocol.ts"
+import { AgentNames } from "../ownership/AgentNames.ts"
+import { Owners } from "../ownership/Owners.ts"
+import type { Requester } from "../protocol.ts"
 import { behavioursOf, requesterOf } from "../requester.ts"
 import { mailboxSettings } from "../settings.ts"
 import {
@@ -40,13 +42,15 @@ const makeAuditedWrite = Pipeline.useSync(
     (
       client: Client,
       operation: { readonly name: string; readonly maxConcurrent?: number },
+      mailboxes: ReadonlyArray<string>,
       write: Effect.Effect<unknown, MailboxError>,
     ) => {
+      const touched = () => ({ in: mailboxNamespace, names: () => mailboxes, isFiltered: true })
       const run = () => Effect.mapBoth(write, { onSuccess: () => ({ text: "" }), onFailure: toToolError })
       return Effect.scoped(
         pipeline.perform(
           { client, id: "", progress: () => Effect.void },
-          { ...operation, access: "write", prepare: () => Effect.succeed({ run }) },
+          { ...operation, access: "write", prepare: () => Effect.succeed({ run, touched }) },
         ),
       )
     },
@@ -63,27 +67,31 @@ const logFailure = (error: MailboxError | ToolError) =>
     : Effect.logWarning(`an automatic behaviour failed: ${error.message}`)
 
 const makeEnsureInbox = Effect.gen(function* () {
-  const { ask } = yield* Actors
+  const names = yield* AgentNames
+  const owners = yield* Owners
   const mailboxes = yield* Mailboxes
   const auditedWrite = yield* makeAuditedWrite
   const clock = yield* Clock.Clock
   const intervalMs = yield* readIntervalMs
   const checkedAt = new BoundedMap<string, number>(maxRememberedInboxes)
 
-  const createIfUnowned = Effect.fnUntraced(function* (client: Client, requester: Requester) {
-    const name = inboxOf(requester.agent)
-    const owner = yield* ask(name, { step: ({ state }) => Effect.succeed(state?.head.owner ?? null) })
-    // If the owner is another key, the client finds out when it fetches.
-    if (owner !== null) return
+  const createIfMissing = Effect.fnUntraced(function* (client: Client, requester: Requester) {
+    const { owner, inbox } = yield* names.resolve(requester.agent, requester.owner, false)
+    // If the name is another key's, the client finds out when it calls a tool.
+    if (owner !== requester.owner && !requester.administrator) return
+    if (yield* owners.inspect(yield* owners.latest, inbox, requester.owner)) return
+    const create = Effect.flatMap(names.inboxOf(requester, "write"), (name) =>
+      mailboxes.create({ name, shared: false }, requester),
+    )
     // This counts against the key's rate limit. A ping is free, and could otherwise make mailboxes without end.
-    yield* auditedWrite(client, { name: "auto=inbox" }, mailboxes.create({ name, shared: false }, requester))
+    yield* auditedWrite(client, { name: "auto=inbox" }, [inbox], create)
   })
 
   return (client: Client, requester: Requester): Effect.Effect<void> => {
-    const identity = identityOf(requester.key, requester.agent)
+    const identity = identityOf(requester.owner, requester.agent)
     const now = clock.currentTimeMillisUnsafe()
     if (now - (checkedAt.get(identity) ?? -Infinity) < intervalMs) return Effect.void
-    return createIfUnowned(client, requester).pipe(
+    return createIfMissing(client, requester).pipe(
       Effect.catchIf(isFinalRefusal, () => Effect.void),
       Effect.map(() => void checkedAt.set(identity, now)),
       Effect.catch(logFailure),
@@ -96,9 +104,9 @@ const makeEnsureInbox = Effect.gen(function* () {
  * count as one agent. Without a name, a session counts only for the agents that it registered.
  */
 const represents = (requester: Requester, name: string, agent: Agent) => {
-  if (agent.owner !== requester.key) return false
+  if (agent.owner !== requester.owner) return false
   if (name === requester.agent) return true
-  const wasNamed = agent.label !== agent.owner
+  const wasNamed = agent.label !== nameOfOwner(agent.owner)
   return agent.label === requester.agent && (wasNamed || isHeldBy(agent, sessionOf(requester)))
 }
 
@@ -129,11 +137,17 @@ const makePresence = Effect.gen(function* () {
     if (names.length === 0) return Effect.void
     const updateOne = (name: string) =>
       directory.change(name, (agent) => Effect.succeed(agent && update(name, agent)))
-    return auditedWrite(client, presenceWrite, Effect.forEach(names, updateOne, { concurrency: 32 }))
+    const mailboxes = names.flatMap((name) => directory.listings.get(name)?.agent.mailbox ?? [])
+    return auditedWrite(
+      client,
+      presenceWrite,
+      mailboxes,
+      Effect.forEach(names, updateOne, { concurrency: 32 }),
+    )
   }
 
   const heartbeat = Effect.fnUntraced(function* (client: Client, requester: Requester) {
-    const identity = identityOf(requester.key, requester.agent)
+    const identity = identityOf(requester.owner, requester.agent)
     const session = sessionOf(requester)
     const now = clock.currentTimeMillisUnsafe()
     const sessions = heartbeats.get(identity) ?? new Map<string, number>()
@@ -141,7 +155,7 @@ const makePresence = Effect.gen(function* () {
     heartbeats.set(identity, sessions.set(session, now))
     yield* directory.refresh
     const cutoff = yield* directory.cutoff
-    const candidates = new Set([requester.agent, ...directory.registeredBy(requester.key, requester.agent)])
+    const candidates = new Set([requester.agent, ...directory.registeredBy(requester.owner, requester.agent)])
     const names = [...candidates].filter((name) => {
       const agent = directory.listings.get(name)?.agent
       return agent !== undefined && isLive(agent, cutoff) && represents(requester, name, agent)
@@ -168,10 +182,10 @@ const makePresence = Effect.gen(function* () {
     for (const sessions of heartbeats.values()) sessions.delete(session)
     yield* directory.refresh
     const names = [...directory.listings.values()]
-      .filter(({ agent }) => agent.owner === requester.key && isHeldBy(agent, session))
+      .filter(({ agent }) => agent.owner === requester.owner && isHeldBy(agent, session))
       .map(({ name }) => name)
     yield* updateAgents(client, names, (name, agent) =>
-      agent.owner === requester.key
+      agent.owner === requester.owner
         ? withoutSession(withActiveSessions(requester, name, agent), session)
         : agent,
     )

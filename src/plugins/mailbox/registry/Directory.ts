@@ -1,8 +1,9 @@
-// The stored agents, and a copy in memory that follows every writer's changes.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
+// The stored agents, and a copy in memory that follows every writer's changes.
+import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { Buckets } from "../../../toolkit/core.ts"
 import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
 import { mailboxSettings } from "../settings.ts"
@@ -18,12 +19,23 @@ export interface Listing {
 
 const maxAttempts = 100
 
-const make = Effect.gen(function* () {
+type Index = Map<string, Set<string>>
+
+const addTo = (index: Index, key: string, name: string) =>
+  index.set(key, (index.get(key) ?? new Set<string>()).add(name))
+
+const removeFrom = (index: Index, key: string, name: string) => {
+  index.get(key)?.delete(name)
+  if (index.get(key)?.size === 0) index.delete(key)
+}
+
+const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
   const timeoutMs = (yield* mailboxSettings.read).presence_timeout_seconds * 1000
   const bucket = yield* (yield* Buckets).open("agents", Agent)
-  const ranker = yield* makeRanker
+  const ranker = yield* makeRanker(embeddingModel)
   const listings = new Map<string, Listing>()
   const byIdentity = new Map<string, Set<string>>()
+  const bySkeleton = new Map<string, Set<string>>()
   const lock = yield* Semaphore.make(1)
   const cutoff = Effect.clockWith((clock) => Effect.sync(() => clock.currentTimeMillisUnsafe() - timeoutMs))
   let revision = 0
@@ -31,18 +43,17 @@ const make = Effect.gen(function* () {
   const apply = (name: string, agent: Agent | undefined) => {
     const before = listings.get(name)
     if (before !== undefined) {
-      const identity = identityOf(before.agent.owner, before.agent.label)
-      byIdentity.get(identity)?.delete(name)
-      if (byIdentity.get(identity)?.size === 0) byIdentity.delete(identity)
+      removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
+      removeFrom(bySkeleton, skeletonOf(name), name)
     }
     if (agent === undefined) {
       if (listings.delete(name)) ranker.update(name, undefined)
       return
     }
     const profile = profileOf(name, agent)
-    const identity = identityOf(agent.owner, agent.label)
     listings.set(name, { name, agent, profile })
-    byIdentity.set(identity, (byIdentity.get(identity) ?? new Set<string>()).add(name))
+    addTo(byIdentity, identityOf(agent.owner, agent.label), name)
+    addTo(bySkeleton, skeletonOf(name), name)
     if (profile.text !== before?.profile.text) ranker.update(name, profile.text)
   }
 
@@ -88,6 +99,9 @@ const make = Effect.gen(function* () {
     listings: listings as ReadonlyMap<string, Listing>,
     registeredBy: (key: string, label: string): Iterable<string> =>
       byIdentity.get(identityOf(key, label)) ?? [],
+    /** The agents whose names look like this one, itself included. */
+    lookAlikes: (name: string): Array<Listing> =>
+      [...(bySkeleton.get(skeletonOf(name)) ?? [])].flatMap((each) => listings.get(each) ?? []),
     rank: ranker.rank,
     /** Activity at or before this time is too old to keep an agent registered. */
     cutoff,
@@ -105,8 +119,13 @@ const make = Effect.gen(function* () {
   }
 })
 
-export class Directory extends Context.Service<Directory, Effect.Success<typeof make>>()(
+export class Directory extends Context.Service<Directory, Effect.Success<ReturnType<typeof make>>>()(
   "mqdesk/mailbox/Directory",
 ) {
-  static readonly layer = Layer.effect(Directory, make)
+  static readonly layer = Layer.effect(
+    Directory,
+    Effect.flatMap(mailboxSettings.read, ({ embedding_model }) => make(embedding_model)),
+  )
+  /** For commands, which never search and shouldn't load a model. */
+  static readonly layerWithoutModel = Layer.effect(Directory, make(undefined))
 }

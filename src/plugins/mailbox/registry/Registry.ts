@@ -5,46 +5,96 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { quote } from "../../../lib/schema/nearest.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
-import { Actors } from "../Actors.ts"
 import { mailboxError } from "../MailboxError.ts"
-import { Address, type Handlers, inboxOf, type Input, type Requester } from "../protocol.ts"
+import { outOfReach } from "../ownership/Access.ts"
+import { AgentNames, nameTaken } from "../ownership/AgentNames.ts"
+import type { Grants } from "../ownership/Grants.ts"
+import { Owners } from "../ownership/Owners.ts"
+import { Address, type Handlers, type Input, type Requester } from "../protocol.ts"
 import { mailboxSettings } from "../settings.ts"
-import { type Agent, sessionOf, withHeartbeat } from "./Agent.ts"
-import { Directory } from "./Directory.ts"
+import { type Agent, isLive, sessionOf, withHeartbeat } from "./Agent.ts"
+import { Directory, type Listing } from "./Directory.ts"
 import { discover } from "./discover.ts"
 import { cardMailbox } from "./profile.ts"
 
 const isAddress = Schema.is(Address)
 
-const ownedByAnotherKey = (reason: "conflict" | "forbidden", name: string, next: string) =>
-  mailboxError(reason, `agent ${quote(name)} was registered by another key`, next)
+const notYours = (name: string) =>
+  mailboxError(
+    "forbidden",
+    `agent ${quote(name)} was registered by another key`,
+    "Use the key that registered it.",
+  )
 
-const notYours = (name: string) => ownedByAnotherKey("forbidden", name, "Use the key that registered it.")
+/** An entry lapses when its key is revoked, or when another key is given its name. */
+const isInForce = (grants: Grants, { name, agent: { owner } }: Listing) =>
+  !grants.isRevoked(owner) && (grants.ofName(name)?.owner ?? owner) === owner
 
-/** The mailbox that a registration advertises: the one given, the card's, or the caller's inbox. */
-const mailboxFor = (
-  { ask }: Actors["Service"],
-  { mailbox, payload }: Input<"register">,
-  { key, agent }: Requester,
-) => {
+const isInReach = ({ owner, mayUse }: Requester, agent: Agent) =>
+  // No pattern but `*` includes the empty address.
+  mayUse(agent.mailbox ?? "") || (agent.mailbox === null && agent.owner === owner)
+
+/** Gives the function that finds what a registration advertises: the mailbox given, the card's, or the caller's inbox. */
+const makeMailboxFor = Effect.gen(function* () {
+  const owners = yield* Owners
+  const names = yield* AgentNames
+
+  return Effect.fnUntraced(function* (named: string | undefined, requester: Requester) {
+    const grants = yield* owners.latest
+    const address = named ?? (yield* names.inboxOf(requester, "write", "conflict"))
+    if (!requester.mayUse(address)) return yield* outOfReach("this mailbox")
+    const mailbox = yield* owners.inspect(grants, address, requester.owner)
+    // Advertising another key's mailbox would send this agent's mail to that key.
+    if (named === undefined)
+      return mailbox && (mailbox.shared || mailbox.owner === requester.owner) ? address : null
+    // One that is yet to be made is reserved, so that no other key can make it and get the mail.
+    const owner = mailbox ? mailbox.owner : yield* owners.reserve(grants, address, requester.owner)
+    if (mailbox?.shared || owner === requester.owner || requester.administrator) return address
+    return yield* mailboxError(
+      "conflict",
+      `mailbox ${address} belongs to another key`,
+      "Register with a mailbox of your own, or a shared one.",
+    )
+  })
+})
+
+const namedMailbox = ({ mailbox, payload }: Input<"register">) => {
   const named = mailbox ?? cardMailbox(payload)
-  if (named === undefined) {
-    // Advertising an inbox that another key holds would send this agent's mail to that key.
-    return ask(inboxOf(agent), {
-      step: ({ name, state }) =>
-        Effect.succeed(state && (state.head.shared || (state.head.owner ?? key) === key) ? name : null),
-    })
-  }
-  return isAddress(named)
+  return named === undefined || isAddress(named)
     ? Effect.succeed(named)
     : Effect.fail(
         mailboxError(
           "invalid",
-          `the card's mailbox ${quote(named)} is not an address`,
+          `the card's mailbox ${quote(String(named))} is not an address`,
           "Pass mailbox, in lowercase letters, digits and dots.",
         ),
       )
 }
+
+/** Gives the function that fails unless a name is the caller's to register. With `shouldClaim`, a free one becomes so. */
+const makeCheckName = Effect.gen(function* () {
+  const directory = yield* Directory
+  const owners = yield* Owners
+  const names = yield* AgentNames
+
+  return Effect.fnUntraced(function* (name: string, { owner }: Requester, shouldClaim: boolean) {
+    const grants = yield* owners.latest
+    const holder = shouldClaim
+      ? yield* names.resolve(name, owner, true)
+      : yield* names.holderOf(grants, name, owner)
+    if (holder && holder.owner !== owner) return yield* nameTaken("conflict", name, holder)
+    const cutoff = yield* directory.cutoff
+    const alike = directory
+      .lookAlikes(name)
+      .filter((each) => isLive(each.agent, cutoff) && isInForce(grants, each))
+    if (alike.length > 0 && alike.every((each) => each.name !== name))
+      return yield* mailboxError(
+        "conflict",
+        `the name ${quote(name)} looks like that of a registered agent`,
+        "Choose another name.",
+      )
+  })
+})
 
 /** Gives the function that holds a place for a name until its Scope closes, unless the registry is full. */
 const makeReserveName = Effect.gen(function* () {
@@ -75,6 +125,34 @@ const makeReserveName = Effect.gen(function* () {
   })
 })
 
+const makeRegister = Effect.gen(function* () {
+  const directory = yield* Directory
+  const names = yield* AgentNames
+  const reserveName = yield* makeReserveName
+  const mailboxFor = yield* makeMailboxFor
+  const checkName = yield* makeCheckName
+
+  return Effect.fnUntraced(function* (input: Input<"register">, requester: Requester) {
+    const { name, payload, tags = [] } = input
+    const { owner, agent: label } = requester
+    const named = yield* namedMailbox(input)
+    yield* names.check(requester, "write", "conflict")
+    // What can be refused comes before the claim, so that a refused registration takes no name.
+    yield* reserveName(name)
+    if (named !== undefined) yield* checkName(name, requester, false)
+    const mailbox = yield* mailboxFor(named, requester)
+    yield* checkName(name, requester, true)
+    const now = yield* Clock.currentTimeMillis
+    yield* directory.change(name, (current) => {
+      const holders = requester.presence ? ((current?.owner === owner ? current.holders : null) ?? []) : null
+      const agent: Agent = { payload, mailbox, tags, owner, label, seenAt: now, holders }
+      return Effect.succeed(withHeartbeat(agent, sessionOf(requester), now))
+    })
+    const hint = "Others can't write to it yet. Call create_mailbox, then register again with mailbox."
+    return { name, registered: true, mailbox, ...(mailbox === null && { hint }) }
+  }, Effect.scoped)
+})
+
 /** The four mq9 commands that act on the registry of agents. */
 export class Registry extends Context.Service<
   Registry,
@@ -84,41 +162,25 @@ export class Registry extends Context.Service<
     Registry,
     Effect.gen(function* () {
       const directory = yield* Directory
-      const actors = yield* Actors
-      const reserveName = yield* makeReserveName
+      const owners = yield* Owners
+      const names = yield* AgentNames
       yield* Jobs.repeat("remove expired agents", "1 minute", directory.sweep)
 
       return {
-        register: Effect.fnUntraced(function* (input, requester) {
-          const { name, payload, tags = [] } = input
-          const mailbox = yield* mailboxFor(actors, input, requester)
-          yield* reserveName(name)
-          const now = yield* Clock.currentTimeMillis
-          yield* directory.change(name, (current) => {
-            if (current && current.owner !== requester.key)
-              return Effect.fail(ownedByAnotherKey("conflict", name, "Choose another name."))
-            const holders = requester.presence ? (current?.holders ?? []) : null
-            const agent: Agent = {
-              payload,
-              mailbox,
-              tags,
-              owner: requester.key,
-              label: requester.agent,
-              seenAt: now,
-              holders,
-            }
-            return Effect.succeed(withHeartbeat(agent, sessionOf(requester), now))
-          })
-          const hint = "Others can't write to it yet. Call create_mailbox, then register again with mailbox."
-          return { name, registered: true, mailbox, ...(mailbox === null && { hint }) }
-        }, Effect.scoped),
+        register: yield* makeRegister,
 
-        unregister: ({ name }, { key }) =>
-          directory
-            .change(name, (current) =>
-              current && current.owner !== key ? Effect.fail(notYours(name)) : Effect.undefined,
-            )
-            .pipe(Effect.map((before) => ({ name, unregistered: before !== undefined }))),
+        unregister: Effect.fnUntraced(function* ({ name }, requester) {
+          const before = yield* directory.change(name, (current) => {
+            if (current && current.owner !== requester.owner && !requester.administrator)
+              return Effect.fail(notYours(name))
+            return current && !isInReach(requester, current)
+              ? Effect.fail(outOfReach("this agent's mailbox"))
+              : Effect.undefined
+          })
+          // An administrator who removes another key's agent frees its name too.
+          if (before && before.owner !== requester.owner) yield* names.release(name)
+          return { name, unregistered: before !== undefined }
+        }),
 
         report: Effect.fnUntraced(function* ({ name, report_info }, requester) {
           const now = yield* Clock.currentTimeMillis
@@ -127,7 +189,7 @@ export class Registry extends Context.Service<
               return Effect.fail(
                 mailboxError("not_found", `agent ${quote(name)} is not registered`, "Register it first."),
               )
-            if (current.owner !== requester.key) return Effect.fail(notYours(name))
+            if (current.owner !== requester.owner) return Effect.fail(notYours(name))
             return Effect.succeed({
               ...withHeartbeat(current, sessionOf(requester), now),
               ...(report_info !== undefined && { report: report_info }),
@@ -136,7 +198,14 @@ export class Registry extends Context.Service<
           return { name }
         }),
 
-        discover: (input) => discover(directory, input),
+        discover: (input, requester) =>
+          Effect.flatMap(owners.latest, (grants) =>
+            discover(
+              directory,
+              input,
+              (listing) => isInForce(grants, listing) && isInReach(requester, listing.agent),
+            ),
+          ),
       }
     }),
   )

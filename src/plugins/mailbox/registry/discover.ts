@@ -1,5 +1,6 @@
-// Reads a query, and fits one page of its matches into a reply.
 import * as Effect from "effect/Effect"
+// Reads a query, and fits one page of its matches into a reply.
+import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output } from "../protocol.ts"
 import { isLive } from "./Agent.ts"
@@ -46,7 +47,7 @@ const show = ({ name, agent, profile }: Listing, share: number) => {
     tags: firstTags(profile.tags),
     agent_info,
     ...(agent_info !== agent.payload && { truncated: true }),
-    registered_by: agent.owner,
+    registered_by: nameOfOwner(agent.owner),
     last_seen: Math.floor(agent.seenAt / 1000),
     ...(agent.report !== undefined && { report_info: truncate(agent.report, summaryBytes) }),
   }
@@ -55,6 +56,7 @@ const show = ({ name, agent, profile }: Listing, share: number) => {
 export const discover = Effect.fnUntraced(function* (
   directory: Directory["Service"],
   { query = "", limit, page, max_bytes }: Input<"discover">,
+  isShown: (listing: Listing) => boolean,
 ) {
   const { tags, prose } = parseQuery(query)
   if (tags.includes(""))
@@ -75,6 +77,7 @@ export const discover = Effect.fnUntraced(function* (
   const matches = names
     .map((name) => directory.listings.get(name))
     .filter((listing) => listing !== undefined)
+    .filter(isShown)
     .filter(
       ({ agent, profile }) =>
         isLive(agent, cutoff) && tags.every((tag) => profile.tags.some((own) => own.toLowerCase() === tag)),

@@ -1,7 +1,6 @@
 // Orders agents for a query in prose, by whichever ranking the settings choose.
 import * as Effect from "effect/Effect"
 import { Settings } from "../../../toolkit/core.ts"
-import { mailboxSettings } from "../settings.ts"
 import { makeBm25 } from "./bm25.ts"
 import { loadModel } from "./model.ts"
 import { makeSemantic } from "./semantic.ts"
@@ -11,10 +10,8 @@ const minSimilarity = 0.2
 /** Shared words count a little too, since a model knows neither every name nor every language. */
 const wordsWeight = 0.1
 
-export const makeRanker = Effect.gen(function* () {
+export const makeRanker = Effect.fnUntraced(function* (model: string | undefined) {
   const { data_dir } = yield* Settings
-  const mailbox = yield* mailboxSettings.read
-  const model = mailbox.embedding_model
   const bm25 = makeBm25()
   const semantic =
     model === undefined ? undefined : yield* makeSemantic(model, yield* loadModel(model, data_dir))

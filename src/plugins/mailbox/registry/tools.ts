@@ -1,7 +1,10 @@
-// The registry tools: each takes its schemas from an mq9 command and hands the call on.
+import * as Effect from "effect/Effect"
 import * as Tool from "../../../toolkit/Tool.ts"
+// The registry tools: each takes its schemas from an mq9 command and hands the call on.
+import { mailboxNamespace } from "../confinement.ts"
 import { Discover, Register, Unregister } from "../protocol.ts"
-import { runForCaller } from "../requester.ts"
+import { addressOrInbox, runForCaller } from "../requester.ts"
+import { cardMailbox } from "./profile.ts"
 
 const scope = "mailbox"
 
@@ -14,6 +17,10 @@ const registerAgent = Tool.make({
   hints: { idempotent: true, openWorld: false },
   input: Register.payloadSchema,
   output: Register.successSchema,
+  touches: {
+    in: mailboxNamespace,
+    names: ({ mailbox, payload }, call) => addressOrInbox(mailbox ?? cardMailbox(payload), call),
+  },
   handler: (input, call) => runForCaller(call, "register", input),
 })
 
@@ -26,17 +33,25 @@ const discoverAgents = Tool.make({
   hints: { openWorld: false },
   input: Discover.payloadSchema,
   output: Discover.successSchema,
+  touches: { in: mailboxNamespace, isFiltered: true },
   handler: (input, call) => runForCaller(call, "discover", input),
 })
 
 const unregisterAgent = Tool.make({
   name: "unregister_agent",
-  description: "Remove an agent that you registered. Its mailbox and mail stay.",
+  description: "Remove your agent, or any as administrator. Its mailbox and mail stay.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
   input: Unregister.payloadSchema,
   output: Unregister.successSchema,
+  // The name is an agent's, so the handler checks the mailbox that goes with it.
+  touches: {
+    in: mailboxNamespace,
+    names: ({ name }) => [name],
+    lookUp: () => Effect.succeed([]),
+    isFiltered: true,
+  },
   handler: (input, call) => runForCaller(call, "unregister", input),
 })
 

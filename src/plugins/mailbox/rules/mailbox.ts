@@ -1,6 +1,7 @@
-// How a mailbox changes as mail comes and goes. Every function here is pure.
 import type { Requester } from "../protocol.ts"
 import { hasPassed, receiveLate, withoutPending } from "./group.ts"
+// How a mailbox changes as mail comes and goes. Every function here is pure.
+import { withoutOwnerSuffix } from "./readers.ts"
 import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "./state.ts"
 
 export const earliest = (a: number | null, b: number | null): number | null =>
@@ -8,7 +9,7 @@ export const earliest = (a: number | null, b: number | null): number | null =>
 
 export const empty = (
   uid: number,
-  properties: Pick<Head, "owner" | "shared" | "desc" | "expiresAt">,
+  properties: Pick<Head, "owner" | "origin" | "shared" | "desc" | "expiresAt">,
 ): State => ({
   head: {
     uid,
@@ -25,9 +26,16 @@ export const empty = (
 })
 
 export const mayRead = (
-  { owner, shared }: Head,
-  requester: Pick<Requester, "key" | "administrator">,
-): boolean => shared || requester.administrator || owner === requester.key
+  { owner, shared }: Pick<Head, "owner" | "shared">,
+  requester: Pick<Requester, "owner" | "administrator">,
+): boolean => shared || requester.administrator || owner === requester.owner
+
+/** Gives an inbox to the holder of its name. Nothing that the last owner chose or consumed binds the new one. */
+export const passTo = (state: State, owner: string, origin: "holder" | "sender"): State => ({
+  ...state,
+  head: { ...state.head, owner, origin, shared: false, desc: "", expiresAt: null },
+  groups: new Map(),
+})
 
 export const withGroup = (state: State, name: string, group: Group): State =>
   state.groups.get(name) === group ? state : { ...state, groups: new Map(state.groups).set(name, group) }
@@ -98,9 +106,9 @@ export const releaseDue = (state: State, now: number): State => {
 
 /** The next time at which a lease, a delay or the mailbox itself ends, for these groups. */
 export const nextChange = (state: State, groups: Iterable<string>, now: number): number | null => {
-  const leaseEnds = [...groups].flatMap(
-    (name) => state.groups.get(name)?.pending.map((entry) => entry.until) ?? [],
-  )
+  const leaseEnds = [...groups]
+    .flatMap((name) => [name, withoutOwnerSuffix(name)])
+    .flatMap((name) => state.groups.get(name)?.pending.map((entry) => entry.until) ?? [])
   return [...leaseEnds.filter((until) => until > now), ...state.delayed.map((entry) => entry.due)].reduce(
     earliest,
     state.head.expiresAt,

@@ -20,6 +20,7 @@ export interface Mail {
   readonly id: number
   readonly lane: Lane
   readonly time: number
+  /** The sending key, as an owner. */
   readonly sender: string
   readonly agent: string
   readonly key: string | null
@@ -40,8 +41,13 @@ export const sizeOf = (mail: Pick<Mail, "payload" | "header" | "tags" | "key">):
 export const Head = Schema.Struct({
   /** Random, so that a mailbox made again under the same name shares nothing with the old one. */
   uid: Schema.Int,
-  /** Null for a mailbox that a send made, until its recipient creates it. */
+  /** Null for a mailbox that a send made in 0.1.0. */
   owner: Schema.NullOr(Schema.String),
+  /**
+   * How the owner came by it, if not by creating it: as the `holder` of its name, as the `sender` that made it
+   * while its name had no holder, or by an administrator's `transfer`.
+   */
+  origin: Schema.optionalKey(Schema.Literals(["holder", "sender", "transfer"])),
   shared: Schema.Boolean,
   desc: Schema.String,
   expiresAt: Schema.NullOr(Schema.Int),
@@ -73,6 +79,8 @@ const Span = Schema.Struct({ lane: Lane, from: Schema.Int, to: Schema.Int })
 export type Span = typeof Span.Type
 
 export const Group = Schema.Struct({
+  /** In a shared mailbox: the key whose default group this is, or null if keys share it. Absent if from 0.1.0. */
+  owner: Schema.optionalKey(Schema.NullOr(Schema.String)),
   /** The next id to look at in each lane. Anything before it is pending, delayed, skipped or acknowledged. */
   cursors: PerLane,
   /** How many stored, undelayed messages are before the cursors. */

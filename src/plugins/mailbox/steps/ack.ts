@@ -1,20 +1,24 @@
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
 import { mailboxError } from "../MailboxError.ts"
-import type { Input, Output, Requester } from "../protocol.ts"
+import type { Access } from "../ownership/Access.ts"
+import type { Input, Output } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
-import { holderOf } from "./fetch.ts"
+import { holderOf, isLeasedToOtherKey } from "../rules/readers.ts"
+import { openGroup } from "./group.ts"
 import { openForReading } from "./open.ts"
 
 /** Acknowledges, or renews, all of the ids or none. */
-export const ack = (input: Input<"ack">, requester: Requester, groupName: string): Step<Output<"ack">> =>
+export const ack = (input: Input<"ack">, access: Access, groupName: string): Step<Output<"ack">> =>
   Effect.fnUntraced(function* (transaction) {
-    const state = yield* openForReading(transaction, requester)
+    const state = yield* openForReading(transaction, access)
+    const { storedName } = yield* openGroup(state, access, groupName)
+    const { requester } = access
     const { now, name: mail_address } = transaction
     const ids = new Set([input.msg_id].flat())
     const { renew_seconds } = input
-    const before = state.groups.get(groupName)
+    const before = state.groups.get(storedName)
     const notFetched = (id: number | undefined) =>
       mailboxError(
         "not_found",
@@ -35,6 +39,13 @@ export const ack = (input: Input<"ack">, requester: Requester, groupName: string
         )
       }
       if (entry?.deliveries === 0) return yield* notFetched(id)
+      if (entry !== undefined && state.head.shared && isLeasedToOtherKey(entry, requester, now)) {
+        return yield* mailboxError(
+          "conflict",
+          `message ${id} is leased to another key`,
+          "Acknowledge only what you fetched. If your lease ended, another worker has the message now.",
+        )
+      }
       if (entry !== undefined) continue
       // Acknowledging twice, or acknowledging mail that has since been removed, is no error.
       const mail = yield* transaction.get(id)
@@ -49,7 +60,7 @@ export const ack = (input: Input<"ack">, requester: Requester, groupName: string
       renew_seconds === undefined
         ? Groups.acknowledge(before, ids)
         : Groups.renew(before, ids, now + renew_seconds * 1000)
-    transaction.state = withGroup(state, groupName, group)
+    transaction.state = withGroup(state, storedName, group)
     return {
       acked: renew_seconds === undefined,
       msg_ids: [...ids],

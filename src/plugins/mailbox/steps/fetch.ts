@@ -1,15 +1,16 @@
 import * as Effect from "effect/Effect"
 import type { Step } from "../Actor.ts"
 import { mailboxError } from "../MailboxError.ts"
-import type { Input, Output, Requester } from "../protocol.ts"
+import type { Access } from "../ownership/Access.ts"
+import type { Input, Output } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
+import { holderOf, isLeasedToOtherKey } from "../rules/readers.ts"
 import { type Group, lanes, type Mail, maxPending, type Pending, sizeOf, type State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
+import { openGroup } from "./group.ts"
 import { openForReading, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
-
-export const holderOf = ({ key, agent }: Requester): string => `${key} ${agent}`
 
 /** The bytes that a message takes in a reply: its content, and about 160 for the fields around it. */
 export const replyCost = (mail: Mail): number => sizeOf(mail) + mail.sender.length + mail.agent.length + 160
@@ -62,39 +63,58 @@ const chooseMail = Effect.fnUntraced(function* (
 export interface Fetched {
   readonly output: Output<"fetch">
   readonly uid: number
+  /** The name under which the group is stored. */
+  readonly storedName: string
   readonly leases: ReadonlyArray<Pending>
   /** Where the group stood afterwards. */
   readonly group: Group
 }
 
+const checkMayReset = ({ now }: Transaction, state: State, group: Group, { requester }: Access) =>
+  state.head.shared && group.pending.some((entry) => isLeasedToOtherKey(entry, requester, now))
+    ? Effect.fail(
+        mailboxError(
+          "conflict",
+          "the group has mail leased to another key, and a reset would end that lease",
+          "Retry once that mail is acknowledged or its lease has ended, or replay in another group.",
+        ),
+      )
+    : Effect.void
+
+const tooManyGroups = ({ name, limits }: Transaction) =>
+  mailboxError(
+    "full",
+    `mailbox ${name} has ${limits.max_groups} groups, which is the limit`,
+    "Use an existing group_name.",
+  )
+
 /** `resumed` is where an earlier, empty try of the same fetch left the group, so that it is moved only once. */
 export const fetch = (
   input: Input<"fetch">,
-  requester: Requester,
+  access: Access,
   groupName: string,
   resumed: Group | undefined,
 ): Step<Fetched> =>
   Effect.fnUntraced(function* (transaction) {
-    const state = yield* openForReading(transaction, requester)
-    const { max_groups } = transaction.limits
-    const existing = input.ungrouped ? resumed : state.groups.get(groupName)
-    if (existing === undefined && !input.ungrouped && state.groups.size >= max_groups) {
-      return yield* mailboxError(
-        "full",
-        `mailbox ${transaction.name} has ${max_groups} groups, which is the limit`,
-        "Use an existing group_name.",
-      )
-    }
+    const state = yield* openForReading(transaction, access)
+    const { storedName, owner } = yield* openGroup(state, access, groupName)
+    const existing = input.ungrouped ? resumed : state.groups.get(storedName)
+    if (existing === undefined && !input.ungrouped && state.groups.size >= transaction.limits.max_groups)
+      return yield* tooManyGroups(transaction)
     const position = resumed ? undefined : (input.reset_to ?? (existing ? undefined : input.start_at))
     let group = existing ?? Groups.newGroup
-    if (position !== undefined) group = yield* moveTo(transaction, state, group, position)
+    if (owner !== undefined && group.owner !== owner) group = { ...group, owner }
+    if (position !== undefined) {
+      yield* checkMayReset(transaction, state, group, access)
+      group = yield* moveTo(transaction, state, group, position)
+    }
 
     const { taken, cursors } = yield* chooseMail(transaction, state, group, input)
     const leased = Groups.lease(
       group,
       taken,
       cursors,
-      holderOf(requester),
+      holderOf(access.requester),
       transaction.now + input.lease_seconds * 1000,
     )
     if (taken.length > 0 || cursors !== group.cursors) {
@@ -102,7 +122,7 @@ export const fetch = (
         ? Groups.acknowledge(leased.group, new Set(taken.map((mail) => mail.id)))
         : leased.group
     }
-    if (!input.ungrouped) transaction.state = withGroup(state, groupName, group)
+    if (!input.ungrouped) transaction.state = withGroup(state, storedName, group)
 
     const counts = Groups.counts(state, group, transaction)
     const isAtLeaseLimit = taken.length === 0 && group.pending.length >= maxPending
@@ -122,17 +142,17 @@ export const fetch = (
           hint: "query_mailbox with this group_name and status set_aside shows the mail set aside. To retry one, send it again and ack the old one; reset_to also replays acknowledged mail.",
         }),
     }
-    return { output, uid: state.head.uid, leases: leased.leases, group }
+    return { output, uid: state.head.uid, storedName, leases: leased.leases, group }
   })
 
 /** Undoes a fetch whose reply was never written. */
-export const undoFetch = ({ uid, leases, output }: Fetched, wereAcknowledged: boolean): Step<void> =>
+export const undoFetch = ({ uid, leases, storedName }: Fetched, wereAcknowledged: boolean): Step<void> =>
   Effect.fnUntraced(function* (transaction) {
     const { state } = transaction
-    const group = state?.head.uid === uid ? state.groups.get(output.group_name) : undefined
+    const group = state?.head.uid === uid ? state.groups.get(storedName) : undefined
     if (state === undefined || group === undefined) return
     const stored = wereAcknowledged
       ? yield* Effect.filter(leases, ({ id, lane }) => Effect.map(transaction.get(id, lane), Boolean))
       : leases
-    transaction.state = withGroup(state, output.group_name, Groups.unlease(group, stored, wereAcknowledged))
+    transaction.state = withGroup(state, storedName, Groups.unlease(group, stored, wereAcknowledged))
   })

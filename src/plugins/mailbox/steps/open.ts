@@ -1,10 +1,13 @@
-// Creating a mailbox, and opening one for a reader.
 import { randomInt } from "node:crypto"
 import * as Effect from "effect/Effect"
+// Creating a mailbox, and opening one for a reader.
+import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import type { Step } from "../Actor.ts"
 import { MailboxError, mailboxError } from "../MailboxError.ts"
+import type { Access } from "../ownership/Access.ts"
+import { isTokenInbox } from "../ownership/addresses.ts"
 import { type Input, type Message, type Output, priorities, type Requester } from "../protocol.ts"
-import { empty, mayRead } from "../rules/mailbox.ts"
+import { empty, mayRead, passTo } from "../rules/mailbox.ts"
 import type { Mail, State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
 
@@ -23,62 +26,103 @@ export const secondsAfter = (time: number, seconds: number | undefined): number 
 export const newMailbox = (properties: Parameters<typeof empty>[1]): State =>
   empty(randomInt(1, 2 ** 47), properties)
 
+/** The mailbox with the owner that it has now. A step that writes stores this, and so makes the change last. */
+export const withCurrentOwner = (state: State, access: Access): Effect.Effect<State, MailboxError> =>
+  Effect.map(access.ownerOf(state.head), (current) => {
+    const { head } = state
+    // 0.1.0 may have left a mailbox with neither an owner nor mail.
+    const owner = current ?? access.requester.owner
+    return owner === head.owner ? state : passTo(state, owner, access.isHolder(owner) ? "holder" : "sender")
+  })
+
+/** A sender that reads the mailbox which it made has put it to its own use. */
+const asUsedBy = (state: State, { owner }: Requester): State =>
+  state.head.origin === "sender" && state.head.owner === owner
+    ? { ...state, head: { ...state.head, origin: "holder" } }
+    : state
+
+/** Tells a key why the inbox of its own name is not its own. */
+const refuseStranger = Effect.fnUntraced(function* (
+  reason: "forbidden" | "conflict",
+  { name }: Transaction,
+  { head }: State,
+  access: Access,
+  next: string,
+) {
+  const successor = head.owner === null ? undefined : yield* access.successorInbox(head.owner)
+  if (successor?.owner !== access.requester.owner)
+    return yield* mailboxError(
+      reason,
+      `mailbox ${name} ${reason === "conflict" ? "already exists, and " : ""}belongs to another key`,
+      next,
+    )
+  return yield* mailboxError(
+    reason,
+    `mailbox ${name} holds the mail of an earlier key`,
+    `Your inbox is ${successor.inbox}, and new mail for ${name} goes there. An administrator can give you the old mail with \`mqdesk mailboxes transfer\`.`,
+  )
+})
+
 export const openForReading = (
-  { state, name }: Transaction,
-  requester: Requester,
+  transaction: Transaction,
+  access: Access,
 ): Effect.Effect<State, MailboxError> => {
-  if (state === undefined) return Effect.fail(mailboxNotFound(name))
-  if (mayRead(state.head, requester)) return Effect.succeed(state)
-  return Effect.fail(
-    state.head.owner === null
-      ? mailboxError(
-          "forbidden",
-          `mailbox ${name} was made by a send, and has no owner yet`,
-          "If it is yours, claim it with create_mailbox.",
-        )
-      : mailboxError(
-          "forbidden",
-          `mailbox ${name} belongs to another key`,
-          "Read your own mailbox, or use one that was created with shared: true.",
-        ),
+  if (transaction.state === undefined) return Effect.fail(mailboxNotFound(transaction.name))
+  const next = "Read your own mailbox, or use one that was created with shared: true."
+  return Effect.flatMap(withCurrentOwner(transaction.state, access), (state) =>
+    mayRead(state.head, access.requester)
+      ? Effect.succeed(asUsedBy(state, access.requester))
+      : refuseStranger("forbidden", transaction, state, access, next),
   )
 }
 
-export const create =
-  ({ ttl, desc = "", shared }: Input<"create">, requester: Requester): Step<Output<"create">> =>
-  (transaction) => {
-    const { state, name } = transaction
-    const owner = state?.head.owner ?? null
-    if (owner !== null && owner !== requester.key) {
-      const next = state?.head.shared ? "It is shared, so you can use it as it is." : "Choose another name."
-      return Effect.fail(
-        mailboxError("conflict", `mailbox ${name} already exists, and belongs to another key`, next),
-      )
+/** An administrator may make another key's inbox, which is then that key's. */
+const makeForCreate = Effect.fnUntraced(function* ({ name }: Transaction, access: Access) {
+  const { requester } = access
+  const first = yield* access.firstOwner
+  const isForToken = isTokenInbox(name) && !first?.isHolder
+  if (first === undefined || isForToken || (first.owner !== requester.owner && !requester.administrator))
+    return yield* mailboxError(
+      "conflict",
+      `the address ${name} belongs to another key`,
+      "Choose another name.",
+    )
+  return newMailbox({ owner: first.owner, origin: "holder", shared: false, desc: "", expiresAt: null })
+})
+
+export const create = ({ ttl, desc = "", shared }: Input<"create">, access: Access): Step<Output<"create">> =>
+  Effect.fnUntraced(function* (transaction) {
+    const stored = transaction.state
+    const state = yield* stored ? withCurrentOwner(stored, access) : makeForCreate(transaction, access)
+    if (stored && state.head.owner !== access.requester.owner) {
+      const next = state.head.shared ? "It is shared, so you can use it as it is." : "Choose another name."
+      return yield* refuseStranger("conflict", transaction, state, access, next)
     }
-    const properties = { owner: requester.key, shared, desc, expiresAt: secondsAfter(transaction.now, ttl) }
-    const existing = state ?? newMailbox(properties)
-    // A mailbox that a send made has no owner yet, and this call claims it.
-    const isClaim = existing.head.owner === null
-    transaction.state = isClaim ? { ...existing, head: { ...existing.head, ...properties } } : existing
-    const { head } = transaction.state
-    return Effect.succeed({
-      mail_address: name,
-      created: owner === null,
+    // The owner of a mailbox that a send made has yet to choose its properties.
+    const { origin, ...rest } = state.head
+    const created = origin === "holder" || origin === "sender"
+    const head = created
+      ? { ...rest, shared, desc, expiresAt: secondsAfter(transaction.now, ttl) }
+      : state.head
+    transaction.state = created ? { ...state, head } : state
+    return {
+      mail_address: transaction.name,
+      created,
       shared: head.shared,
       expires_at: head.expiresAt && Math.ceil(head.expiresAt / 1000),
       ...(shared &&
         !head.shared && {
           hint: "It exists already and stays private. For other keys to read, create one with another name.",
         }),
-    })
-  }
+    }
+  })
 
 export const toMessage = (mail: Mail): Message => ({
   msg_id: mail.id,
   payload: mail.payload,
   priority: priorities[mail.lane],
   create_time: Math.floor(mail.time / 1000),
-  sender: mail.sender,
+  sender: nameOfOwner(mail.sender),
   sender_agent: mail.agent,
   ...(mail.key !== null && { message_key: mail.key }),
   ...(mail.tags.length > 0 && { tags: mail.tags }),

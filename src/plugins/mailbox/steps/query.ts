@@ -1,7 +1,8 @@
-// Reads the log outside the actor, so that a long search holds up no send.
 import * as Effect from "effect/Effect"
-import { type Input, type Message, maxPayloadBytes, type Output } from "../protocol.ts"
+import { type Input, type Message, maxPayloadBytes, type Output, type Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
+// Reads the log outside the actor, so that a long search holds up no send.
+import { storedGroupName } from "../rules/readers.ts"
 import { type Lane, lanes, type Mail, type State } from "../rules/state.ts"
 import { replyCost } from "./fetch.ts"
 import { toMessage } from "./open.ts"
@@ -11,12 +12,13 @@ export const query = Effect.fnUntraced(function* (
   reader: Reader,
   view: { readonly name: string; readonly state: State; readonly moment: Groups.Moment },
   input: Input<"query">,
-  groupName: string,
+  requester: Requester,
 ) {
   const { state, moment } = view
   const { key, status, since } = input
   const tags = input.tags?.length ? input.tags : undefined
-  const group = state.groups.get(groupName) ?? Groups.newGroup
+  const groupName = input.group_name ?? requester.agent
+  const group = state.groups.get(storedGroupName(state, requester, groupName)) ?? Groups.newGroup
   const statusOf = Groups.statusIn(state, group, moment)
   const start = Math.max(input.from_id ?? 0, since ? yield* idAtTime(reader, state, since * 1000) : 0)
   const matches = (mail: Mail) =>

@@ -1,13 +1,22 @@
 import * as Effect from "effect/Effect"
+import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import type { Step } from "../Actor.ts"
 import { mailboxError } from "../MailboxError.ts"
-import { type Input, maxPayloadBytes, type Output, priorities, type Requester } from "../protocol.ts"
+import type { Access } from "../ownership/Access.ts"
+import {
+  type Input,
+  maxPayloadBytes,
+  nativeOwner,
+  type Output,
+  priorities,
+  type Requester,
+} from "../protocol.ts"
 import { counts, skippedSpan, statusIn } from "../rules/group.ts"
 import { type Lane, lanes, type Mail, maxDelayed, sizeOf, type State } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
-import { secondsAfter, mailboxNotFound, newMailbox } from "./open.ts"
+import { findEarlierSend, rememberSend, retryMarkOf } from "./idempotency.ts"
+import { secondsAfter, mailboxNotFound, newMailbox, withCurrentOwner } from "./open.ts"
 
-const idempotencySeconds = 24 * 3600
 const scanStep = { limit: 32, maxBytes: maxPayloadBytes }
 
 const mailboxFull = (transaction: Transaction, state: State) => {
@@ -67,22 +76,45 @@ const findRoom = Effect.fnUntraced(function* (
   return yield* mailboxFull(transaction, state)
 })
 
-// Agents that share an API key choose idempotency keys independently, so the agent's name is part of the mark.
-const retryMarkOf = ({ key, agent }: Requester, idempotencyKey: string) =>
-  `retry ${JSON.stringify([key, agent, idempotencyKey])}`
-
 export const marksOf = (
   { idempotency_key, message_key }: Input<"send">,
   requester: Requester,
 ): Array<string> => [
   ...(idempotency_key ? [retryMarkOf(requester, idempotency_key)] : []),
-  ...(message_key ? [keyMark({ sender: requester.key, agent: requester.agent }, message_key)] : []),
+  ...(message_key ? [keyMark({ sender: requester.owner, agent: requester.agent }, message_key)] : []),
 ]
 
-export const send = (input: Input<"send">, requester: Requester): Step<Output<"send">> =>
+const openForSending = Effect.fnUntraced(function* (
+  { state, name }: Transaction,
+  access: Access,
+  mayCreate = false,
+) {
+  if (state !== undefined) return yield* withCurrentOwner(state, access)
+  const first = mayCreate ? yield* access.firstOwner : undefined
+  if (first === undefined) return yield* mailboxNotFound(name)
+  const origin = first.isHolder ? "holder" : "sender"
+  return newMailbox({
+    owner: first.owner,
+    origin,
+    shared: first.owner === nativeOwner,
+    desc: "",
+    expiresAt: null,
+  })
+})
+
+/** Nothing was stored, since the mailbox is an earlier key's inbox. The mail belongs in this one. */
+export interface Forward {
+  readonly forwardTo: string
+}
+
+const revokedHint =
+  "The key that owns this mailbox no longer works, so only administrators can read this mail."
+
+export const send = (input: Input<"send">, access: Access): Step<Output<"send"> | Forward> =>
   Effect.fnUntraced(function* (transaction) {
+    const { requester } = access
     const { name: mail_address, now, limits } = transaction
-    const { payload, message_key: key = null, idempotency_key } = input
+    const { payload, message_key: key = null } = input
     if (payload.length > maxPayloadBytes) {
       return yield* mailboxError(
         "invalid",
@@ -91,19 +123,22 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
       )
     }
     const created = transaction.state === undefined
-    if (created && !input.create) return yield* mailboxNotFound(mail_address)
-    const state = transaction.state ?? newMailbox({ owner: null, shared: false, desc: "", expiresAt: null })
+    const state = yield* openForSending(transaction, access, input.create)
+    const owner = state.head.owner ?? requester.owner
+    const successor = state.head.shared ? undefined : yield* access.successorInbox(owner)
+    if (successor !== undefined) return { forwardTo: successor.inbox }
+    const isAbandoned = !state.head.shared && (yield* access.isRevoked(owner))
+    const reply = { mail_address, owner: nameOfOwner(owner), ...(isAbandoned && { hint: revokedHint }) }
 
-    const retryMark = idempotency_key && retryMarkOf(requester, idempotency_key)
-    const earlier = retryMark ? yield* transaction.mark(retryMark) : undefined
-    if (earlier !== undefined) return { msg_id: earlier, mail_address, duplicate: true }
+    const earlier = yield* findEarlierSend(transaction, input, requester)
+    if (earlier !== undefined) return { msg_id: earlier, ...reply, duplicate: true }
 
     const due = secondsAfter(now, input.delay)
     const mail: Mail = {
       id: state.head.nextId,
       lane: priorities.indexOf(input.priority) as Lane,
       time: Math.max(now, state.head.lastTime),
-      sender: requester.key,
+      sender: requester.owner,
       agent: requester.agent,
       key,
       tags: input.tags ?? [],
@@ -128,7 +163,6 @@ export const send = (input: Input<"send">, requester: Requester): Step<Output<"s
       excess.count > 0 || excess.bytes > 0 ? yield* findRoom(transaction, state, excess, replaced) : []
 
     transaction.append(transaction.remove(state, replaced ? [...evicted, replaced] : evicted), mail, due)
-    if (retryMark)
-      transaction.setMark(retryMark, { id: mail.id, expiresAt: secondsAfter(now, idempotencySeconds) })
-    return { msg_id: mail.id, mail_address, ...(created && { mailbox_created: true }) }
+    rememberSend(transaction, input, requester, mail.id)
+    return { msg_id: mail.id, ...reply, ...(created && { mailbox_created: true }) }
   })

@@ -170,7 +170,7 @@ export const layerSqlite = Layer.effect(
     return {
       ...prepareReads(sqlite),
       commit: (commit) => sqlite.write(() => applyCommit(commit)),
-      // One service has the data folder, and the operator's commands only delete.
+      // One service has the data folder, and the operator's commands add no mail.
       watch: () => Effect.void,
     }
   }),

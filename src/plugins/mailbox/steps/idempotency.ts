@@ -1,0 +1,56 @@
+// A send with an idempotency key leaves two marks: the message's id, and a digest of its content.
+import { createHash } from "node:crypto"
+import * as Effect from "effect/Effect"
+import { quote } from "../../../lib/schema/nearest.ts"
+import { mailboxError } from "../MailboxError.ts"
+import type { Input, Requester } from "../protocol.ts"
+import type { Transaction } from "../Transaction.ts"
+import { secondsAfter } from "./open.ts"
+
+const idempotencySeconds = 24 * 3600
+
+// Agents that share an API key choose idempotency keys independently, so the agent's name is part of the mark.
+export const retryMarkOf = ({ owner, agent }: Requester, idempotencyKey: string): string =>
+  `retry ${JSON.stringify([owner, agent, idempotencyKey])}`
+
+const contentMarkOf = (retryMark: string) => `content ${retryMark}`
+
+/** 48 bits, which fit a mark's id. A retry may well recompute its delay, lifetime and trace headers. */
+const digestOf = ({ payload, priority, message_key = "", tags = [] }: Input<"send">) =>
+  createHash("sha256")
+    .update(JSON.stringify([priority, message_key, tags.toSorted()]))
+    .update(payload)
+    .digest()
+    .readUIntBE(0, 6)
+
+/** The id of the message that this send repeats, if any. */
+export const findEarlierSend = Effect.fnUntraced(function* (
+  transaction: Transaction,
+  input: Input<"send">,
+  requester: Requester,
+) {
+  if (!input.idempotency_key) return undefined
+  const retryMark = retryMarkOf(requester, input.idempotency_key)
+  const id = yield* transaction.mark(retryMark)
+  // 0.1.0 stored no digest.
+  const digest = id === undefined ? undefined : yield* transaction.mark(contentMarkOf(retryMark))
+  if (digest === undefined || digest === digestOf(input)) return id
+  return yield* mailboxError(
+    "conflict",
+    `the idempotency key ${quote(input.idempotency_key)} was used for a message with other content, so this one was not stored`,
+    "Give each new message a key of its own.",
+  )
+})
+
+export const rememberSend = (
+  transaction: Transaction,
+  input: Input<"send">,
+  requester: Requester,
+  id: number,
+): void => {
+  if (!input.idempotency_key) return
+  const retryMark = retryMarkOf(requester, input.idempotency_key)
+  const expiresAt = secondsAfter(transaction.now, idempotencySeconds)
+  transaction.setMark(retryMark, { id, expiresAt })
+  transaction.setMark(contentMarkOf(retryMark), { id: digestOf(input), expiresAt })
+}
