@@ -1,4 +1,5 @@
 # Replicas on NATS JetStream, behind an ingress that terminates TLS. First:
+#   openssl rand -hex 32 > operator-key
 #   kubectl create secret generic mqdesk --from-file=operator-key --from-file=store-url
 apiVersion: apps/v1
 kind: Deployment

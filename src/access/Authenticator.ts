@@ -30,12 +30,14 @@ export const parseAuthorization = (header: string | undefined): Credentials | un
 }
 
 export class LoginRefused extends Data.TaggedError("LoginRefused")<{
-  readonly reason: "wrong" | "throttled"
+  readonly reason: "wrong" | "expired" | "throttled"
   /** When a throttled address may try again. */
   readonly retryAfterMs?: number
 }> {}
 
 const wrong = new LoginRefused({ reason: "wrong" })
+
+const expired = new LoginRefused({ reason: "expired" })
 
 const make = Effect.gen(function* () {
   const { operator_key, limits } = yield* Settings
@@ -48,19 +50,20 @@ const make = Effect.gen(function* () {
     () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6,
   )
 
-  const identify = (known: KnownKeys, { username, secret }: Credentials): Caller | undefined => {
+  const identify = (known: KnownKeys, { username, secret }: Credentials): Caller | "expired" | undefined => {
     const key = known.get(apiKeyOf(secret))
     if (key?.isSecret(secret)) {
-      return username === undefined || username === key.stored.api_key || username === key.caller.name
-        ? key.caller
-        : undefined
+      if (username !== undefined && username !== key.stored.api_key && username !== key.caller.name)
+        return undefined
+      return key.isExpired() ? "expired" : key.caller
     }
     return isOperatorSecret?.(secret) ? operator : undefined
   }
 
   const findRecent = (credentials: Credentials) => {
     const recent = keyRing.recent()
-    return recent && identify(recent, credentials)
+    const found = recent && identify(recent, credentials)
+    return found === "expired" ? undefined : found
   }
   // A miss reads the keys again, so that a new key works at once.
   const findLatest = (credentials: Credentials) =>
@@ -85,7 +88,8 @@ const make = Effect.gen(function* () {
     checkOwn?: Effect.Effect<A | undefined>,
   ) => {
     type Outcome = Effect.Effect<Caller | A, LoginRefused | StoreError>
-    const decide = (caller: Caller | undefined): Outcome => {
+    const decide = (caller: Caller | "expired" | undefined): Outcome => {
+      if (caller === "expired") return Effect.fail(expired)
       // API keys can't be guessed, so they work from a throttled address, which may be a proxy that all
       // clients share. The operator key and passwords are a person's choice, so no guess may be confirmed.
       if (caller !== undefined && caller !== operator) return Effect.succeed(caller)
@@ -103,7 +107,9 @@ const make = Effect.gen(function* () {
   const recheck = (credentials: Credentials) =>
     Effect.suspend(() => {
       const recent = findRecent(credentials)
-      return recent ? Effect.succeed(recent) : findLatest(credentials)
+      return recent
+        ? Effect.succeed(recent)
+        : Effect.map(findLatest(credentials), (found) => (found === "expired" ? undefined : found))
     })
 
   return Authenticator.of({ authenticate, recheck })

@@ -37,7 +37,8 @@ export class FirstKey extends Context.Service<
     Effect.gen(function* () {
       const file = join((yield* Settings).data_dir, `${name}.key`)
       const keys = yield* Keys
-      const marks = yield* (yield* Buckets).open("marks", Schema.Boolean)
+      // A lost mark must not make another administrator.
+      const marks = yield* (yield* Buckets).open("marks", Schema.Boolean, { ifUnreadable: () => true })
 
       if ((yield* marks.get("first_key_made")) === undefined) {
         yield* keys.create({ name, role: "administrator" }).pipe(

@@ -16,10 +16,12 @@ export interface ListedKey {
 export type KeyList = ReadonlyArray<ListedKey>
 
 const listOf = memoize((known: KnownKeys): KeyList =>
-  Array.from(known.values(), ({ caller, stored }) => ({ caller, agents: stored.agents ?? [] })),
+  [...known.values()]
+    .filter((key) => !key.isExpired())
+    .map(({ caller, stored }) => ({ caller, agents: stored.agents ?? [] })),
 )
 
-/** The API keys that exist, without their secrets. */
+/** The API keys that work, without their secrets. */
 export class KeyDirectory extends Context.Service<
   KeyDirectory,
   {

@@ -5,11 +5,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { StoreError } from "../store/StoreError.ts"
-import type { Caller } from "../toolkit/Caller.ts"
+import type { Caller, Standing } from "../toolkit/Caller.ts"
 import { parseAllow } from "../toolkit/Confinement.ts"
+import * as ended from "./accessEnded.ts"
 import { Keys } from "./Keys.ts"
 import { Scopes } from "./Scopes.ts"
-import { digest, ownerOf, type StoredKey } from "./StoredKey.ts"
+import { digest, expiryOf, ownerOf, type StoredKey } from "./StoredKey.ts"
 
 /** How long the keys in memory are trusted, and so how long a revoked one can still work. */
 const trustedForMs = 400
@@ -29,12 +30,22 @@ export const secretCheck = (expected: Buffer) => {
 export interface KnownKey {
   readonly stored: StoredKey
   readonly isSecret: (secret: string) => boolean
+  readonly isExpired: () => boolean
   readonly caller: Caller
 }
 
-const toKnown = (key: StoredKey, declared: ReadonlySet<string>): KnownKey => ({
+const expiryCheck = (expiresAt: number, clock: Clock.Clock) => () =>
+  expiresAt !== Infinity && clock.currentTimeMillisUnsafe() >= expiresAt
+
+const toKnown = (
+  key: StoredKey,
+  declared: ReadonlySet<string>,
+  standing: Standing,
+  clock: Clock.Clock,
+): KnownKey => ({
   stored: key,
   isSecret: secretCheck(Buffer.from(key.secret_sha256, "hex")),
+  isExpired: expiryCheck(expiryOf(key), clock),
   caller: {
     name: key.name,
     owner: ownerOf(key),
@@ -42,10 +53,11 @@ const toKnown = (key: StoredKey, declared: ReadonlySet<string>): KnownKey => ({
     scopes: key.scopes === null ? declared : new Set(key.scopes).intersection(declared),
     clusters: key.clusters === null ? undefined : new Set(key.clusters),
     allow: key.allow && parseAllow(key.allow),
+    standing,
   },
 })
 
-/** By `api_key`. It is a new map after each change. */
+/** By `api_key`. It is a new map after each change, and after a key expires. */
 export type KnownKeys = ReadonlyMap<string, KnownKey>
 
 /** The keys, held in memory. */
@@ -67,16 +79,42 @@ export class KeyRing extends Context.Service<
       let known: KnownKeys = new Map()
       let revision = -1
       let readAt = -Infinity
+      let nextExpiry = Infinity
 
       const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
+
+      const recent = () => (now() - readAt < trustedForMs ? known : undefined)
+
+      // It goes by `api_key`, which a rotation replaces and no other key's change touches.
+      const standingOf = ({ api_key }: StoredKey): Standing => ({
+        isTrusted: () => recent()?.get(api_key)?.isExpired() === false,
+        confirm: Effect.matchEffect(
+          Effect.suspend(() => latest),
+          {
+            onFailure: () => Effect.fail(ended.unconfirmed),
+            onSuccess: (current) => {
+              const key = current.get(api_key)
+              if (key === undefined) return Effect.fail(ended.keyRevoked)
+              return key.isExpired() ? Effect.fail(ended.keyExpired) : Effect.void
+            },
+          },
+        ),
+      })
+
+      const hold = (stored: ReadonlyArray<StoredKey>) => {
+        const time = clock.currentTimeMillisUnsafe()
+        known = new Map(stored.map((key) => [key.api_key, toKnown(key, declared, standingOf(key), clock)]))
+        nextExpiry = stored
+          .map(expiryOf)
+          .reduce((next, at) => (at > time ? Math.min(next, at) : next), Infinity)
+      }
 
       // Those who ask during a read share it, and its failure too, rather than each time out in turn.
       const readKeys = yield* Effect.cachedWithTTL(
         Effect.gen(function* () {
           const startedAt = now()
           const current = yield* keys.revision
-          if (current !== revision)
-            known = new Map((yield* keys.list).map((key) => [key.api_key, toKnown(key, declared)]))
+          if (current !== revision || clock.currentTimeMillisUnsafe() >= nextExpiry) hold(yield* keys.list)
           revision = current
           readAt = startedAt
         }),
@@ -84,7 +122,7 @@ export class KeyRing extends Context.Service<
         Duration.negativeInfinity,
       )
 
-      const latest = Effect.gen(function* () {
+      const latest: Effect.Effect<KnownKeys, StoreError> = Effect.gen(function* () {
         const askedAt = now()
         yield* readKeys
         // A read that was already running may have missed a change.
@@ -92,7 +130,7 @@ export class KeyRing extends Context.Service<
         return known
       })
 
-      return { recent: () => (now() - readAt < trustedForMs ? known : undefined), latest }
+      return { recent, latest }
     }),
   )
 }

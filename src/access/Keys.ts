@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
@@ -9,13 +10,14 @@ import type { StoreError } from "../store/StoreError.ts"
 import { AuditLog } from "./audit/AuditLog.ts"
 import { auditCommand } from "./audit/command.ts"
 import { type KeyRequest, problemWith } from "./keyRequest.ts"
+import { RevokedKey, unreadableRevocation, withRevoked } from "./revocations.ts"
 import { Scopes } from "./Scopes.ts"
-import { type IssuedKey, mint, ownerOf, StoredKey } from "./StoredKey.ts"
+import { expiryOf, type IssuedKey, mint, StoredKey } from "./StoredKey.ts"
 
 export class KeyError extends Schema.TaggedError<KeyError>()("KeyError", { message: Schema.String }) {}
 
-/** What is kept of the last revoked key of a name. */
-const RevokedKey = Schema.Struct({ owner: Schema.String })
+const expiryAfter = (now: DateTime.Utc, expires: Duration.Duration | undefined) =>
+  expires && { expires_at: DateTime.formatIso(DateTime.addDuration(now, expires)) }
 
 const rightsOf = (
   { scopes, clusters, allow = [], agents = [], ...request }: KeyRequest,
@@ -35,7 +37,9 @@ const make = Effect.gen(function* () {
   const rights = yield* Scopes
   const audit = yield* AuditLog
   const bucket = yield* (yield* Buckets).open("keys", StoredKey)
-  const revoked = yield* (yield* Buckets).open("revoked_keys", RevokedKey)
+  const revoked = yield* (yield* Buckets).open("revoked_keys", RevokedKey, {
+    ifUnreadable: () => unreadableRevocation,
+  })
   const list = Effect.map(bucket.entries, (entries) => entries.map((entry) => entry.value))
 
   const missing = Effect.fnUntraced(function* (name: string) {
@@ -57,14 +61,15 @@ const make = Effect.gen(function* () {
     const owner = request.inherit
       ? ((yield* revoked.get(name))?.value.owner ?? name)
       : `${stored.api_key}/${name}`
-    const created_at = DateTime.formatIso(yield* DateTime.now)
+    const now = yield* DateTime.now
     if (
       yield* bucket.create(name, {
         name,
         ...stored,
         ...rightsOf(request, rights.defaults),
         owner,
-        created_at,
+        created_at: DateTime.formatIso(now),
+        ...expiryAfter(now, request.expires),
       })
     )
       return issued
@@ -73,19 +78,32 @@ const make = Effect.gen(function* () {
     })
   })
 
-  const rotate = Effect.fnUntraced(function* (name: string) {
+  const rotate = Effect.fnUntraced(function* (name: string, expires?: Duration.Duration) {
     while (true) {
       const current = yield* bucket.get(name)
       if (current === undefined) return yield* missing(name)
       const { stored, issued } = mint(name)
-      if (yield* bucket.update(name, { ...current.value, ...stored }, current.revision)) return issued
+      const now = yield* DateTime.now
+      const next = {
+        ...current.value,
+        ...stored,
+        rotated_at: DateTime.formatIso(now),
+        ...expiryAfter(now, expires),
+      }
+      if (expiryOf(next) <= DateTime.toEpochMillis(now))
+        return yield* new KeyError({ message: `the key "${name}" has expired; pass --expires to renew it` })
+      if (yield* bucket.update(name, next, current.revision)) return issued
     }
   })
 
   const revoke = Effect.fnUntraced(function* (name: string) {
     const current = yield* bucket.get(name)
-    if (current === undefined) return yield* missing(name)
-    yield* revoked.put(name, { owner: ownerOf(current.value) })
+    // A record that can't be read is revoked too, and then nothing is known of its key.
+    if (current === undefined)
+      return (yield* bucket.remove(name))
+        ? yield* revoked.put(name, unreadableRevocation)
+        : yield* missing(name)
+    yield* revoked.put(name, withRevoked((yield* revoked.get(name))?.value, current.value))
     yield* bucket.remove(name)
   })
 
@@ -95,7 +113,7 @@ const make = Effect.gen(function* () {
 
   return Keys.of({
     create: (request) => audited("create", request.name, create(request)),
-    rotate: (name) => audited("rotate", name, rotate(name)),
+    rotate: (name, expires) => audited("rotate", name, rotate(name, expires)),
     revoke: (name) => audited("revoke", name, revoke(name)),
     list,
     revision: bucket.revision,
@@ -106,7 +124,11 @@ export class Keys extends Context.Service<
   Keys,
   {
     readonly create: (request: KeyRequest) => Effect.Effect<IssuedKey, KeyError | StoreError>
-    readonly rotate: (name: string) => Effect.Effect<IssuedKey, KeyError | StoreError>
+    /** The key keeps its expiry, unless `expires` gives it a new one. */
+    readonly rotate: (
+      name: string,
+      expires?: Duration.Duration,
+    ) => Effect.Effect<IssuedKey, KeyError | StoreError>
     readonly revoke: (name: string) => Effect.Effect<void, KeyError | StoreError>
     readonly list: Effect.Effect<ReadonlyArray<StoredKey>, StoreError>
     /** Rises with every change to any key. */

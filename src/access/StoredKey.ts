@@ -4,10 +4,12 @@ import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { Role } from "../toolkit/Caller.ts"
 
+const Timestamp = Schema.String.check(Schema.makeFilter((text: string) => !Number.isNaN(Date.parse(text))))
+
 export const StoredKey = Schema.Struct({
   name: Schema.String,
   api_key: Schema.String,
-  secret_sha256: Schema.String,
+  secret_sha256: Schema.String.check(Schema.isPattern(/^[0-9a-f]{64}$/)),
   role: Role,
   /** Null for every scope, those that a later version adds included. One that no plugin declares grants nothing. */
   scopes: Schema.NullOr(Schema.Array(Schema.String)),
@@ -19,6 +21,8 @@ export const StoredKey = Schema.Struct({
   /** What it owns things as. A key from 0.1.0 has none, and owns them by its name. */
   owner: Schema.optionalKey(Schema.String),
   created_at: Schema.String,
+  rotated_at: Schema.optionalKey(Timestamp),
+  expires_at: Schema.optionalKey(Timestamp),
 })
 export type StoredKey = typeof StoredKey.Type
 
@@ -29,6 +33,9 @@ export interface IssuedKey {
 }
 
 export const ownerOf = (key: StoredKey): string => key.owner ?? key.name
+
+export const expiryOf = ({ expires_at }: StoredKey): number =>
+  expires_at === undefined ? Infinity : Date.parse(expires_at)
 
 // A secret has 256 random bits, so a fast hash protects it as well as a slow one would.
 export const digest = (secret: string): Buffer => hash("sha256", secret, "buffer")

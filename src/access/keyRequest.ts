@@ -1,3 +1,4 @@
+import type * as Duration from "effect/Duration"
 // What `keys create` is asked for, and what can be wrong with it.
 import { skeletonOf } from "../lib/lookAlike.ts"
 import { quote } from "../lib/schema/nearest.ts"
@@ -14,6 +15,8 @@ export interface KeyRequest {
   /** `PLUGIN:PATTERN` entries. With any, the key reaches nothing else. */
   readonly allow?: ReadonlyArray<string> | undefined
   readonly agents?: ReadonlyArray<string> | undefined
+  /** How long the key works. */
+  readonly expires?: Duration.Duration | undefined
   /** Takes over what the last key of this name owned. */
   readonly inherit?: boolean | undefined
 }
@@ -32,7 +35,7 @@ const scopeProblem = (scope: string, { declared }: Scopes["Service"]) =>
     ? undefined
     : `there is no scope ${quote(scope)}; choose from ${[...declared].join(", ")}`
 
-const allowProblem = (entry: string, { namespaces }: Scopes["Service"]) => {
+export const allowProblem = (entry: string, { namespaces }: Scopes["Service"]) => {
   const [[plugin, [pattern] = []] = []] = parseAllow([entry])
   const namespace = namespaces.get(plugin ?? "")
   const problem =

@@ -2,6 +2,7 @@ import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Console from "effect/Console"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -26,6 +27,28 @@ const listFlag = (flag: string, description: string) =>
     Flag.optional,
     Flag.map(Option.getOrUndefined),
   )
+
+const unitSeconds: Record<string, number> = { s: 1, m: 60, h: 3600, d: 86_400, w: 604_800 }
+const maxLifetime = Duration.days(36_500)
+
+const parseLifetime = (text: string) => {
+  const [, count, unit = ""] = /^(\d+)([smhdw])$/.exec(text) ?? []
+  const seconds = Number(count) * (unitSeconds[unit] ?? 0)
+  return seconds > 0 && seconds <= Duration.toSeconds(maxLifetime)
+    ? Option.some(Duration.seconds(seconds))
+    : Option.none()
+}
+
+const expires = Flag.String("expires").pipe(
+  Flag.withMetavar("90d"),
+  Flag.withDescription("How long the key works, in s, m, h, d or w"),
+  Flag.filterMap(
+    parseLifetime,
+    () => "a whole number and s, m, h, d or w, such as 90d, from 1s to 100 years",
+  ),
+  Flag.optional,
+  Flag.map(Option.getOrUndefined),
+)
 
 const withKeys = <A, E>(
   plugins: Plugins,
@@ -66,6 +89,7 @@ const create = (plugins: Plugins) =>
         Flag.atLeast(0),
       ),
       agents: listFlag("agents", "Agent names, with their inboxes, that only this key may use"),
+      expires,
       inherit: Flag.Boolean("inherit").pipe(
         Flag.withDescription("Take over the mailboxes and agents of the revoked key of this name"),
         Flag.withDefault(false),
@@ -100,6 +124,7 @@ const list = (plugins: Plugins) =>
         allow: key.allow ?? null,
         agents: key.agents ?? null,
         created_at: key.created_at,
+        expires_at: key.expires_at ?? null,
       }))
       yield* printRows(rows, input.json, "There are no keys.")
     }),
@@ -109,9 +134,9 @@ const list = (plugins: Plugins) =>
   )
 
 const rotate = (plugins: Plugins) =>
-  Command.make("rotate", { ...stateInput, name, json: jsonFlag }, (input) =>
+  Command.make("rotate", { ...stateInput, name, expires, json: jsonFlag }, (input) =>
     Effect.flatMap(
-      withKeys(plugins, input, (keys) => keys.rotate(input.name)),
+      withKeys(plugins, input, (keys) => keys.rotate(input.name, input.expires)),
       (key) => printIssued(key, input.json),
     ),
   ).pipe(

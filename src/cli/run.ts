@@ -1,13 +1,14 @@
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import type { Subcommand } from "../toolkit/Plugin.ts"
-import { backup, restore } from "./backup.ts"
+import { backup, restore } from "./backup/commands.ts"
 import { bridge } from "./bridge.ts"
 import { root, runCommand } from "./commandLine.ts"
 import { doctor } from "./doctor/command.ts"
 import { keys } from "./keys.ts"
 import { migrate } from "./migrate/command.ts"
 import { checkNames, type Extension, type Plugins, withBuiltIn } from "./plugins.ts"
+import { discard } from "./records/discard.ts"
 import { runProcess } from "./runProcess.ts"
 import { serve } from "./serve.ts"
 import { stdio } from "./stdio.ts"
@@ -21,6 +22,7 @@ const commandOf = Effect.fnUntraced(function* (plugins: Plugins) {
     keys(plugins),
     ...plugins.flatMap((plugin) => plugin.commands?.(commandLineFor(plugins, plugin)) ?? []),
     doctor(plugins),
+    discard(plugins),
     backup(plugins),
     restore(plugins),
     migrate(plugins),

@@ -3,6 +3,7 @@ import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { FirstKey } from "../access/FirstKey.ts"
+import { onHangUp } from "../http/certificate.ts"
 import { Listener } from "../http/Listener.ts"
 import { Banner } from "../toolkit/Banner.ts"
 import { serveLayer } from "./layers.ts"
@@ -32,9 +33,11 @@ export const serve = (plugins: Plugins) =>
     "serve",
     serveInput(plugins),
     Effect.fnUntraced(function* (input) {
+      // With no certificate to reload, or none yet, the signal does nothing.
+      yield* onHangUp(() => {})
       const settings = yield* loadSettings(plugins, input)
       return yield* Effect.provide(Effect.andThen(announce, Effect.never), serveLayer(settings, plugins))
-    }),
+    }, Effect.scoped),
   ).pipe(
     Command.withDescription("Serve MCP over HTTP"),
     Command.withExamples([

@@ -12,6 +12,7 @@ import { Keys } from "../access/Keys.ts"
 import { Scopes } from "../access/Scopes.ts"
 import { Settings } from "../config/Settings.ts"
 import { StartupError } from "../lib/StartupError.ts"
+import { logging } from "../runtime/logging.ts"
 import type { Buckets } from "../store/Buckets.ts"
 import * as store from "../store/layer.ts"
 import { databaseName } from "../store/sqlite/databaseFile.ts"
@@ -39,7 +40,7 @@ export const openState = Effect.fnUntraced(function* <A, E>(
   yield* checkHasData(settings, mayBeFirst)
   const layer = storedAudit.layer.pipe(
     Layer.provideMerge(store.forCommand(owners)),
-    Layer.provideMerge(Layer.succeed(Settings, settings)),
+    Layer.provideMerge(Layer.merge(Layer.succeed(Settings, settings), logging(settings.log))),
   )
   return yield* Effect.provide(command, layer)
 })

@@ -80,6 +80,15 @@ const fieldsFor = (scopes: ReadonlyArray<string>, initialScopes: ReadonlyArray<s
     [],
     "The clusters of a token without that claim. `*` is all.",
   ),
+  allow_claim: Field.withDefault(
+    Name,
+    "mqdesk_allow",
+    "The claim whose `PLUGIN:PATTERN` entries confine a token, as `--allow` does a key.",
+  ),
+  inherit_from: Field.optional(
+    Identifier,
+    "An earlier issuer. A token owns what the same `sub` from that issuer did.",
+  ),
 })
 
 export const oauthSettings = (plugins: ReadonlyArray<Plugin>) =>

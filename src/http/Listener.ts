@@ -1,4 +1,5 @@
 import type { Server } from "node:http"
+import type * as Https from "node:https"
 import type { AddressInfo } from "node:net"
 import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
 import * as Context from "effect/Context"
@@ -11,6 +12,7 @@ import { Settings } from "../config/Settings.ts"
 import { listenError } from "../lib/StartupError.ts"
 import { addPublicRoute } from "../toolkit/Http.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
+import { reloadOnHangUp } from "./certificate.ts"
 import { readiness } from "./readiness.ts"
 import { refusal } from "./refusal.ts"
 import { makeServer } from "./server.ts"
@@ -61,6 +63,7 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
         Effect.withTracerEnabled(false),
       )
       const { server, scheme } = yield* makeServer(handler)
+      if (scheme === "https") yield* reloadOnHangUp(server as Https.Server)
       const { address, family, port } = yield* Effect.acquireRelease(
         listen(server, http.host, http.port),
         () => Effect.andThen(shutdown.open, drain(server, http.shutdown_grace_seconds)),

@@ -3,6 +3,8 @@ import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import { collectBody } from "../lib/readBody.ts"
+import type { Caller } from "../toolkit/Caller.ts"
+import type { ToolError } from "../toolkit/ToolError.ts"
 import { refusal } from "./refusal.ts"
 
 const utf8 = new TextDecoder("utf-8", { fatal: true })
@@ -19,11 +21,8 @@ const decode = (bytes: Buffer) => {
 const tooLarge = (maxBytes: number) =>
   refusal(413, "PAYLOAD_TOO_LARGE", `The request body is over the limit of ${maxBytes} bytes.`)
 
-/** The body as text, or the refusal to send. `request.text` would turn bad bytes into other characters. */
-export const readBody = (
-  request: HttpServerRequest,
-  maxBytes: number,
-): Effect.Effect<string | HttpServerResponse> =>
+/** `request.text` would turn bad bytes into other characters. */
+const readText = (request: HttpServerRequest, maxBytes: number): Effect.Effect<string | HttpServerResponse> =>
   Effect.callback((resume) => {
     // A client that is still sending often misses an early answer, so a body a little too large is read to its end.
     const maxDrainedBytes = maxBytes * 2
@@ -33,3 +32,20 @@ export const readBody = (
       resume(Effect.succeed(body === "too_large" ? tooLarge(maxBytes) : decode(body))),
     )
   })
+
+const noLongerAdmitted = ({ code, message }: ToolError) =>
+  code === "permission_denied"
+    ? refusal(401, "UNAUTHORIZED", message, { "www-authenticate": 'Bearer error="invalid_token"' })
+    : refusal(503, "SERVICE_UNAVAILABLE", message, { "retry-after": "1" })
+
+/** The body as text, or the refusal to send. A body may arrive long after its key was checked. */
+export const readBody = (
+  request: HttpServerRequest,
+  { standing }: Caller,
+  maxBytes: number,
+): Effect.Effect<string | HttpServerResponse> =>
+  Effect.flatMap(readText(request, maxBytes), (body) =>
+    standing === undefined || standing.isTrusted()
+      ? Effect.succeed(body)
+      : Effect.match(standing.confirm, { onSuccess: () => body, onFailure: noLongerAdmitted }),
+  )

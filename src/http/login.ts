@@ -28,8 +28,12 @@ const noKey = unauthorized(
 const wrongKey = unauthorized("The API key is wrong or was revoked. `mqdesk keys create NAME` makes one.")
 const noScope = refusal(403, "FORBIDDEN", "This key has no scope. Ask an operator for one that has.")
 
-const refusalFor = ({ reason, retryAfterMs = 0 }: LoginRefused, wrong: HttpServerResponse) =>
-  reason === "throttled" ? tooMany("Too many wrong keys came from this address.", retryAfterMs) : wrong
+const expiredKey = unauthorized("The API key has expired. `mqdesk keys rotate NAME --expires 90d` renews it.")
+
+const refusalFor = ({ reason, retryAfterMs = 0 }: LoginRefused, wrong: HttpServerResponse) => {
+  if (reason === "throttled") return tooMany("Too many wrong keys came from this address.", retryAfterMs)
+  return reason === "expired" ? expiredKey : wrong
+}
 
 export const makeLogin = Effect.gen(function* () {
   const { operator_key } = yield* Settings

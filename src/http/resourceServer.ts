@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import { tokenNamePrefix } from "../access/oauth/claims.ts"
+import { ownerTagOf } from "../access/oauth/owners.ts"
 import { refetchAfterMs } from "../access/oauth/signingKeys.ts"
 import { makeVerifier } from "../access/oauth/verifier.ts"
 import { Scopes } from "../access/Scopes.ts"
@@ -29,7 +30,8 @@ const make = Effect.fnUntraced(function* (issuer: string, resource: string) {
   const { oauth } = yield* Settings
   const { operator } = yield* Scopes
   const views = yield* Views
-  const verify = yield* makeVerifier(oauth, issuer, oauth.audience ?? resource)
+  const ownerTag = yield* ownerTagOf(oauth.inherit_from ?? issuer)
+  const verify = yield* makeVerifier(oauth, issuer, oauth.audience ?? resource, ownerTag)
 
   const { origin, pathname } = new URL(resource)
   const metadataPath = `${wellKnown}${pathname === "/" ? "" : pathname}` as const

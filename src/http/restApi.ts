@@ -38,6 +38,7 @@ const statuses: Partial<Record<ErrorCode, readonly [number, string]>> = {
 
 const toRefusal = (error: ToolError) => {
   const [status, code] = statuses[error.code] ?? [500, "INTERNAL_ERROR"]
+  if (error.status === 401 && error.apiCode === undefined) return refusal(401, "UNAUTHORIZED", error.message)
   const retry =
     error.retryAfterMs === undefined ? {} : { "retry-after": String(Math.ceil(error.retryAfterMs / 1000)) }
   return refusal(error.status ?? status, error.apiCode ?? code, error.message, retry)
@@ -109,7 +110,7 @@ export const layer = HttpRouter.use(
       const found = routerOf(restApi.routes()).find(request.method, request.url)
       if (found === undefined) return noRoute
       const { route, tool } = found.handler
-      const body = yield* readBody(request, limits.request_bytes)
+      const body = yield* readBody(request, caller, limits.request_bytes)
       if (typeof body !== "string") return body
       const hasQuery = Object.keys(found.searchParams).length > 0
       const args = {

@@ -42,7 +42,10 @@ export class Sessions extends Context.Service<
       const buckets = yield* Buckets
       const replicas = yield* Replicas
       const clock = yield* Clock.Clock
-      const ended = yield* buckets.open(endedSessions.name, Schema.Boolean, endedSessions)
+      const ended = yield* buckets.open(endedSessions.name, Schema.Boolean, {
+        ...endedSessions,
+        ifUnreadable: () => true,
+      })
       const secrets = yield* buckets.open("secrets", Schema.Uint8ArrayFromBase64)
       // Of replicas that start together, one write wins and all read it.
       yield* secrets.create("sessions", randomBytes(32))

@@ -135,7 +135,7 @@ const makePost = Effect.gen(function* () {
     const { headers } = request
     const accepts = httpReply.parseAccept(headers.accept)
     if (!accepts.json && !accepts.events) return notAcceptable
-    const body = yield* readBody(request, limits.request_bytes)
+    const body = yield* readBody(request, caller, limits.request_bytes)
     if (typeof body !== "string") return body
     // Requests that arrived together then run back to back, which keeps their code in the CPU's cache.
     yield* Effect.yieldNow

@@ -33,7 +33,9 @@ export const makeDeadlines = Effect.gen(function* () {
   return <A, E, R, E2>(
     work: Effect.Effect<A, E, R>,
     allowanceMs: number,
-    ifLate: () => Effect.Effect<never, E2>,
+    ifInterrupted: () => Effect.Effect<never, E2>,
+    /** Lets another watcher interrupt the same fiber. */
+    alsoRegister?: (fiber: Running) => () => void,
   ) =>
     runInterruptibly(
       work,
@@ -41,8 +43,12 @@ export const makeDeadlines = Effect.gen(function* () {
         const queue = queues.get(allowanceMs) ?? new Map<Running, number>()
         queues.set(allowanceMs, queue.set(fiber, now() + allowanceMs))
         anyWaiting.openUnsafe()
-        return () => queue.delete(fiber)
+        const unregister = alsoRegister?.(fiber)
+        return () => {
+          queue.delete(fiber)
+          unregister?.()
+        }
       },
-      ifLate,
+      ifInterrupted,
     )
 })

@@ -1,5 +1,6 @@
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
@@ -37,9 +38,16 @@ export type Lane = "read" | "write" | `management:${string}`
 /** Entries of one lane, oldest first. A group is stored, and expires, as a unit. */
 export type AuditGroup = ReadonlyArray<AuditEntry>
 
-export const decodeGroup = Schema.decodeUnknownSync(
-  Schema.fromJsonString(Schema.Array(Schema.Union([AuditRecord, Outcome]))),
-)
+const parseArray = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Array(Schema.Unknown)))
+const decodeEntry = Schema.decodeUnknownOption(Schema.Union([AuditRecord, Outcome]))
+
+/** Gives the entries that can be read, and calls `ifUnreadable` if there are others. */
+export const decodeGroup = (text: unknown, ifUnreadable: () => void): AuditGroup => {
+  const items = Option.getOrUndefined(parseArray(text))
+  const group = (items ?? []).flatMap((item) => Option.toArray(decodeEntry(item)))
+  if (group.length !== items?.length) ifUnreadable()
+  return group
+}
 
 export class AuditStore extends Context.Service<
   AuditStore,

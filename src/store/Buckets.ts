@@ -3,6 +3,7 @@ import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { StoreError } from "./StoreError.ts"
+import type { Report } from "./unreadable.ts"
 
 export interface Entry<A> {
   readonly key: string
@@ -35,9 +36,14 @@ export interface Bucket<A> {
   readonly revision: Effect.Effect<number, StoreError>
 }
 
-export interface BucketOptions {
+export interface BucketOptions<A = never> {
   /** Entries are forgotten this long after they were written. */
   readonly lifetime?: Duration.Input
+  /**
+   * Stands in for an entry that can't be read, such as a rule that denies everything. Without it, such an
+   * entry reads as absent, and `create` replaces it. Give it wherever absence would widen access.
+   */
+  readonly ifUnreadable?: (key: string) => A
 }
 
 export class Buckets extends Context.Service<
@@ -46,7 +52,7 @@ export class Buckets extends Context.Service<
     readonly open: <A>(
       name: string,
       schema: Schema.Codec<A, unknown>,
-      options?: BucketOptions,
+      options?: BucketOptions<NoInfer<A>>,
     ) => Effect.Effect<Bucket<A>, StoreError>
   }
 >()("mqdesk/store/Buckets") {}
@@ -55,4 +61,22 @@ export class Buckets extends Context.Service<
 export const textCodec = <A>(schema: Schema.Codec<A, unknown>) => {
   const codec = Schema.fromJsonString(Schema.toCodecJson(schema))
   return { decode: Schema.decodeUnknownSync(codec), encode: Schema.encodeSync(codec) }
+}
+
+/** Reads an entry's text. Gives undefined for one that can't be read and has no stand-in. */
+export const entryReader = <A>(
+  bucket: string,
+  schema: Schema.Codec<A, unknown>,
+  { ifUnreadable }: BucketOptions<A>,
+  report: Report,
+) => {
+  const { decode } = textCodec(schema)
+  return (key: string, text: unknown): { readonly value: A } | undefined => {
+    try {
+      return { value: decode(text) }
+    } catch {
+      report({ bucket, key })
+      return ifUnreadable && { value: ifUnreadable(key) }
+    }
+  }
 }

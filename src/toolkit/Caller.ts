@@ -1,9 +1,22 @@
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { ToolError } from "./ToolError.ts"
 
 export const Role = Schema.Literals(["viewer", "member", "administrator"])
 export type Role = typeof Role.Type
 
 export type Access = "read" | "write"
+
+/** Whether the key or token that a caller came with still holds. */
+export interface Standing {
+  /** True while it is known to hold. It is cheap enough for every call. */
+  readonly isTrusted: () => boolean
+  /** Asks the source. It fails if the credentials have ended, or if that can't be told. */
+  readonly confirm: Effect.Effect<void, ToolError>
+}
+
+export const confirmed = (standing: Standing | undefined): Effect.Effect<void, ToolError> =>
+  standing === undefined || standing.isTrusted() ? Effect.void : standing.confirm
 
 /** Who is calling and with which rights. */
 export interface Caller {
@@ -20,6 +33,8 @@ export interface Caller {
   readonly clusters?: ReadonlySet<string> | undefined
   /** The patterns that the caller is confined to, by plugin, if any. */
   readonly allow?: ReadonlyMap<string, ReadonlyArray<string>> | undefined
+  /** Absent for credentials that can't end while the process runs. */
+  readonly standing?: Standing | undefined
 }
 
 /** An owner is a name behind a tag of 16 hex digits. Those that 0.1.0 stored have no tag. */

@@ -1,7 +1,8 @@
-// A broker is one value. The command line, the settings, the rights and the service all derive from it.
 import type * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+// A broker is one value. The command line, the settings, the rights and the service all derive from it.
+import type * as Schema from "effect/Schema"
 import type { Banner } from "./Banner.ts"
 import type { Catalog } from "./Catalog.ts"
 import type { Check } from "./Check.ts"
@@ -44,6 +45,8 @@ export interface Flag {
   readonly toEntry?: (value: string) => readonly [name: string, value: unknown]
 }
 
+export type BucketSchemas = Readonly<Record<string, Schema.Codec<unknown, unknown>>>
+
 /** `Provided` is what the plugin's Layer gives its routes, and `Stored` what its state gives the Layer. */
 export interface Options<Provided, Stored> {
   readonly name: string
@@ -60,6 +63,8 @@ export interface Options<Provided, Stored> {
   readonly checks?: ReadonlyArray<Check>
   /** Tables or streams of its own. Small values can go in `Buckets`, which needs no declaration. */
   readonly state?: State<Stored>
+  /** The schemas of the buckets that it opens, by which `doctor` finds unreadable entries. */
+  readonly buckets?: () => Promise<BucketSchemas>
   /** Subcommands of `mqdesk`. */
   readonly commands?: (commandLine: CommandLine<NoInfer<Stored>>) => ReadonlyArray<Subcommand>
   /** Registers its toolsets and lag sources. `stdio` runs it, and so does `serve` if there is no `serveLayer`. */

@@ -218,6 +218,7 @@ it.effect("claims give the least by default, and one Caller until expiry", () =>
         role: "viewer",
         scopes: new Set(["monitoring"]),
         clusters: new Set(),
+        standing: expect.anything(),
       })
       expect(yield* verify({ exp, realm: { roles: ["administrator"] } })).toBe(caller)
       expect(yield* verify({ realm: { roles: ["ops"] }, mqdesk_clusters: ["a"] })).toMatchObject({

@@ -5,7 +5,7 @@ import { StoreError } from "../../store/StoreError.ts"
 import type { AuditLog } from "./AuditLog.ts"
 
 /** Who runs a command. No key's name can start with a dollar sign. */
-const commandLineKey = "$cli"
+export const commandLineKey = "$cli"
 
 /** Runs an operator's command once its record is durable. */
 export const auditCommand = Effect.fnUntraced(function* <A, E, R>(

@@ -1,7 +1,8 @@
-// The issuer's public keys. Whatever tokens arrive, and up or down, the issuer is asked at a bounded rate.
 import * as Clock from "effect/Clock"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+// The issuer's public keys. Whatever tokens arrive, and up or down, the issuer is asked at a bounded rate.
+import * as FiberHandle from "effect/FiberHandle"
 import * as Schema from "effect/Schema"
 import { createLocalJWKSet } from "jose/jwks/local"
 import { SecureUrl } from "../../config/oauth.ts"
@@ -9,11 +10,13 @@ import { SecureUrl } from "../../config/oauth.ts"
 export class KeysUnavailable extends Data.TaggedError("KeysUnavailable")<{ readonly message: string }> {}
 
 export const refetchAfterMs = 10_000
-const freshForMs = 5 * 60_000
+const freshForMs = 60_000
 const usableInOutageMs = 60 * 60_000
 
+export type SigningKeys = ReturnType<typeof createLocalJWKSet>
+
 const KeySet = Schema.Struct({
-  keys: Schema.Array(Schema.Record(Schema.String, Schema.Unknown)).check(Schema.isMinLength(1)),
+  keys: Schema.Array(Schema.Record(Schema.String, Schema.Unknown)),
 })
 
 const reasonOf = (error: unknown): string =>
@@ -49,30 +52,50 @@ const discover = (issuer: string) => {
 export const makeSigningKeys = Effect.fnUntraced(function* (issuer: string, jwksUrl: string | undefined) {
   const clock = yield* Clock.Clock
   const msSince = (at: number) => clock.currentTimeMillisUnsafe() - at
-  let held: { readonly at: number; readonly keys: ReturnType<typeof createLocalJWKSet> } | undefined
+  let held: { readonly at: number; readonly text: string; readonly keys: SigningKeys } | undefined
+  let attempt = { at: -Infinity, hasFailed: false }
 
   const download = (jwksUrl === undefined ? discover(issuer) : Effect.succeed(jwksUrl)).pipe(
     Effect.flatMap((url) => getJson(url, KeySet)),
     Effect.map((set) => {
-      held = { at: clock.currentTimeMillisUnsafe(), keys: createLocalJWKSet({ keys: [...set.keys] }) }
-      return held.keys
+      const text = JSON.stringify(set)
+      // An unchanged set stays the same object, so that no token is checked again.
+      const keys = held?.text === text ? held.keys : createLocalJWKSet({ keys: [...set.keys] })
+      held = { at: clock.currentTimeMillisUnsafe(), text, keys }
+      return keys
     }),
     Effect.tapError((error) =>
       Effect.logError(`the OAuth issuer's keys can't be read from ${error.message}`),
+    ),
+    Effect.onExit((exit) =>
+      Effect.sync(() => {
+        attempt = { at: clock.currentTimeMillisUnsafe(), hasFailed: exit._tag === "Failure" }
+      }),
     ),
   )
 
   /** The outcome of a recent download, failed or not. A client that hangs up doesn't get to start another. */
   const latest = Effect.uninterruptible(yield* Effect.cachedWithTTL(download, refetchAfterMs))
+  const inBackground = yield* FiberHandle.makeRuntime<never>()
 
-  const heldWithin = (ms: number) =>
-    held !== undefined && msSince(held.at) < ms ? Effect.succeed(held.keys) : undefined
+  const heldWithin = (ms: number) => (held !== undefined && msSince(held.at) < ms ? held.keys : undefined)
 
-  const current = Effect.suspend(
-    () =>
-      heldWithin(freshForMs) ??
-      Effect.catch(latest, (error) => heldWithin(usableInOutageMs) ?? Effect.fail(error)),
-  )
+  /** The keys, if they can be used without waiting. While they are in use, they are read again in the background. */
+  const recent = () => {
+    const keys = heldWithin(attempt.hasFailed ? usableInOutageMs : freshForMs)
+    if (keys !== undefined && msSince(attempt.at) >= refetchAfterMs)
+      inBackground(Effect.ignore(latest), { onlyIfMissing: true })
+    return keys
+  }
 
-  return { current, latest }
+  const current = Effect.suspend(() => {
+    const keys = recent()
+    if (keys !== undefined) return Effect.succeed(keys)
+    return Effect.catch(latest, (error) => {
+      const old = heldWithin(usableInOutageMs)
+      return old ? Effect.succeed(old) : Effect.fail(error)
+    })
+  })
+
+  return { recent, current, latest }
 })

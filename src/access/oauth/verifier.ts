@@ -1,17 +1,18 @@
-// Checks a token once, then remembers its Caller until it expires.
+// Checks a token once, then remembers its Caller until it expires or the issuer's keys change.
 import { hash } from "node:crypto"
 import * as Clock from "effect/Clock"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { JWTClaimValidationFailed, JWTExpired, JOSEAlgNotAllowed } from "jose/errors"
-import { jwtVerify, type JWTVerifyGetKey } from "jose/jwt/verify"
+import { jwtVerify } from "jose/jwt/verify"
 import type { OAuthSettings } from "../../config/oauth.ts"
 import { BoundedMap } from "../../lib/BoundedMap.ts"
-import type { Caller } from "../../toolkit/Caller.ts"
+import type { Caller, Standing } from "../../toolkit/Caller.ts"
+import * as ended from "../accessEnded.ts"
 import { Scopes } from "../Scopes.ts"
 import { callerOf } from "./claims.ts"
-import { makeSigningKeys } from "./signingKeys.ts"
+import { makeSigningKeys, type SigningKeys } from "./signingKeys.ts"
 
 /** The message goes into a header, so it never quotes the token. */
 class InvalidToken extends Data.TaggedError("InvalidToken")<{
@@ -40,13 +41,14 @@ export const makeVerifier = Effect.fnUntraced(function* (
   settings: OAuthSettings,
   issuer: string,
   audience: string,
+  ownerTag = "",
 ) {
-  const { declared } = yield* Scopes
+  const rights = yield* Scopes
   const clock = yield* Clock.Clock
   const signingKeys = yield* makeSigningKeys(issuer, settings.jwks_url)
-  const verified = new BoundedMap<string, { readonly caller: Caller; readonly until: number }>(maxTokens)
+  const verified = new BoundedMap<string, Caller>(maxTokens)
 
-  const checkWith = (token: string, keys: JWTVerifyGetKey) =>
+  const checkWith = (token: string, keys: SigningKeys) =>
     Effect.tryPromise({
       try: () =>
         jwtVerify(token, keys, {
@@ -58,13 +60,27 @@ export const makeVerifier = Effect.fnUntraced(function* (
           currentDate: new Date(clock.currentTimeMillisUnsafe()),
         }),
       catch: explain,
+    }).pipe(Effect.map(({ payload }) => ({ payload, keys })))
+
+  const standingOf = (token: string, until: number, firstKeys: SigningKeys): Standing => {
+    let checkedWith = firstKeys
+    const isExpired = () => clock.currentTimeMillisUnsafe() >= until
+    const confirm = Effect.gen(function* () {
+      if (isExpired()) return yield* ended.tokenExpired
+      const keys = yield* Effect.mapError(signingKeys.current, () => ended.unconfirmed)
+      yield* Effect.mapError(checkWith(token, keys), () =>
+        isExpired() ? ended.tokenExpired : ended.tokenWithdrawn,
+      )
+      checkedWith = keys
     })
+    return { isTrusted: () => !isExpired() && signingKeys.recent() === checkedWith, confirm }
+  }
 
   const verify = Effect.fnUntraced(function* (token: string, id: string) {
-    const { payload } = yield* checkWith(token, yield* signingKeys.current).pipe(
+    const { payload, keys } = yield* checkWith(token, yield* signingKeys.current).pipe(
       Effect.catch((error) =>
         error.keyMayBeNew
-          ? Effect.flatMap(signingKeys.latest, (keys) => checkWith(token, keys))
+          ? Effect.flatMap(signingKeys.latest, (newer) => checkWith(token, newer))
           : Effect.fail(error),
       ),
     )
@@ -77,20 +93,17 @@ export const makeVerifier = Effect.fnUntraced(function* (
         message: "The token's sub claim must be 1 to 250 printable characters.",
       })
     // Requests that arrived together share the first one's Caller, by which the catalog caches its views.
-    const entry = verified.get(id) ?? {
-      caller: callerOf(settings, declared, payload.sub, payload),
-      until: (payload.exp + settings.clock_skew_seconds) * 1000,
-    }
-    verified.set(id, entry)
-    return entry.caller
+    return verified.getOrSet(id, () => ({
+      ...callerOf(settings, rights, ownerTag, payload.sub, payload),
+      standing: standingOf(token, (payload.exp + settings.clock_skew_seconds) * 1000, keys),
+    }))
   })
 
   return (token: string) =>
     Effect.suspend(() => {
       const id = hash("sha256", token, "base64")
       const known = verified.get(id)
-      if (known !== undefined && clock.currentTimeMillisUnsafe() < known.until)
-        return Effect.succeed(known.caller)
+      if (known?.standing?.isTrusted()) return Effect.succeed(known)
       verified.delete(id)
       return verify(token, id)
     })

@@ -12,6 +12,12 @@ const maxBytesVerified = 64 * 1024 * 1024
 
 const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)))
 
+export const openUnchanged = (file: string): DatabaseSync => {
+  // Even a reader would leave a log and its index behind, where there are none.
+  const location = existsSync(`${file}-wal`) ? file : new URL("?immutable=1", pathToFileURL(file))
+  return new DatabaseSync(location, { readOnly: true, timeout: 2000 })
+}
+
 const inspect = (folder: string) => {
   const existing = nearestExisting(folder)
   if (!statSync(existing).isDirectory()) throw new Error(`${existing} is not a folder`)
@@ -20,9 +26,7 @@ const inspect = (folder: string) => {
   const size = statSync(file, { throwIfNoEntry: false })?.size ?? 0
   if (size === 0) return `${folder} has no database yet; serve will make one`
   accessSync(file, constants.R_OK | constants.W_OK)
-  // Even a reader would leave a log and its index behind, where there are none.
-  const location = existsSync(`${file}-wal`) ? file : new URL("?immutable=1", pathToFileURL(file))
-  using database = new DatabaseSync(location, { readOnly: true, timeout: 2000 })
+  using database = openUnchanged(file)
   const format = formatOf(database)
   if (size > maxBytesVerified) return `${file} has format ${format}; too large to check for damage here`
   verifyPages(database, "quick_check")

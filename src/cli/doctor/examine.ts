@@ -4,17 +4,23 @@ import * as Check from "../../toolkit/Check.ts"
 import { checkPort } from "../../toolkit/checkPort.ts"
 import type { Plugins } from "../plugins.ts"
 import { checkDataFolder } from "./dataFolder.ts"
+import { checkRecords } from "./records.ts"
 import { checkStore } from "./store.ts"
 import { checkTls } from "./tls.ts"
 
 /** Runs every check that these settings call for, all at once. */
-export const examine = (settings: Settings["Service"], plugins: Plugins) => {
+export const examine = Effect.fnUntraced(function* (settings: Settings["Service"], plugins: Plugins) {
   const { http, store, data_dir } = settings
+  const checkState = yield* Effect.cached(store.url === undefined ? checkDataFolder(data_dir) : checkStore)
   const checks = [
     checkTls,
     checkPort("http port", http, "Choose another with --port or --host."),
-    store.url === undefined ? checkDataFolder(data_dir) : checkStore,
+    checkState,
     ...plugins.filter((plugin) => plugin.isEnabled(settings)).flatMap((plugin) => plugin.checks),
+    // A store that is out of reach is one finding, not two.
+    Effect.flatMap(checkState, (findings) =>
+      findings.every(({ ok }) => ok) ? checkRecords(plugins) : Check.none,
+    ),
   ]
-  return Effect.provideService(Check.all(checks), Settings, settings)
-}
+  return yield* Effect.provideService(Check.all(checks), Settings, settings)
+})

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { type AuditGroup, AuditStore, decodeGroup, isRecord, type Lane } from "../../store/AuditStore.ts"
 import { Sqlite } from "../../store/sqlite/Sqlite.ts"
+import { makeReport } from "../../store/unreadable.ts"
 import type { Migration, Tally } from "../../toolkit/State.ts"
 
 const fingerprint = (group: AuditGroup) => hash("sha1", JSON.stringify(group), "base64url")
@@ -13,6 +14,7 @@ const fingerprint = (group: AuditGroup) => hash("sha1", JSON.stringify(group), "
 export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }: Migration<AuditStore>) {
   const { database, read } = Context.get(folder, Sqlite)
   const audit = Context.get(store, AuditStore)
+  const report = yield* makeReport
   const tally = { what: "audit records", copied: 0, skipped: 0 } satisfies Tally
   const newest = yield* read(() =>
     database.prepare("SELECT records FROM audit ORDER BY id DESC LIMIT 1").get(),
@@ -30,9 +32,11 @@ export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }:
   const select = database.prepare("SELECT id, access, records FROM audit WHERE id > ? ORDER BY id LIMIT 16")
   const pageAfter = (id: number) =>
     read(() =>
-      select
-        .all(id)
-        .map((row) => ({ id: Number(row.id), lane: row.access as Lane, group: decodeGroup(row.records) })),
+      select.all(id).map((row) => ({
+        id: Number(row.id),
+        lane: row.access as Lane,
+        group: decodeGroup(row.records, () => report({ bucket: "audit", key: String(row.id) })),
+      })),
     )
   for (
     let page = yield* pageAfter(0);
@@ -40,6 +44,7 @@ export const copyAudit = Effect.fnUntraced(function* ({ folder, store, ledger }:
     page = yield* pageAfter(Arr.lastNonEmpty(page).id)
   ) {
     for (const { lane, group } of page) {
+      if (group.length === 0) continue
       const print = fingerprint(group)
       if (isDone || present.get(print)) {
         if (!isDone) count(print, -1)

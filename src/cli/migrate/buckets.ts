@@ -19,7 +19,11 @@ export const copyBuckets = Effect.fnUntraced(function* ({ folder, store }: Migra
   const copy = Effect.fnUntraced(function* (name: string) {
     // A bucket's lifetime is fixed by whoever opens it first.
     const options = name === endedSessions.name ? endedSessions : undefined
-    const from = yield* Context.get(folder, Buckets).open(name, Schema.Json, options)
+    // An entry that is not JSON is copied as null, so that it goes on failing closed.
+    const from = yield* Context.get(folder, Buckets).open(name, Schema.Json, {
+      ...options,
+      ifUnreadable: () => null,
+    })
     const to = yield* openBucket(Context.get(store, JetStream), name, Schema.Json, options)
     const written = yield* Effect.forEach(
       yield* from.entries,

@@ -4,6 +4,9 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { AuditLog } from "../../access/audit/AuditLog.ts"
+import { auditCommand } from "../../access/audit/command.ts"
+import * as storedAudit from "../../access/audit/stored.ts"
 import { Settings } from "../../config/Settings.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import { Buckets } from "../../store/Buckets.ts"
@@ -12,6 +15,7 @@ import { lockDataFolder } from "../../store/sqlite/Sqlite.ts"
 import type { Plugins } from "../plugins.ts"
 import { copyAudit } from "./audit.ts"
 import { copyBuckets } from "./buckets.ts"
+import { followKeys } from "./keys.ts"
 
 export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
   const { data_dir, store: settings } = yield* Settings
@@ -22,17 +26,28 @@ export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
     return yield* new StartupError({ message: `${data_dir} holds no mqdesk data; check --data-dir` })
 
   const folder = yield* Layer.build(Layer.provide(inSqlite(plugins), lockDataFolder))
-  const store = yield* Layer.build(inJetStream(plugins))
-  const ledger = yield* Context.get(store, Buckets).open("migration", Schema.Literals(["publishing", "done"]))
+  const store = yield* Layer.build(Layer.provideMerge(storedAudit.layer, inJetStream(plugins)))
+  const ledger = yield* Context.get(store, Buckets).open(
+    "migration",
+    Schema.Literals(["publishing", "done"]),
+    {
+      // Copying again could bring back what was deleted.
+      ifUnreadable: () => "done" as const,
+    },
+  )
   const migration = { folder, store, ledger }
 
-  const buckets = yield* copyBuckets(migration)
-  const owned = yield* Effect.forEach(
-    plugins.flatMap(({ state }) => state ?? []),
-    ({ copy }) => copy(migration),
-  )
-  return {
-    tallies: [...buckets, ...owned.flatMap(({ tallies }) => tallies), yield* copyAudit(migration)],
-    notes: owned.flatMap(({ notes }) => notes),
-  }
+  const copyAll = Effect.gen(function* () {
+    const keyNotes = yield* followKeys(migration)
+    const buckets = yield* copyBuckets(migration)
+    const owned = yield* Effect.forEach(
+      plugins.flatMap(({ state }) => state ?? []),
+      ({ copy }) => copy(migration),
+    )
+    return {
+      tallies: [...buckets, ...owned.flatMap(({ tallies }) => tallies), yield* copyAudit(migration)],
+      notes: [...keyNotes, ...owned.flatMap(({ notes }) => notes)],
+    }
+  })
+  return yield* auditCommand(Context.get(store, AuditLog), { operation: "migrate", targets: [] }, copyAll)
 }, Effect.scoped)

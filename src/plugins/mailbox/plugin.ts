@@ -10,6 +10,10 @@ import { migrations } from "./store/migrations.ts"
 export const mailbox = Plugin.make({
   name: "mailbox",
   settings: [mailboxSettings, mq9Settings],
+  buckets: async () => ({
+    agents: (await import("./registry/Agent.ts")).Agent,
+    agent_embeddings: (await import("./registry/semantic.ts")).Embedding,
+  }),
   flags: [
     {
       name: "serve-mq9",

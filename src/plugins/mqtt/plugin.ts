@@ -6,6 +6,7 @@ import { mqttSettings } from "./settings.ts"
 export const mqtt = Plugin.make({
   name: "mqtt",
   settings: [mqttSettings, mqttApiSettings],
+  buckets: async () => (await import("./embedded/buckets.ts")).buckets,
   flags: [
     {
       name: "mqtt",

@@ -7,6 +7,8 @@ import { BoundedMap } from "../../lib/BoundedMap.ts"
 import { Buckets } from "../../toolkit/core.ts"
 import type { ClusterSettings } from "./settings.ts"
 
+export const LastSeen = Schema.Record(Schema.String, Schema.Int)
+
 const rememberedMs = Duration.toMillis(Duration.days(7))
 const savedEveryMs = Duration.toMillis(Duration.hours(1))
 const maxTopicsRemembered = 10_000
@@ -19,7 +21,7 @@ export type Roster = Effect.Success<ReturnType<typeof make>>
  */
 export const make = Effect.fnUntraced(function* (cluster: string, settings: ClusterSettings) {
   const buckets = Option.getOrUndefined(yield* Effect.serviceOption(Buckets))
-  const saved = buckets && (yield* buckets.open("rocketmq_brokers", Schema.Record(Schema.String, Schema.Int)))
+  const saved = buckets && (yield* buckets.open("rocketmq_brokers", LastSeen))
   // Another cluster may later be given the same name.
   const key = JSON.stringify([cluster, settings.nameservers, settings.broker_cluster])
   const lastSeen = new Map(Object.entries((saved && (yield* saved.get(key)))?.value ?? {}))

@@ -11,6 +11,8 @@ export interface Attempt {
   readonly undos: Array<Effect.Effect<void>>
   /** Set for a write, which runs only once this has succeeded. */
   readonly recordWrite: (() => Effect.Effect<void, ToolError>) | undefined
+  /** Set once the call is stopped because its credentials no longer hold, or can't be checked. */
+  stoppedBy?: ToolError
   /** The names that the call touches, if the audit log wants them. */
   targets: ReadonlyArray<string> | undefined
 }

@@ -9,14 +9,17 @@ import * as Tracer from "effect/Tracer"
 import { RateLimit } from "../../access/RateLimit.ts"
 import { Settings } from "../../config/Settings.ts"
 import type { Call, Handled, Prepared, Request } from "../../toolkit/Call.ts"
+import { confirmed } from "../../toolkit/Caller.ts"
 import type { Operation, Reply, Work } from "../../toolkit/Pipeline.ts"
 import { Shutdown } from "../../toolkit/Shutdown.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
 import { makeDeadlines } from "../deadlines.ts"
+import type { Running } from "../runInterruptibly.ts"
 import { logFields } from "../Telemetry.ts"
 import type { Attempt } from "./Attempt.ts"
 import { checkConfinement } from "./confine.ts"
 import * as errors from "./errors.ts"
+import { makeWatch } from "./standings.ts"
 
 const capped = <A extends Reply>(reply: A, maxBytes: number) => {
   // A UTF-16 unit takes at most three bytes, so most results need no counting.
@@ -31,9 +34,21 @@ const hideDefect = (defect: unknown, request: Request) =>
     Effect.andThen(Effect.fail(errors.crashed)),
   )
 
+/** Goes on only if the caller's credentials still hold. */
+const ifStillAdmitted = <A, R>(attempt: Attempt, next: () => Effect.Effect<A, ToolError, R>) => {
+  const { standing } = attempt.request.client.caller
+  if (standing === undefined || standing.isTrusted()) return next()
+  return Effect.matchEffect(standing.confirm, {
+    onSuccess: next,
+    onFailure: (reason) => Effect.fail((attempt.stoppedBy = reason)),
+  })
+}
+
 const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call => {
   const { caller, sessionId, options, address } = request.client
-  const { id: requestId, progress } = request
+  const requestId = request.id
+  const progress: Call["progress"] = (update) =>
+    Effect.ignore(Effect.suspend(() => Effect.andThen(confirmed(caller.standing), request.progress(update))))
   const ifUndelivered = (undo: Effect.Effect<void>) => undos.push(undo)
   return { caller, sessionId, options, address, requestId, progress, stopping, ifUndelivered }
 }
@@ -60,6 +75,7 @@ export const makeExecute = Effect.gen(function* () {
   const { limits, audit } = yield* Settings
   const rateLimit = yield* RateLimit
   const withDeadline = yield* makeDeadlines
+  const watch = yield* makeWatch
   const stopping = (yield* Shutdown).await
   const coreServices = Context.omit(Scope.Scope)(yield* Effect.context<never>()) as Context.Context<unknown>
   const defaultTimeout = Duration.seconds(limits.call_timeout_seconds)
@@ -73,10 +89,22 @@ export const makeExecute = Effect.gen(function* () {
       Effect.scoped(decodeAndRun(work, callOf(attempt, stopping), attempt, audit.targets)),
       span ? Context.add(services, Tracer.ParentSpan, span) : services,
     )
-    return withDeadline(running, Duration.toMillis(timeout), () =>
-      Effect.fail(errors.timedOut(timeout)),
+    const { standing } = request.client.caller
+    const stopIfRevoked =
+      standing &&
+      ((fiber: Running) =>
+        watch(standing, (reason) => {
+          attempt.stoppedBy = reason
+          fiber.interruptUnsafe()
+        }))
+    const ifInterrupted = () => Effect.fail(attempt.stoppedBy ?? errors.timedOut(timeout))
+    return ifStillAdmitted(attempt, () =>
+      withDeadline(running, Duration.toMillis(timeout), ifInterrupted, stopIfRevoked),
     ).pipe(
-      Effect.flatMap((reply) => capped(reply, Math.min(maxResultBytes, limits.result_bytes))),
+      // The watch may be waiting for a store that is silent, so a reply is checked on its own.
+      Effect.flatMap((reply) =>
+        ifStillAdmitted(attempt, () => capped(reply, Math.min(maxResultBytes, limits.result_bytes))),
+      ),
       Effect.catchDefect((defect) => hideDefect(defect, request)),
       Effect.ensuring(Effect.sync(leave)),
     )

@@ -80,7 +80,10 @@ export const makeObserve = Effect.gen(function* () {
     }
 
     const recordOutcome = (outcome: Outcome) => {
-      const result = resultCode(outcome, (error) => error.wire.code)
+      // Not `permission_denied`, which says that a write changed nothing.
+      const result = resultCode(outcome, (error) =>
+        error === attempt.stoppedBy && error.code === "permission_denied" ? "access_ended" : error.wire.code,
+      )
       const durationMs = clock.currentTimeMillisUnsafe() - startedAt
       if (write !== undefined) return write.end(result, durationMs)
       // Under their label, calls over the limit are counted together whatever names they make up.

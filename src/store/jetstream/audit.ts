@@ -7,6 +7,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { Settings } from "../../config/Settings.ts"
 import { AuditStore, decodeGroup, type Lane } from "../AuditStore.ts"
+import { makeReport, type Report } from "../unreadable.ts"
 import { JetStream } from "./JetStream.ts"
 
 /** A stream can be bounded in bytes but not in records, which take about this many each. */
@@ -49,8 +50,8 @@ const lastUpTo = async ({ manager }: JetStream["Service"], stream: string, seq: 
 }
 
 /** Merges the streams: gives the newest of their next groups, and reads the one before it. */
-const newestFirst = (jetStream: JetStream["Service"], streams: ReadonlyArray<string>) => {
-  const { manager, attempt } = jetStream
+const newestFirst = (jetStream: JetStream["Service"], streams: ReadonlyArray<string>, report: Report) => {
+  const { manager, attempt, nameOf } = jetStream
   const groupUpTo = (stream: string, seq: number) =>
     attempt(async () => {
       const message = await lastUpTo(jetStream, stream, seq)
@@ -59,7 +60,9 @@ const newestFirst = (jetStream: JetStream["Service"], streams: ReadonlyArray<str
             {
               stream,
               seq: message.seq,
-              group: decodeGroup(message.string()),
+              group: decodeGroup(message.string(), () =>
+                report({ bucket: stream.slice(nameOf("").length), key: String(message.seq) }),
+              ),
               storedAt: message.time.getTime(),
             },
           ]
@@ -95,7 +98,7 @@ export const layer = Layer.effect(
     return {
       append: (lane, group) =>
         Effect.asVoid(attempt(() => client.publish(subject(subjectOf(lane)), JSON.stringify(group)))),
-      newestFirst: newestFirst(jetStream, streams),
+      newestFirst: newestFirst(jetStream, streams, yield* makeReport),
       applyRetention: Effect.forEach(kinds, (kind) => ensure(kind, limits[kind]), { discard: true }),
     }
   }),

@@ -5,7 +5,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import { apiCodeOf } from "../../lib/nats/jetStreamApi.ts"
-import { type Bucket, type BucketOptions, Buckets, type Entry, textCodec } from "../Buckets.ts"
+import { type Bucket, type BucketOptions, Buckets, type Entry, entryReader, textCodec } from "../Buckets.ts"
+import type { StoreError } from "../StoreError.ts"
+import { makeReport } from "../unreadable.ts"
 import { untilElected } from "./connect.ts"
 import { JetStream } from "./JetStream.ts"
 
@@ -15,13 +17,14 @@ const wrongRevision = new Set([10_071, 10_164])
 
 // A key-value key may hold few characters, and may not be empty.
 const encodeKey = (key: string) => `k${Buffer.from(key).toString("base64url")}`
-const decodeKey = (subject: string) =>
+export const decodeKey = (subject: string) =>
   Buffer.from(subject.slice(subject.lastIndexOf(".") + 2), "base64url").toString()
 
-/** One stored message. `live` is undefined where it marks a removal. */
+/** One stored message. `live` is undefined where it marks a removal, or can't be read. */
 interface Stored<A> {
   readonly key: string
   readonly revision: number
+  readonly isRemoval: boolean
   readonly live: { readonly value: A } | undefined
 }
 
@@ -33,7 +36,7 @@ const entriesIn = <A>(found: ReadonlyArray<Stored<A> | undefined>): Array<Entry<
 const makeReads = <A>(
   { manager, attempt }: JetStream["Service"],
   bucket: string,
-  decode: (text: string) => A,
+  readEntry: (key: string, text: string) => Stored<A>["live"],
 ) => {
   const stream = `KV_${bucket}`
 
@@ -41,13 +44,18 @@ const makeReads = <A>(
     attempt(async (): Promise<Stored<A> | undefined> => {
       const message = await manager.streams.getMessage(stream, selector)
       if (message === null) return undefined
-      const isLive = message.header.get("KV-Operation") === ""
-      const live = isLive ? { value: decode(message.string()) } : undefined
-      return { key: decodeKey(message.subject), revision: message.seq, live }
+      const key = decodeKey(message.subject)
+      const isRemoval = message.header.get("KV-Operation") !== ""
+      return {
+        key,
+        revision: message.seq,
+        isRemoval,
+        live: isRemoval ? undefined : readEntry(key, message.string()),
+      }
     })
 
-  const get = (key: string) =>
-    Effect.map(read({ last_by_subj: `$KV.${bucket}.${encodeKey(key)}` }), (found) => entriesIn([found])[0])
+  const stored = (key: string) => read({ last_by_subj: `$KV.${bucket}.${encodeKey(key)}` })
+  const get = (key: string) => Effect.map(stored(key), (found) => entriesIn([found])[0])
 
   const revision = Effect.map(
     attempt(() => manager.streams.info(stream)),
@@ -73,14 +81,14 @@ const makeReads = <A>(
     return { revision: latest, entries: entriesIn(found), removed }
   })
 
-  return { get, revision, entries, changesAfter }
+  return { stored, get, revision, entries, changesAfter }
 }
 
 const makeWrites = <A>(
   { attempt }: JetStream["Service"],
   kv: KV,
   encode: (value: A) => string,
-  get: Bucket<A>["get"],
+  stored: (key: string) => Effect.Effect<Stored<A> | undefined, StoreError>,
 ) => {
   /** Gives false if another write came first. */
   const ifUnchanged = (write: () => Promise<unknown>) =>
@@ -90,7 +98,12 @@ const makeWrites = <A>(
 
   return {
     put: (key: string, value: A) => Effect.asVoid(attempt(() => kv.put(encodeKey(key), encode(value)))),
-    create: (key: string, value: A) => ifUnchanged(() => kv.create(encodeKey(key), encode(value))),
+    create: Effect.fnUntraced(function* (key: string, value: A) {
+      if (yield* ifUnchanged(() => kv.create(encodeKey(key), encode(value)))) return true
+      const current = yield* stored(key)
+      if (current === undefined || current.live !== undefined) return false
+      return yield* ifUnchanged(() => kv.update(encodeKey(key), encode(value), current.revision))
+    }),
     /** Like `create`, but a key that was removed is not written either. */
     createIfNeverWritten: (key: string, value: A) =>
       ifUnchanged(() => kv.put(encodeKey(key), encode(value), { previousSeq: 0 })),
@@ -98,8 +111,9 @@ const makeWrites = <A>(
       ifUnchanged(() => kv.update(encodeKey(key), encode(value), expected)),
     remove: Effect.fnUntraced(function* (key: string, expected?: number) {
       while (true) {
-        const current = yield* get(key)
-        if (current === undefined || (expected ?? current.revision) !== current.revision) return false
+        const current = yield* stored(key)
+        if (current === undefined || current.isRemoval || (expected ?? current.revision) !== current.revision)
+          return false
         if (yield* ifUnchanged(() => kv.delete(encodeKey(key), { previousSeq: current.revision })))
           return true
       }
@@ -111,16 +125,17 @@ export const openBucket = Effect.fnUntraced(function* <A>(
   jetStream: JetStream["Service"],
   name: string,
   schema: Schema.Codec<A, unknown>,
-  { lifetime }: BucketOptions = {},
+  { lifetime, ...reading }: BucketOptions<NoInfer<A>> = {},
 ) {
   const { manager, attempt, nameOf, replicas } = jetStream
-  const { decode, encode } = textCodec(schema)
+  const { encode } = textCodec(schema)
   const ttl = lifetime === undefined ? 0 : Duration.toMillis(lifetime)
   // Without direct reads the leader answers, so a follower that is behind can't show a revoked key.
   const options = { history: 1, replicas, ttl, allow_direct: false }
   const kv = yield* untilElected(attempt(() => new Kvm(manager.jetstream()).create(nameOf(name), options)))
-  const reads = makeReads(jetStream, nameOf(name), decode)
-  return { ...reads, ...makeWrites(jetStream, kv, encode, reads.get) } satisfies Bucket<A>
+  const readEntry = entryReader(name, schema, reading, yield* makeReport)
+  const { stored, ...reads } = makeReads(jetStream, nameOf(name), readEntry)
+  return { ...reads, ...makeWrites(jetStream, kv, encode, stored) } satisfies Bucket<A>
 })
 
 export const layer = Layer.effect(

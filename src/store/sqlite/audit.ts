@@ -1,4 +1,5 @@
 // One row for each group. The column `access` holds its lane.
+import type { DatabaseSync } from "node:sqlite"
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -8,7 +9,20 @@ import * as Stream from "effect/Stream"
 import { Settings } from "../../config/Settings.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { type AuditGroup, AuditStore, decodeGroup, isRecord, type Lane } from "../AuditStore.ts"
+import { makeReport } from "../unreadable.ts"
 import { Sqlite } from "./Sqlite.ts"
+
+/** Gives the function that stores a group, and gives its lane's total. */
+export const groupInserter = (database: DatabaseSync) => {
+  const insert = database.prepare("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)")
+  const newest = database.prepare("SELECT total FROM audit WHERE access = ? ORDER BY total DESC LIMIT 1")
+  return (lane: Lane, group: AuditGroup, time: number): number => {
+    // `total` counts the lane's records so far, which makes retention one range delete.
+    const total = Number(newest.get(lane)?.total ?? 0) + group.filter(isRecord).length
+    insert.run(lane, total, time, JSON.stringify(group))
+    return total
+  }
+}
 
 export const layer = Layer.effect(
   AuditStore,
@@ -16,18 +30,16 @@ export const layer = Layer.effect(
     const { audit } = yield* Settings
     const { database, read, write } = yield* Sqlite
     const clock = yield* Clock.Clock
-    const insert = database.prepare("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)")
+    const report = yield* makeReport
+    const insert = groupInserter(database)
     const before = database.prepare("SELECT id, records FROM audit WHERE id < ? ORDER BY id DESC LIMIT 1")
-    const newest = database.prepare("SELECT total FROM audit WHERE access = ? ORDER BY total DESC LIMIT 1")
     const dropExcess = database.prepare("DELETE FROM audit WHERE access = ? AND total <= ?")
     const dropOld = database.prepare("DELETE FROM audit WHERE time <= ?")
     let maxRecords = Infinity
 
     const append = (lane: Lane, group: AuditGroup) =>
       write(() => {
-        // `total` counts the lane's records so far, which makes retention one range delete.
-        const total = Number(newest.get(lane)?.total ?? 0) + group.filter(isRecord).length
-        insert.run(lane, total, clock.currentTimeMillisUnsafe(), JSON.stringify(group))
+        const total = insert(lane, group, clock.currentTimeMillisUnsafe())
         if (total > maxRecords) dropExcess.run(lane, total - maxRecords)
       })
 
@@ -36,7 +48,10 @@ export const layer = Layer.effect(
       read(() => {
         const rows = before.all(id)
         const next = Option.map(Option.fromNullishOr(rows.at(-1)), (row) => Number(row.id))
-        return [rows.map((row) => decodeGroup(row.records)), next] as const
+        return [
+          rows.map((row) => decodeGroup(row.records, () => report({ bucket: "audit", key: String(row.id) }))),
+          next,
+        ] as const
       }),
     )
 

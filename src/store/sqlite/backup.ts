@@ -6,7 +6,9 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { StartupError } from "../../lib/StartupError.ts"
 import { StoreError } from "../StoreError.ts"
+import { addChecksum, removeChecksum } from "./checksum.ts"
 import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
+import { migrate } from "./migrations.ts"
 
 const attempt = <A>(action: string, work: () => A) =>
   Effect.try({
@@ -24,15 +26,16 @@ const sync = (path: string) => {
 }
 
 /** Lets `fill` write a private file beside `target`, then moves it there. */
-const writeWhole = (target: string, fill: (draft: string) => void) => {
+const writeWhole = <A>(target: string, fill: (draft: string) => A): A => {
   using scratch = Fs.mkdtempDisposableSync(`${target}.partial-`)
   const draft = join(scratch.path, databaseName)
-  fill(draft)
+  const result = fill(draft)
   Fs.chmodSync(draft, 0o600)
   sync(draft)
   Fs.renameSync(draft, target)
   // Windows can't sync a folder.
   if (process.platform !== "win32") sync(dirname(target))
+  return result
 }
 
 const verify = (file: string) => {
@@ -52,28 +55,44 @@ export const backUp = (folder: string, file: string) =>
       using database = new DatabaseSync(source, { timeout: 5000 })
       database.prepare("VACUUM INTO ?").run(draft)
       verify(draft)
+      addChecksum(draft)
     })
   })
 
-/** The caller holds the folder's lock. Gives the folder to which the old database went, if there was one. */
-export const restoreInto = Effect.fnUntraced(function* (folder: string, file: string) {
+/** Changes the restored database before it takes its place. `replaced` is the old one's file, if there is one. */
+type Amend<A> = (restored: DatabaseSync, replaced: string | undefined) => A
+
+const amendDraft = <A>(draft: string, target: string, amend: Amend<A>) => {
+  using database = new DatabaseSync(draft)
+  migrate(database)
+  database.exec("BEGIN")
+  const amended = amend(database, Fs.existsSync(target) ? target : undefined)
+  database.exec("COMMIT")
+  return amended
+}
+
+/** The caller holds the folder's lock. `aside` is the folder to which the old database went, if there was one. */
+export const restoreInto = Effect.fnUntraced(function* <A>(folder: string, file: string, amend: Amend<A>) {
   const aside = join(folder, `before-restore-${DateTime.formatIso(yield* DateTime.now).replaceAll(":", "")}`)
+  const target = join(folder, databaseName)
   return yield* attempt(`restore ${file}`, () => {
-    // A log left in place would be replayed into the restored database.
-    const old = ["", "-wal", "-shm"]
-      .map((suffix) => databaseName + suffix)
-      .filter((name) => Fs.existsSync(join(folder, name)))
     if (Fs.statSync(`${file}-wal`, { throwIfNoEntry: false })?.size)
       throw new Error(
         "part of its data is in the -wal file beside it; run mqdesk backup on that folder first",
       )
-    writeWhole(join(folder, databaseName), (draft) => {
+    return writeWhole(target, (draft) => {
       Fs.copyFileSync(file, draft)
       Fs.chmodSync(draft, 0o600)
+      const hadChecksum = removeChecksum(draft)
       verify(draft)
+      const amended = amendDraft(draft, target, amend)
+      // A log left in place would be replayed into the restored database.
+      const old = ["", "-wal", "-shm"]
+        .map((suffix) => databaseName + suffix)
+        .filter((name) => Fs.existsSync(join(folder, name)))
       if (old.length > 0) Fs.mkdirSync(aside, { mode: 0o700 })
       for (const name of old) Fs.renameSync(join(folder, name), join(aside, name))
+      return { aside: old.length > 0 ? aside : undefined, hadChecksum, amended }
     })
-    return old.length > 0 ? aside : undefined
   })
 })

@@ -5,7 +5,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
-import { type Bucket, type BucketOptions, Buckets, textCodec } from "../Buckets.ts"
+import { type Bucket, type BucketOptions, Buckets, entryReader, textCodec } from "../Buckets.ts"
+import { makeReport, type Report } from "../unreadable.ts"
 import { Sqlite } from "./Sqlite.ts"
 
 /** Removals are remembered for this many revisions. */
@@ -38,29 +39,35 @@ const prepareStatements = (database: DatabaseSync) => ({
 interface Store extends Pick<Sqlite["Service"], "read" | "write"> {
   readonly sql: ReturnType<typeof prepareStatements>
   readonly now: () => number
+  readonly report: Report
 }
 
 const open = <A>(
-  { sql, read, write, now }: Store,
+  { sql, read, write, now, report }: Store,
   name: string,
   schema: Schema.Codec<A, unknown>,
-  { lifetime }: BucketOptions = {},
+  options: BucketOptions<A> = {},
 ): Bucket<A> => {
-  const { decode, encode } = textCodec(schema)
+  const { lifetime } = options
+  const { encode } = textCodec(schema)
+  const readEntry = entryReader(name, schema, options, report)
   const cutoff = () => (lifetime === undefined ? -1 : now() - Duration.toMillis(lifetime))
-  const toEntry = (row: Record<string, unknown>) => ({
-    key: String(row.key),
-    value: decode(row.value),
-    revision: Number(row.revision),
-  })
+  const toEntry = (row: Record<string, unknown>) => {
+    const found = readEntry(String(row.key), row.value)
+    return found && { key: String(row.key), value: found.value, revision: Number(row.revision) }
+  }
   const rowOf = (key: string) => sql.selectOne.get(name, cutoff(), key)
+  const entryOf = (key: string) => {
+    const row = rowOf(key)
+    return row && toEntry(row)
+  }
   const currentRevision = () => Number(sql.selectRevision.get(name)?.revision ?? 0)
   const nextRevision = () => Number(sql.raiseRevision.get(name)?.revision)
 
   const store = (key: string, value: A, expected?: number) =>
     write(() => {
       if (lifetime !== undefined) sql.deleteOld.run(name, cutoff())
-      if (expected !== undefined && (rowOf(key)?.revision ?? noEntry) !== expected) return false
+      if (expected !== undefined && (entryOf(key)?.revision ?? noEntry) !== expected) return false
       sql.upsert.run(name, key, encode(value), nextRevision(), now())
       return true
     })
@@ -80,20 +87,21 @@ const open = <A>(
       // Read first, so that another process's write in between is reported twice rather than never.
       const revision = currentRevision()
       const isRemembered = revision - after < removalMemory
+      const rows = sql.selectChanged.all(name, cutoff(), isRemembered ? after : 0)
+      const entries = rows.map(toEntry)
+      const unreadable = rows.filter((_, index) => entries[index] === undefined)
       return {
         revision,
-        entries: sql.selectChanged.all(name, cutoff(), isRemembered ? after : 0).map(toEntry),
-        removed: isRemembered ? sql.selectRemoved.all(name, after).map((row) => String(row.key)) : undefined,
+        entries: entries.filter((entry) => entry !== undefined),
+        removed: isRemembered
+          ? [...sql.selectRemoved.all(name, after), ...unreadable].map((row) => String(row.key))
+          : undefined,
       }
     })
 
   return {
-    get: (key) =>
-      read(() => {
-        const row = rowOf(key)
-        return row && toEntry(row)
-      }),
-    entries: read(() => sql.selectAll.all(name, cutoff()).map(toEntry)),
+    get: (key) => read(() => entryOf(key)),
+    entries: read(() => sql.selectAll.all(name, cutoff()).flatMap((row) => toEntry(row) ?? [])),
     put: (key, value) => Effect.asVoid(store(key, value)),
     create: (key, value) => store(key, value, noEntry),
     update: store,
@@ -112,6 +120,7 @@ export const layer = Layer.effect(
       sql: prepareStatements(database),
       read,
       write,
+      report: yield* makeReport,
       now: () => clock.currentTimeMillisUnsafe(),
     }
     return { open: (name, schema, options) => Effect.sync(() => open(store, name, schema, options)) }

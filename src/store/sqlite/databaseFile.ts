@@ -4,14 +4,18 @@ import { migrations } from "./migrations.ts"
 
 export const databaseName = "mqdesk.db"
 
-/** Throws unless this mqdesk can read the database. */
-export const formatOf = (database: DatabaseSync): number => {
-  const format = Number(database.prepare("PRAGMA user_version").get()?.user_version)
-  const tables = database.prepare("SELECT name FROM sqlite_schema WHERE name IN ('buckets', 'entries')").all()
+export const checkNotNewer = (format: number): void => {
   if (format > migrations.length)
     throw new Error(
       `it has format ${format} and this mqdesk reads up to ${migrations.length}; upgrade mqdesk`,
     )
+}
+
+/** Throws unless this mqdesk can read the database. */
+export const formatOf = (database: DatabaseSync): number => {
+  const format = Number(database.prepare("PRAGMA user_version").get()?.user_version)
+  const tables = database.prepare("SELECT name FROM sqlite_schema WHERE name IN ('buckets', 'entries')").all()
+  checkNotNewer(format)
   if (format < 1 || tables.length < 2) throw new Error("it is not an mqdesk database")
   return format
 }

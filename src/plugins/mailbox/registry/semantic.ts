@@ -9,7 +9,7 @@ import * as Jobs from "../../../toolkit/Jobs.ts"
 import { unavailable } from "../MailboxError.ts"
 import type { Embed } from "./model.ts"
 
-const Embedding = Schema.Struct({ digest: Schema.String, vector: Schema.Uint8ArrayFromBase64 })
+export const Embedding = Schema.Struct({ digest: Schema.String, vector: Schema.Uint8ArrayFromBase64 })
 
 /** Small models read no further than this. */
 const maxCharacters = 2000

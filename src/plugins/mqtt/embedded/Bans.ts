@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { RE2JS } from "re2js"
@@ -86,15 +87,33 @@ const keysOf = ({ clientId, usernames, address }: Peer) => [
   ...(address === undefined ? [] : [keyOf({ as: "peerhost", who: address })]),
 ]
 
+const suitsKind = (target: Target) => Result.isSuccess(Result.try(() => patternOf(target)))
+
+export const StoredBan = Ban.check(Schema.makeFilter(suitsKind))
+
+/** A ban that can't be read stays in force. Its key says on whom; if that is lost too, on everyone. */
+const unreadableBan = (key: string): Ban => {
+  const [as, ...rest] = key.split(":")
+  const who = rest.join(":")
+  const target: Target =
+    Schema.is(BanKind)(as) && suitsKind({ as, who }) ? { as, who } : { as: "clientid_re", who: "" }
+  return { ...target, by: "mqdesk", reason: "The stored ban can't be read.", at: 0, until: null }
+}
+
 const make = Effect.gen(function* () {
   const clock = yield* Clock.Clock
   const writeLock = yield* Semaphore.make(1)
   const patterns = new Map<string, (peer: Peer) => boolean>()
-  const table = yield* openTable("mqtt_bans", Ban, (key, ban) => {
-    const pattern = ban && patternOf(ban)
-    if (pattern === undefined) patterns.delete(key)
-    else patterns.set(key, pattern)
-  })
+  const table = yield* openTable(
+    "mqtt_bans",
+    StoredBan,
+    (key, ban) => {
+      const pattern = ban && patternOf(ban)
+      if (pattern === undefined) patterns.delete(key)
+      else patterns.set(key, pattern)
+    },
+    unreadableBan,
+  )
   const inForce = (ban: Ban | undefined) =>
     ban !== undefined && (ban.until === null || ban.until > clock.currentTimeMillisUnsafe())
   const isActive = (key: string) => inForce(table.rows.get(key))

@@ -10,7 +10,7 @@ import { mqttSettings } from "../settings.ts"
 import { matches } from "../topics.ts"
 import { batchedWrites, openTable } from "./Table.ts"
 
-const RetainedMessage = Schema.Struct({
+export const RetainedMessage = Schema.Struct({
   id: Schema.String,
   topic: Schema.String,
   qos: Schema.Literals([0, 1, 2]),

@@ -80,10 +80,13 @@ const applies = (rule: Rule, { action, topic, qos, retain }: Attempt, subject: S
 /** The only key in the table `all`. */
 export const everyone = "all"
 
+/** Stands in for a list that can't be read, which may have denied anything. */
+const denyAll = (): ReadonlyArray<Rule> => [{ topic: "#", permission: "deny", action: "all" }]
+
 const make = Effect.gen(function* () {
-  const clients = yield* openTable("mqtt_client_rules", RuleList)
-  const users = yield* openTable("mqtt_user_rules", RuleList)
-  const all = yield* openTable("mqtt_common_rules", RuleList)
+  const clients = yield* openTable("mqtt_client_rules", RuleList, undefined, denyAll)
+  const users = yield* openTable("mqtt_user_rules", RuleList, undefined, denyAll)
+  const all = yield* openTable("mqtt_common_rules", RuleList, undefined, denyAll)
 
   /** Checks the client's rules, then the user's, then everyone's. The first match wins. No match allows access. */
   const allow = (subject: Subject, attempt: Attempt): boolean => {

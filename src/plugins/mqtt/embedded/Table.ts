@@ -27,8 +27,9 @@ export const openTable = Effect.fnUntraced(function* <A>(
   name: string,
   schema: Schema.Codec<A, unknown>,
   onChange: (key: string, value: A | undefined) => void = () => {},
+  ifUnreadable?: (key: string) => NoInfer<A>,
 ): Effect.fn.Return<Table<A>, StoreError, Buckets> {
-  const bucket = yield* (yield* Buckets).open(name, schema)
+  const bucket = yield* (yield* Buckets).open(name, schema, ifUnreadable && { ifUnreadable })
   const rows = new Map<string, A>()
   const apply = (key: string, value: A | undefined) => {
     if (value === undefined) rows.delete(key)

@@ -18,7 +18,11 @@ const Password = Schema.Struct({
   salt: Schema.Uint8Array,
   hash: Schema.Uint8Array,
 })
-const User = Schema.Struct({ user_id: Schema.String, is_superuser: Schema.Boolean, password: Password })
+export const User = Schema.Struct({
+  user_id: Schema.String,
+  is_superuser: Schema.Boolean,
+  password: Password,
+})
 
 const noSuchUser = (id: string) =>
   apiError("not_found", "NOT_FOUND", `there is no user ${quote(id)}`, "List the users.")

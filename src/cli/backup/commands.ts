@@ -1,14 +1,19 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
+import * as Clock from "effect/Clock"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
-import { Settings } from "../config/Settings.ts"
-import { StartupError } from "../lib/StartupError.ts"
-import { backUp, restoreInto } from "../store/sqlite/backup.ts"
-import { lockDataFolder } from "../store/sqlite/Sqlite.ts"
-import type { SettingsInput } from "../toolkit/CommandLine.ts"
-import type { Plugins } from "./plugins.ts"
-import { dataDirInput, loadSettings } from "./settingsFlags.ts"
+import { expiryOf } from "../../access/StoredKey.ts"
+import { Settings } from "../../config/Settings.ts"
+import { StartupError } from "../../lib/StartupError.ts"
+import { backUp, restoreInto } from "../../store/sqlite/backup.ts"
+import { lockDataFolder } from "../../store/sqlite/Sqlite.ts"
+import { StoreError } from "../../store/StoreError.ts"
+import type { SettingsInput } from "../../toolkit/CommandLine.ts"
+import type { Plugins } from "../plugins.ts"
+import { dataDirInput, loadSettings } from "../settingsFlags.ts"
+import { carryOver } from "./carryOver.ts"
+import { recordBackup, recordIn } from "./record.ts"
 
 const inputWith = (description: string) => ({
   ...dataDirInput,
@@ -33,6 +38,12 @@ export const backup = (plugins: Plugins) =>
     Effect.fnUntraced(function* (input) {
       const { data_dir } = yield* loadLocalSettings(plugins, input)
       yield* backUp(data_dir, input.file)
+      const time = yield* Clock.currentTimeMillis
+      // A full disk is a reason to take a backup, so it must not prevent one.
+      yield* Effect.catch(
+        Effect.try({ try: () => recordBackup(data_dir, time), catch: StoreError.from }),
+        ({ message }) => Console.error(`mqdesk: the backup is whole, but has no audit record: ${message}`),
+      )
       yield* Console.log(`Backed up ${data_dir} to ${input.file}.`)
     }),
   ).pipe(
@@ -48,12 +59,22 @@ export const restore = (plugins: Plugins) =>
     inputWith("A file that backup wrote"),
     Effect.fnUntraced(function* (input) {
       const settings = yield* loadLocalSettings(plugins, input)
-      const aside = yield* restoreInto(settings.data_dir, input.file).pipe(
-        Effect.provide(lockDataFolder),
-        Effect.provideService(Settings, settings),
-      )
+      const time = yield* Clock.currentTimeMillis
+      const { aside, hadChecksum, amended } = yield* restoreInto(
+        settings.data_dir,
+        input.file,
+        (restored, replaced) => {
+          recordIn(restored, "restore", time)
+          return carryOver(restored, replaced, time)
+        },
+      ).pipe(Effect.provide(lockDataFolder), Effect.provideService(Settings, settings))
       yield* Console.log(`Restored ${input.file} into ${settings.data_dir}.`)
       if (aside !== undefined) yield* Console.log(`The old database is in ${aside}.`)
+      if (!hadChecksum) yield* Console.log("The backup has no checksum, so only its structure was checked.")
+      for (const note of amended.notes) yield* Console.log(note)
+      if ("warning" in amended) yield* Console.error(`mqdesk: ${amended.warning}`)
+      const working = amended.kept.filter((key) => expiryOf(key) > time).map(({ name }) => name)
+      yield* Console.log(`Keys that work: ${working.join(", ") || "none; make one with mqdesk keys create"}`)
     }),
   ).pipe(
     Command.withDescription("Replace the data folder's database with a backup, keeping the old one aside"),
