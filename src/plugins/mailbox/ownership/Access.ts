@@ -42,11 +42,11 @@ export const makeAccess = Effect.gen(function* () {
     if (holder !== undefined)
       return { owner: holder.owner, isHolder: holder.agent !== null || holder.owner !== asker }
     if (isUniqueInbox(address)) return undefined
+    if (!address.endsWith(inboxSuffix) || isTokenInbox(address)) return { owner: asker, isHolder: false }
+    const namesake = yield* names.namesakeOf(grants, address, asker)
+    if (namesake !== undefined) return { owner: namesake, isHolder: true }
     // An agent may be claiming this inbox on another replica.
-    const owner =
-      address.endsWith(inboxSuffix) && !isTokenInbox(address)
-        ? yield* owners.reserve(grants, address, asker)
-        : asker
+    const owner = yield* owners.reserve(grants, address, asker)
     return owner === undefined ? undefined : { owner, isHolder: owner !== asker }
   })
 

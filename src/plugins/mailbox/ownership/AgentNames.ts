@@ -59,12 +59,15 @@ const makeFind = Effect.gen(function* () {
       .lookAlikes(agent)
       .find((listing) => isLive(listing.agent, cutoff) && !grants.isRevoked(listing.agent.owner))
     if (registered) return { agent: registered.name, owner: registered.agent.owner }
-    const address = plainInbox(skeletonOf(agent))
-    if (address !== skeletonOf(agent) + inboxSuffix) return undefined
+    const skeleton = skeletonOf(agent)
+    if (!isOrdinary(skeleton)) return undefined
+    const address = plainInbox(isOrdinary(agent) ? agent : skeleton)
     const inbox = yield* owners.inspect(grants, address, asker)
     if (!inbox?.owner || inbox.origin === "sender" || grants.isRevoked(inbox.owner)) return undefined
-    const { holder } = yield* owners.claimOn(grants, address, asker)
-    return holder?.agent ? undefined : { agent, owner: inbox.owner }
+    const { entry, holder } = yield* owners.claimOn(grants, address, asker)
+    // An inbox from 0.1.0 has no claim, and may be that of any name with this address.
+    const isThisName = !holder?.agent && (entry === undefined || address === skeleton + inboxSuffix)
+    return isThisName ? { agent, owner: inbox.owner } : undefined
   })
 
   /** The holder of a name or of its look-alike, and its inbox if that has been chosen. */
@@ -99,18 +102,14 @@ const makeChooseInbox = Effect.gen(function* () {
   })
 })
 
-const make = Effect.gen(function* () {
+const makeResolve = Effect.gen(function* () {
   const owners = yield* Owners
   const claims = yield* Claims
-  const clock = yield* Clock.Clock
   const find = yield* makeFind
   const chooseInbox = yield* makeChooseInbox
-  const remembered = new BoundedMap<string, { held: Grant & { inbox: string }; grants: Grants; at: number }>(
-    maxRemembered,
-  )
 
   /** Gives a name's holder and inbox. A name that is free goes to `asker`, for good if it `shouldClaim`. */
-  const resolve = Effect.fnUntraced(function* (agent: string, asker: string, shouldClaim: boolean) {
+  return Effect.fnUntraced(function* (agent: string, asker: string, shouldClaim: boolean) {
     const grants = yield* owners.latest
     for (let attempt = 0; attempt < maxClaimAttempts; attempt++) {
       const { key, entry, holder = { agent, owner: asker }, inbox } = yield* find(grants, agent, asker)
@@ -123,6 +122,18 @@ const make = Effect.gen(function* () {
     }
     return yield* contested
   })
+})
+
+const make = Effect.gen(function* () {
+  const owners = yield* Owners
+  const claims = yield* Claims
+  const clock = yield* Clock.Clock
+  const directory = yield* Directory
+  const find = yield* makeFind
+  const resolve = yield* makeResolve
+  const remembered = new BoundedMap<string, { held: Grant & { inbox: string }; grants: Grants; at: number }>(
+    maxRemembered,
+  )
 
   /** `resolve` for the name that a caller goes by. A confined key takes no name whose inbox is out of its reach. */
   const use = Effect.fnUntraced(function* ({ agent, owner, mayUse }: Requester, access: "read" | "write") {
@@ -153,6 +164,15 @@ const make = Effect.gen(function* () {
   return {
     resolve,
     inboxOf,
+    /** The holder of a name after which this inbox is named, though it has no claim on the address. */
+    namesakeOf: Effect.fnUntraced(function* (grants: Grants, address: string, asker: string) {
+      yield* directory.refresh
+      for (const agent of [...directory.namesFor(address), address.slice(0, -inboxSuffix.length)]) {
+        const { holder } = yield* find(grants, agent, asker)
+        if (holder !== undefined) return holder.owner
+      }
+      return undefined
+    }),
     /** The caller that last used this name as its own, and its inbox. */
     storedGrant: (agent: string) =>
       Effect.map(

@@ -3,59 +3,24 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 // The stored agents, and a copy in memory that follows every writer's changes.
-import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { Buckets } from "../../../toolkit/core.ts"
 import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
 import { mailboxSettings } from "../settings.ts"
-import { Agent, identityOf, isLive } from "./Agent.ts"
-import { type Profile, profileOf } from "./profile.ts"
+import { Agent, isLive } from "./Agent.ts"
+import { makeListings } from "./listings.ts"
 import { makeRanker } from "./ranker.ts"
 
-export interface Listing {
-  readonly name: string
-  readonly agent: Agent
-  readonly profile: Profile
-}
-
 const maxAttempts = 100
-
-type Index = Map<string, Set<string>>
-
-const addTo = (index: Index, key: string, name: string) =>
-  index.set(key, (index.get(key) ?? new Set<string>()).add(name))
-
-const removeFrom = (index: Index, key: string, name: string) => {
-  index.get(key)?.delete(name)
-  if (index.get(key)?.size === 0) index.delete(key)
-}
 
 const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
   const timeoutMs = (yield* mailboxSettings.read).presence_timeout_seconds * 1000
   const bucket = yield* (yield* Buckets).open("agents", Agent)
   const ranker = yield* makeRanker(embeddingModel)
-  const listings = new Map<string, Listing>()
-  const byIdentity = new Map<string, Set<string>>()
-  const bySkeleton = new Map<string, Set<string>>()
+  const { apply, ...index } = makeListings(ranker.update)
+  const { listings } = index
   const lock = yield* Semaphore.make(1)
   const cutoff = Effect.clockWith((clock) => Effect.sync(() => clock.currentTimeMillisUnsafe() - timeoutMs))
   let revision = 0
-
-  const apply = (name: string, agent: Agent | undefined) => {
-    const before = listings.get(name)
-    if (before !== undefined) {
-      removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
-      removeFrom(bySkeleton, skeletonOf(name), name)
-    }
-    if (agent === undefined) {
-      if (listings.delete(name)) ranker.update(name, undefined)
-      return
-    }
-    const profile = profileOf(name, agent)
-    listings.set(name, { name, agent, profile })
-    addTo(byIdentity, identityOf(agent.owner, agent.label), name)
-    addTo(bySkeleton, skeletonOf(name), name)
-    if (profile.text !== before?.profile.text) ranker.update(name, profile.text)
-  }
 
   const refresh = Effect.suspend(() => bucket.changesAfter(revision)).pipe(
     Effect.map((changes) => {
@@ -95,13 +60,7 @@ const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
   return {
     /** Brings `listings`, `registeredBy` and `rank` up to date. It reads only what has changed. */
     refresh,
-    /** It holds expired agents until they are swept. */
-    listings: listings as ReadonlyMap<string, Listing>,
-    registeredBy: (key: string, label: string): Iterable<string> =>
-      byIdentity.get(identityOf(key, label)) ?? [],
-    /** The agents whose names look like this one, itself included. */
-    lookAlikes: (name: string): Array<Listing> =>
-      [...(bySkeleton.get(skeletonOf(name)) ?? [])].flatMap((each) => listings.get(each) ?? []),
+    ...index,
     rank: ranker.rank,
     /** Activity at or before this time is too old to keep an agent registered. */
     cutoff,

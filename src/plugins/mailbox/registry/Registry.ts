@@ -13,8 +13,9 @@ import { Owners } from "../ownership/Owners.ts"
 import { Address, type Handlers, type Input, type Requester } from "../protocol.ts"
 import { mailboxSettings } from "../settings.ts"
 import { type Agent, isLive, sessionOf, withHeartbeat } from "./Agent.ts"
-import { Directory, type Listing } from "./Directory.ts"
+import { Directory } from "./Directory.ts"
 import { discover } from "./discover.ts"
+import type { Listing } from "./listings.ts"
 import { cardMailbox } from "./profile.ts"
 
 const isAddress = Schema.is(Address)

@@ -4,7 +4,8 @@ import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output } from "../protocol.ts"
 import { isLive } from "./Agent.ts"
-import type { Directory, Listing } from "./Directory.ts"
+import type { Directory } from "./Directory.ts"
+import type { Listing } from "./listings.ts"
 
 const tagTerm = /(?<!\S)tag:\s*(?:"([^"]*)"|(\S*))/gi
 const summaryBytes = 300

@@ -1,0 +1,61 @@
+// The registered agents in memory, and the ways to look them up.
+import { skeletonOf } from "../../../lib/lookAlike.ts"
+import { isOrdinary, plainInbox } from "../ownership/addresses.ts"
+import { type Agent, identityOf } from "./Agent.ts"
+import { type Profile, profileOf } from "./profile.ts"
+
+export interface Listing {
+  readonly name: string
+  readonly agent: Agent
+  readonly profile: Profile
+}
+
+type Index = Map<string, Set<string>>
+
+const addTo = (index: Index, key: string, name: string) =>
+  index.set(key, (index.get(key) ?? new Set<string>()).add(name))
+
+const removeFrom = (index: Index, key: string, name: string) => {
+  index.get(key)?.delete(name)
+  if (index.get(key)?.size === 0) index.delete(key)
+}
+
+/** `onText` gets an agent's searchable text when it changes, and undefined when the agent goes. */
+export const makeListings = (onText: (name: string, text: string | undefined) => void) => {
+  const listings = new Map<string, Listing>()
+  const byIdentity = new Map<string, Set<string>>()
+  const bySkeleton = new Map<string, Set<string>>()
+  const byInbox = new Map<string, Set<string>>()
+
+  const apply = (name: string, agent: Agent | undefined) => {
+    const before = listings.get(name)
+    if (before !== undefined) {
+      removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
+      removeFrom(bySkeleton, skeletonOf(name), name)
+      removeFrom(byInbox, plainInbox(name), name)
+    }
+    if (agent === undefined) {
+      if (listings.delete(name)) onText(name, undefined)
+      return
+    }
+    const profile = profileOf(name, agent)
+    listings.set(name, { name, agent, profile })
+    addTo(byIdentity, identityOf(agent.owner, agent.label), name)
+    addTo(bySkeleton, skeletonOf(name), name)
+    if (isOrdinary(name)) addTo(byInbox, plainInbox(name), name)
+    if (profile.text !== before?.profile.text) onText(name, profile.text)
+  }
+
+  return {
+    apply,
+    /** It holds expired agents until they are swept. */
+    listings: listings as ReadonlyMap<string, Listing>,
+    registeredBy: (key: string, label: string): Iterable<string> =>
+      byIdentity.get(identityOf(key, label)) ?? [],
+    /** The agents whose names look like this one, itself included. */
+    lookAlikes: (name: string): Array<Listing> =>
+      [...(bySkeleton.get(skeletonOf(name)) ?? [])].flatMap((each) => listings.get(each) ?? []),
+    /** The names whose plain inbox has this address. */
+    namesFor: (address: string): Iterable<string> => byInbox.get(address) ?? [],
+  }
+}
