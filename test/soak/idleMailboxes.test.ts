@@ -1,5 +1,6 @@
 import { Effect } from "effect"
 import { expect, it, onTestFinished } from "vitest"
+import { KeyDirectory } from "../../src/access/KeyDirectory.ts"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
 import { startApp } from "../support/app.ts"
@@ -11,7 +12,9 @@ it("100,000 idle mailboxes hold no fibers", async () => {
   const active = () => app.run(Actors.useSync((actors) => actors.stats().active))
   await expect.poll(active, { timeout: 10_000 }).toBe(0)
   const before = app.fiberCount()
-  const requester = { key: "alice", agent: "alice", administrator: false }
+  const keys = await app.run(KeyDirectory.use((directory) => directory.latest))
+  const { owner } = keys.find(({ caller }) => caller.name === "alice").caller
+  const requester = { owner, mayUse: () => true, agent: "alice", administrator: false }
   const names = Array.from({ length: 100_000 }, (_, n) => `idle.${n}`)
   await app.run(
     Mailboxes.use((mailboxes) =>
