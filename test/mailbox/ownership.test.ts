@@ -1,4 +1,5 @@
 // Who owns an agent name and its inbox, in every order of events.
+import { Duration } from "effect"
 import { expect, it } from "vitest"
 import { describeWithStoreSettings } from "../support/stores.ts"
 import { callerOf, payloads, startOffice } from "./privacySupport.ts"
@@ -151,6 +152,13 @@ describeWithStoreSettings("agent names and inboxes", (store) => {
     expect(await use(bob, "two")).toEqual(["one", "two"])
     expect((await bob.register("bob")).mailbox).toBe(mail_address)
     expect(payloads(await admin.fetch("bob.inbox"))).toEqual(["old"])
+  })
+
+  it("leave discovery when their key expires", async () => {
+    const { key, alice } = await startOffice(store)
+    const brief = await key("brief", { expires: Duration.seconds(1) })
+    expect((await brief.register("temp")).registered).toBe(true)
+    await expect.poll(alice.discover, { timeout: 5000 }).toEqual([])
   })
 
   it("can be transferred and removed by an administrator", async () => {
