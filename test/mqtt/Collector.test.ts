@@ -9,6 +9,7 @@ import * as TestClock from "effect/testing/TestClock"
 import { builtIn } from "../../src/cli/plugins.ts"
 import { resolve, setting } from "../../src/config/load.ts"
 import { Settings } from "../../src/config/Settings.ts"
+import { CallGuard } from "../../src/plugins/mqtt/CallGuard.ts"
 import { Collector } from "../../src/plugins/mqtt/Collector.ts"
 import { type Deliver, MqttBroker } from "../../src/plugins/mqtt/MqttBroker.ts"
 import type { Progress } from "../../src/toolkit/Call.ts"
@@ -37,8 +38,13 @@ const setUp = Effect.fnUntraced(function* (confirm: Effect.Effect<void, ToolErro
       ).pipe(Effect.as({ lost: Deferred.await(lost), confirm })),
   })
   const settings = Layer.effect(Settings, resolve(builtIn, [setting("the test", "data_dir", "unused")]))
-  const collector = yield* Effect.provide(Collector, Layer.provide(Collector.layer, [broker, settings]))
+  const collector = yield* Effect.provide(
+    Collector,
+    Layer.provide(Collector.layer, [broker, settings, Layer.succeed(CallGuard, CallGuard.none)]),
+  )
   const collect = collector.collect(request, {
+    caller: { name: "test", owner: "test", role: "member", scopes: new Set() },
+    address: undefined,
     stopping: stopping.await,
     progress: (update) => Effect.asVoid(Queue.offer(progress, update)),
   })

@@ -37,10 +37,10 @@ it("goes on dropping revoked keys while the check of another key has a defect", 
   }
   const [faulty, revoked] = [await connect("faulty"), await connect("revoked")]
   const authenticator = await app.run(Authenticator)
-  const { authenticate } = authenticator
+  const { recheck } = authenticator
   let defects = 0
-  vi.spyOn(authenticator, "authenticate").mockImplementation((credentials) => {
-    if (credentials.secret !== faulty.password) return authenticate(credentials)
+  vi.spyOn(authenticator, "recheck").mockImplementation((credentials) => {
+    if (credentials.secret !== faulty.password) return recheck(credentials)
     defects++
     return Effect.die(new Error("a defect"))
   })

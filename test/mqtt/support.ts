@@ -56,7 +56,10 @@ export const collected = (result: unknown) => decodeResult(result).structuredCon
 export const startCollect = async (
   app: App,
   args: object,
-  { id = 1, ...options }: { id?: number; signal?: AbortSignal; headers?: Record<string, string> } = {},
+  {
+    id = 1,
+    ...options
+  }: { id?: number; secret?: string; signal?: AbortSignal; headers?: Record<string, string> } = {},
 ) => {
   const params = {
     name: "subscribe_collect",

@@ -63,7 +63,15 @@ const asConfined = { secret, query: "?toolsets=all" }
 
 it("a confined key is listed only what declares what it touches", async () => {
   const tools = await app.toolNames(asConfined)
-  expect(tools.toSorted()).toEqual(["broker_status", "by_id", "list_toolsets", "listing", "named"])
+  expect(tools.toSorted()).toEqual([
+    "broker_status",
+    "by_id",
+    "get_api_v5_status",
+    "get_status",
+    "list_toolsets",
+    "listing",
+    "named",
+  ])
   expect((await app.rpc("tools/call", { name: "undeclared" }, asConfined)).error.code).toBe(-32602)
   const namesIn = async (method, field) =>
     (await app.rpc(method, {}, asConfined)).result[field].map(({ name }) => name)

@@ -7,6 +7,7 @@ import { Catalog } from "../../toolkit/Catalog.ts"
 import { type Authenticator, type Buckets, Settings, type StoreError } from "../../toolkit/core.ts"
 import { lazy, type Services } from "../../toolkit/Plugin.ts"
 import { RestApi } from "../../toolkit/rest/RestApi.ts"
+import type { CallGuard } from "./CallGuard.ts"
 import { Collector } from "./Collector.ts"
 import { usesEmbeddedBroker } from "./embedded/usesEmbeddedBroker.ts"
 import { mqttApiSettings } from "./emqx/settings.ts"
@@ -19,7 +20,7 @@ import { toolset } from "./tools.ts"
 type Part<A, R = never> = Layer.Layer<A, StartupError | StoreError, Services | R>
 
 /** Publishing and collecting, on whichever broker. */
-const messaging = <R>(broker: Part<MqttBroker | MqttEndpoint, R>) =>
+const messaging = <R>(broker: Part<MqttBroker | MqttEndpoint | CallGuard, R>) =>
   Layer.merge(Layer.provide(Catalog.add(toolset), Collector.layer), RestApi.add(publishRoutes)).pipe(
     Layer.provideMerge(broker),
   )

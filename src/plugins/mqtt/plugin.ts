@@ -1,6 +1,7 @@
 import * as Check from "../../toolkit/Check.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
 import { mqttApiSettings } from "./emqx/settings.ts"
+import { topics } from "./namespace.ts"
 import { mqttSettings } from "./settings.ts"
 
 export const mqtt = Plugin.make({
@@ -28,6 +29,7 @@ export const mqtt = Plugin.make({
       serveOnly: true,
     },
   ],
+  namespace: topics,
   referenceSettings: { mqtt: { port: 0 } },
   checks: [Check.lazy(async () => (await import("./doctor.ts")).checkMqtt)],
   layer: Plugin.lazy(async () => (await import("./layer.ts")).outsideOnly),

@@ -4,6 +4,7 @@ import { collectInput } from "../../toolkit/Collect.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import * as Toolset from "../../toolkit/Toolset.ts"
 import { Collected, Collector } from "./Collector.ts"
+import { topics } from "./namespace.ts"
 import { groupOf } from "./rest/policy.ts"
 import { filterProblem } from "./topics.ts"
 
@@ -27,6 +28,7 @@ const subscribeCollect = Tool.make({
     ...collectInput,
   }),
   output: Collected,
+  touches: { in: topics, names: ({ topic_filter }) => [topic_filter] },
   handler: (request, call) => Collector.use((collector) => collector.collect(request, call)),
 })
 

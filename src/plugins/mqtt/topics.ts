@@ -54,3 +54,41 @@ export const matches = (filter: string, topic: string): boolean => {
   }
   return wanted.length === levels.length
 }
+
+const startsWithWildcard = (filter: string) => wildcard.test(filter.charAt(0))
+
+/** `a/#` also selects its parent `a`. These two have no parent, since the empty text is no topic. */
+const withoutParent = (filter: string) => (filter === "#" ? "+/#" : filter === "/#" ? "/+/#" : filter)
+
+/** Whether the outer filter selects every topic that the inner one does. */
+export const contains = (outer: string, inner: string): boolean => {
+  if (inner.startsWith("$") && startsWithWildcard(outer)) return false
+  const wanted = outer.split("/")
+  const levels = withoutParent(inner).split("/")
+  for (const [index, level] of wanted.entries()) {
+    if (level === "#") return index === wanted.length - 1
+    const given = levels[index]
+    if (given === undefined || given === "#" || (level !== "+" && level !== given)) return false
+  }
+  return wanted.length === levels.length
+}
+
+const intersectLevels = (a: ReadonlyArray<string>, b: ReadonlyArray<string>) => {
+  const shared: Array<string> = []
+  for (let index = 0; index < Math.max(a.length, b.length); index++) {
+    const [left, right] = [a[index], b[index]]
+    if (left === "#") return [...shared, ...b.slice(index)]
+    if (right === "#") return [...shared, ...a.slice(index)]
+    if (left === undefined || right === undefined) return undefined
+    if (left !== right && left !== "+" && right !== "+") return undefined
+    shared.push(left === "+" ? right : left)
+  }
+  return shared
+}
+
+/** The filter of the topics that two well-formed filters both select, if there are any. */
+export const intersection = (a: string, b: string): string | undefined => {
+  if ((a.startsWith("$") && startsWithWildcard(b)) || (b.startsWith("$") && startsWithWildcard(a)))
+    return undefined
+  return intersectLevels(a.split("/"), b.split("/"))?.join("/") || undefined
+}

@@ -2,6 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
+import { CallGuard } from "../CallGuard.ts"
 import { serveRoutes } from "../mosquitto/serveRoutes.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
@@ -23,6 +24,9 @@ export const layer = (secretUrl: Redacted.Redacted<string>, manageOverMqtt: bool
       const { username } = Redacted.value(target.options)
       if (manageOverMqtt)
         yield* Effect.provideService(serveRoutes({ url, dial, username }), MqttBroker, broker)
-      return Context.make(MqttBroker, broker).pipe(Context.add(MqttEndpoint, { url, embedded: false }))
+      return Context.make(MqttBroker, broker).pipe(
+        Context.add(MqttEndpoint, { url, embedded: false }),
+        Context.add(CallGuard, CallGuard.none),
+      )
     }),
   )

@@ -33,7 +33,8 @@ export type Ban = typeof Ban.Type
 type Target = Pick<Ban, "as" | "who">
 
 export interface Peer {
-  readonly clientId: string
+  /** A tool call has none. */
+  readonly clientId: string | undefined
   /** A client with an API key has two: the one given at login, and the key's name. */
   readonly usernames: ReadonlyArray<string>
   readonly address: string | undefined
@@ -77,12 +78,15 @@ const patternOf = ({ as, who }: Target): ((peer: Peer) => boolean) | undefined =
     return ({ address }) => address !== undefined && contains(address)
   }
   if (as !== "clientid_re" && as !== "username_re") return undefined
+  // Only the stand-in for an unreadable ban is empty, and it binds calls too, which have no client id.
+  if (who === "") return () => true
   const test = compileExpression(who)
-  return (peer) => (as === "clientid_re" ? test(peer.clientId) : peer.usernames.some(test))
+  return ({ clientId, usernames }) =>
+    as === "clientid_re" ? clientId !== undefined && test(clientId) : usernames.some(test)
 }
 
 const keysOf = ({ clientId, usernames, address }: Peer) => [
-  keyOf({ as: "clientid", who: clientId }),
+  ...(clientId === undefined ? [] : [keyOf({ as: "clientid", who: clientId })]),
   ...usernames.map((who) => keyOf({ as: "username", who })),
   ...(address === undefined ? [] : [keyOf({ as: "peerhost", who: address })]),
 ]
@@ -98,6 +102,25 @@ const unreadableBan = (key: string): Ban => {
   const target: Target =
     Schema.is(BanKind)(as) && suitsKind({ as, who }) ? { as, who } : { as: "clientid_re", who: "" }
   return { ...target, by: "mqdesk", reason: "The stored ban can't be read.", at: 0, until: null }
+}
+
+/** Lets a running call wait until it is banned. */
+const makeBanWatch = (isBanned: (peer: Peer) => boolean) => {
+  const watchers = new Set<() => void>()
+  return {
+    notify: () => watchers.forEach((recheck) => recheck()),
+    awaitBan: (peer: Peer) =>
+      Effect.callback<void>((resume) => {
+        const recheck = () => {
+          if (!isBanned(peer)) return
+          watchers.delete(recheck)
+          resume(Effect.void)
+        }
+        watchers.add(recheck)
+        recheck()
+        return Effect.sync(() => watchers.delete(recheck))
+      }),
+  }
 }
 
 const make = Effect.gen(function* () {
@@ -117,6 +140,10 @@ const make = Effect.gen(function* () {
   const inForce = (ban: Ban | undefined) =>
     ban !== undefined && (ban.until === null || ban.until > clock.currentTimeMillisUnsafe())
   const isActive = (key: string) => inForce(table.rows.get(key))
+  const isBanned = (peer: Peer) =>
+    table.rows.size > 0 &&
+    (keysOf(peer).some(isActive) || patterns.entries().some(([key, test]) => isActive(key) && test(peer)))
+  const { notify, awaitBan } = makeBanWatch(isBanned)
 
   /** Stores a ban, and gives a test for the peers that it bans. */
   const add = Effect.fnUntraced(function* (ban: Ban) {
@@ -146,14 +173,15 @@ const make = Effect.gen(function* () {
       )
     }
     yield* table.put(key, ban)
+    notify()
     return pattern ?? ((peer: Peer) => keysOf(peer).includes(key))
   }, writeLock.withPermit)
 
   return {
     add,
     active: () => table.rows.values().filter(inForce),
-    isBanned: (peer: Peer) =>
-      keysOf(peer).some(isActive) || patterns.entries().some(([key, test]) => isActive(key) && test(peer)),
+    isBanned,
+    awaitBan,
     /** Says whether there was such a ban. */
     lift: (target: Target) =>
       Effect.suspend(() => (isActive(keyOf(target)) ? table.remove(keyOf(target)) : Effect.succeed(false))),

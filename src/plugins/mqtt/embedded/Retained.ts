@@ -116,10 +116,10 @@ const make = Effect.gen(function* () {
     matching,
     get: (topic: string) => table.rows.get(topic),
     count: () => topics.length,
-    slice: (start: number, end: number) =>
-      topics.slice(start, end).flatMap((topic) => table.rows.get(topic) ?? []),
+    /** Sorted. It changes as messages come and go. */
+    topics: topics as ReadonlyArray<string>,
     // From the end, where a removal moves no other topic.
-    clear: Effect.suspend(() => Effect.forEach(topics.toReversed(), remove, batchedWrites)),
+    removeAll: (sorted: ReadonlyArray<string>) => Effect.forEach(sorted.toReversed(), remove, batchedWrites),
   }
 })
 

@@ -31,6 +31,10 @@ export class SessionOwners {
     this.#sessions.delete(clientId)
   }
 
+  ownerOf(clientId: string): string | undefined {
+    return this.#sessions.get(clientId)?.owner
+  }
+
   idsOf(owner: string): Array<string> {
     return [...this.#sessions].filter(([, session]) => session.owner === owner).map(([clientId]) => clientId)
   }

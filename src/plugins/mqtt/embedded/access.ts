@@ -3,6 +3,7 @@ import type { Aedes, AuthenticateError, Client } from "aedes"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
+import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import { isConnected, type SessionStore, socketOf } from "./aedesAdapter.ts"
 import { Bans, type Peer } from "./Bans.ts"
 import { type Identity, makeIdentify, type Refusal, returnCodes } from "./identify.ts"
@@ -13,8 +14,14 @@ import { SessionOwners } from "./SessionOwners.ts"
 type Login = Identity & Peer & Subject
 
 /** A user and a key may share a name, but not their sessions. */
-const ownerOf = ({ key, user }: Identity) =>
-  key !== undefined ? `key:${key}` : user !== undefined ? `user:${user}` : "anonymous"
+const ownerOf = ({ caller, user }: Identity) =>
+  caller !== undefined ? `key:${caller.owner}` : user !== undefined ? `user:${user}` : "anonymous"
+
+/** Whether the owner is an earlier key of the same name, which has therefore been revoked. */
+const isPredecessor = (owner: string | undefined, { caller }: Identity) => {
+  const key = owner?.match(/^key:(.*)/s)?.[1]
+  return key !== undefined && key !== caller?.owner && nameOfOwner(key) === caller?.name
+}
 
 export class Access extends Context.Service<
   Access,
@@ -51,13 +58,17 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
       secret ? { username, secret } : undefined,
       socketOf(client).remoteAddress,
     )
+    if (isPredecessor(owners.ownerOf(client.id), identity)) {
+      disconnectWhere(({ clientId }) => clientId === client.id)
+      yield* endSession(client.id)
+    }
     // A client that left meanwhile has no "close" to come, which would leave its claim in place.
     if (client.conn.destroyed) return yield* Effect.fail("serverUnavailable" as const)
     const login: Login = {
       ...identity,
       clientId: client.id,
-      username: identity.key ?? identity.user,
-      usernames: [username, identity.key].filter((name) => name !== undefined),
+      username: identity.caller?.name ?? identity.user,
+      usernames: [username, identity.caller?.name].filter((name) => name !== undefined),
       address: socketOf(client).remoteAddress,
     }
     if (bans.isBanned(login)) return yield* Effect.fail("notAuthorized" as const)
@@ -67,7 +78,7 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
       connected.delete(client)
       release()
     })
-    if (secret && identity.key !== undefined) watchKey(client, secret)
+    if (secret && identity.caller !== undefined) watchKey(client, secret)
     admitted.set(client, login)
     connected.set(client, login)
   })

@@ -1,7 +1,7 @@
 // Every use of what aedes leaves out of its public API, and every patch to it. Check this file when aedes is upgraded.
 import type { Socket } from "node:net"
 import { Readable } from "node:stream"
-import type { Aedes, AedesPublishPacket, Client } from "aedes"
+import type { Aedes, AedesPublishPacket, Client, Subscription } from "aedes"
 import type { Message } from "../MqttBroker.ts"
 
 interface Session {
@@ -24,6 +24,7 @@ interface Persistence {
   createRetainedStreamCombi: (filters: ReadonlyArray<string>) => Readable
   outgoingEnqueueCombi: (to: ReadonlyArray<{ readonly clientId: string }>, packet: object) => Promise<void>
   outgoingClearMessageId: (session: Session, packet: QueuedPacket) => Promise<unknown>
+  addSubscriptions: (client: Client, subscriptions: ReadonlyArray<Subscription>) => Promise<void>
   cleanSubscriptions: (session: Session) => Promise<void>
   readonly outgoingUpdate: (session: Session, packet: QueuedPacket) => Promise<void>
   readonly outgoingStream: (session: Session) => AsyncIterable<QueuedPacket>
@@ -93,6 +94,27 @@ export const beforeSessionDiscarded = (broker: Aedes, listener: (clientId: strin
   persistence.cleanSubscriptions = (session) => {
     listener(session.id)
     return cleanSubscriptions(session)
+  }
+}
+
+/** aedes stores every filter of a SUBSCRIBE if it grants one, and would queue messages for those that it refused. */
+export const storeSubscriptionsIf = (
+  broker: Aedes,
+  isGranted: (client: Client, subscription: Subscription) => boolean,
+): void => {
+  const { persistence } = internalsOf(broker)
+  const add = persistence.addSubscriptions.bind(persistence)
+  // aedes passes the same list once for each filter in it.
+  const stored = new WeakMap<object, Promise<void>>()
+  persistence.addSubscriptions = (client, requested) => {
+    const storing =
+      stored.get(requested) ??
+      add(
+        client,
+        requested.filter((one) => isGranted(client, one)),
+      )
+    stored.set(requested, storing)
+    return storing
   }
 }
 

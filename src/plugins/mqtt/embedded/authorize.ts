@@ -2,14 +2,15 @@
 import type { Aedes, Client } from "aedes"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
+import { allows } from "../../../toolkit/Confinement.ts"
+import type { Attempt } from "../CallGuard.ts"
+import { topics } from "../namespace.ts"
 import { filterProblem, matches, topicProblem } from "../topics.ts"
 import type { Access } from "./access.ts"
-import { grantsOf } from "./aedesAdapter.ts"
+import { grantsOf, storeSubscriptionsIf } from "./aedesAdapter.ts"
 import { Retained } from "./Retained.ts"
-import { type Attempt, Rules } from "./Rules.ts"
+import { qosLevels, Rules } from "./Rules.ts"
 import { Users } from "./Users.ts"
-
-const qosLevels = [0, 1, 2]
 
 /** Installs the broker's topic checks, and stores a client's retained message before it is acknowledged. */
 export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }: Access["Service"]) {
@@ -23,6 +24,7 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
   const permits = (client: Client, attempt: Attempt) => {
     const login = loginOf(client)
     if (login === undefined) return false
+    if (login.caller !== undefined && !allows(topics, login.caller, attempt.topic)) return false
     return (login.user !== undefined && users.isSuperuser(login.user)) || rules.allow(login, attempt)
   }
 
@@ -46,19 +48,21 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
     waiting.set(client, settled)
   }
 
-  broker.authorizeSubscribe = (client, subscription, done) => {
-    const { topic, qos } = subscription
-    const allowed = filterProblem(topic) === undefined && permits(client, { action: "subscribe", topic, qos })
-    done(null, allowed ? subscription : null)
-  }
+  const maySubscribe = (client: Client, { topic, qos }: { topic: string; qos: number }) =>
+    filterProblem(topic) === undefined && permits(client, { action: "subscribe", topic, qos })
+  broker.authorizeSubscribe = (client, subscription, done) =>
+    done(null, maySubscribe(client, subscription) ? subscription : null)
+  storeSubscriptionsIf(broker, maySubscribe)
 
   // Each delivery is checked too: a wildcard may span a denied topic, and a rule may be newer than the subscription.
   broker.authorizeForward = (client, packet) => {
     const { topic } = packet
     const allowedAt = (qos: number) => permits(client, { action: "subscribe", topic, qos })
+    const deliveredBy = ([filter, { qos }]: [string, { qos: number }]) =>
+      matches(filter, topic) && allowedAt(qos) && permits(client, { action: "subscribe", topic: filter, qos })
     const allowed =
-      qosLevels.every(allowedAt) ||
-      Object.entries(grantsOf(client)).some(([filter, { qos }]) => matches(filter, topic) && allowedAt(qos))
+      (!rules.deniesFilters() && qosLevels.every(allowedAt)) ||
+      Object.entries(grantsOf(client)).some(deliveredBy)
     return allowed ? packet : null
   }
 })

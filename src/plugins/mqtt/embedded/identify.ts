@@ -1,7 +1,8 @@
 // Whose credentials a client of the embedded broker gave.
 import * as Effect from "effect/Effect"
-import { may } from "../../../toolkit/Caller.ts"
+import { type Caller, may } from "../../../toolkit/Caller.ts"
 import { Authenticator, type Credentials, Settings } from "../../../toolkit/core.ts"
+import { topics } from "../namespace.ts"
 import { mqttSettings } from "../settings.ts"
 import { Users } from "./Users.ts"
 
@@ -14,9 +15,9 @@ export const returnCodes = {
 } as const
 export type Refusal = keyof typeof returnCodes
 
-/** A key's name, a user's id or, for an anonymous client, neither. */
+/** A key's caller, a user's id or, for an anonymous client, neither. */
 export interface Identity {
-  readonly key?: string
+  readonly caller?: Caller
   readonly user?: string
 }
 
@@ -26,6 +27,9 @@ type Identify = (
 ) => Effect.Effect<Identity, Refusal>
 
 const refuse = (refusal: Refusal) => Effect.fail(refusal)
+
+const mayLogIn = (caller: Caller) =>
+  may(caller, "publish", "write") && (caller.allow?.has(topics.plugin) ?? true)
 
 /** Tries the API keys first, then the broker's users. Logging in counts as a write. */
 export const makeIdentify = Effect.gen(function* () {
@@ -49,7 +53,7 @@ export const makeIdentify = Effect.gen(function* () {
         error._tag === "StoreError" || error.reason === "throttled" ? "serverUnavailable" : "badCredentials",
     )
     if ("user" in caller) return caller
-    return may(caller, "publish", "write") ? { key: caller.name } : yield* refuse("notAuthorized")
+    return mayLogIn(caller) ? { caller } : yield* refuse("notAuthorized")
   })
   return identify
 })

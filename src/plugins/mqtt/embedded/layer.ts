@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
+import { CallGuard } from "../CallGuard.ts"
 import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { mqttSettings } from "../settings.ts"
@@ -13,6 +14,7 @@ import { openSessionStore, replaceRetainedStore } from "./aedesAdapter.ts"
 import { Alarms, watchAlarms } from "./Alarms.ts"
 import { authorize } from "./authorize.ts"
 import { Bans } from "./Bans.ts"
+import { guardCalls } from "./guardCalls.ts"
 import { inProcess } from "./inProcess.ts"
 import { listen, MqttListener } from "./listen.ts"
 import { Monitor, monitor } from "./Monitor.ts"
@@ -24,6 +26,7 @@ import { countTraffic, Traffic } from "./Traffic.ts"
 import { Users } from "./Users.ts"
 
 type RouteServices =
+  | CallGuard
   | Bans
   | Users
   | Rules
@@ -67,6 +70,7 @@ export const layer = Layer.effectContext(
     const access = yield* enforceAccess(broker, store)
     yield* authorize(broker, access)
     const service = inProcess(broker, store, retained, mqtt.max_packet_bytes)
+    const guard = yield* guardCalls
     const sessions = yield* trackSessions(broker, access)
     const traffic = yield* countTraffic(broker, sessions, store)
     const listener = yield* listen(broker, mqtt)
@@ -76,12 +80,16 @@ export const layer = Layer.effectContext(
       Layer.effect(Alarms, watchAlarms),
     )
     yield* Layer.build(Layer.provide(RestApi.add<RouteServices>(embeddedRoutes), monitoring)).pipe(
+      Effect.provideService(CallGuard, guard),
       Effect.provideService(Access, access),
       Effect.provideService(Sessions, sessions),
       Effect.provideService(Traffic, traffic),
       Effect.provideService(MqttListener, listener),
     )
     const endpoint = { url: `mqtt://${listener.bind}`, embedded: true }
-    return Context.make(MqttBroker, service).pipe(Context.add(MqttEndpoint, endpoint))
+    return Context.make(MqttBroker, service).pipe(
+      Context.add(MqttEndpoint, endpoint),
+      Context.add(CallGuard, guard),
+    )
   }),
 ).pipe(Layer.provide(storedState))

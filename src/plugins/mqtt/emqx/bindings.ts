@@ -6,15 +6,19 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { decoder, describeProblems } from "../../../lib/schema/codecs.ts"
 import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
-import type { HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
+import type { Call } from "../../../toolkit/Call.ts"
+import { forInput } from "../../../toolkit/Confinement.ts"
+import type { Body, HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
 import type { Answer, Operation } from "../../../toolkit/rest/Operation.ts"
 import { type Arguments, type Binding, inputShape } from "../../../toolkit/rest/tools.ts"
 import { invalidArguments, ToolError } from "../../../toolkit/ToolError.ts"
 import { PublishAnswer, PublishBody } from "../publish.ts"
 import { exclusionOf, policyOf, publishes } from "../rest/policy.ts"
 import { PublishBodies, publishRoutes } from "../rest/publishRoutes.ts"
+import { filteredByTopic, touchesOf } from "../rest/touches.ts"
 import { succeeded, toAnswer, toError } from "./answer.ts"
-import { bodyEncoder, checkedBody } from "./body.ts"
+import { asJson, bodyEncoder, checkedBody } from "./body.ts"
+import { confinedList, listsTopics } from "./confinedList.ts"
 import { parseExact } from "./exactJson.ts"
 import { targetEncoder } from "./target.ts"
 
@@ -56,6 +60,15 @@ const codecFor = (operation: Operation) => {
     : { body: checkedBody(PublishBodies), interpret: asReceipts(Schema.Array(PublishAnswer)) }
 }
 
+const jsonOf = (body: Body | undefined) =>
+  body?.contentType === "application/json" ? parseExact(body.bytes.toString()) : undefined
+
+/** A ban names the key that asked for it, whatever its body says. */
+const withAuthor = ({ method, path }: Operation, body: Body | undefined, { caller }: Call) => {
+  const ban = method === "POST" && path === "/banned" ? jsonOf(body) : undefined
+  return Predicate.isObject(ban) ? asJson({ ...ban, by: caller.name }) : body
+}
+
 export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBackend, maxBytes: number) => {
   const allPaths = [...new Set(operations.map(({ path }) => path))]
 
@@ -86,23 +99,29 @@ export const bindingsOf = (operations: ReadonlyArray<Operation>, client: HttpBac
       additionalProperties: false,
     })
 
-    const prepare = (args: Arguments) => {
+    const isList = listsTopics(operation)
+    const touches = isList ? filteredByTopic : touchesOf(operation)
+
+    const prepare = (args: Arguments, call: Call) => {
       const problems: Array<Problem> = []
       findUnknownFields(args, [], problems)
       const target = encodeTarget(args, problems)
       const hasBody = Predicate.isNotNullish(args.body)
       if (needsBody && !hasBody) problems.push({ path: ["body"], message: "required" })
-      const request = {
-        method,
-        target,
-        route: path,
-        body: hasBody ? body?.encode(args.body, problems) : undefined,
-      }
+      const sent = hasBody ? withAuthor(operation, body?.encode(args.body, problems), call) : undefined
       if (problems.length > 0) return Effect.fail(invalidArguments(describeProblems(problems)))
-      const run = () => Effect.flatMap(client.send(request, maxBytes), (reply) => interpret(reply, client))
-      return Effect.succeed({ run })
+      const send = (to: string) =>
+        Effect.flatMap(client.send({ method, target: to, route: path, body: sent }, maxBytes), (reply) =>
+          interpret(reply, client),
+        )
+      const isConfinedList = isList && call.caller.allow !== undefined
+      return Effect.succeed({
+        run: () => (isConfinedList ? confinedList(operation, target, call.caller, send) : send(target)),
+        // The body is read back from the bytes to be sent, so that what is checked is what the broker gets.
+        touched: () => forInput<unknown, never>(touches, { ...args, body: jsonOf(sent) }),
+      })
     }
     const own = publishRoutes.find((route) => route.method === method && route.path === path)
-    return { operation, policy: policyOf(operation), prepare, outputSchema: own?.outputSchema }
+    return { operation, policy: policyOf(operation), touches, prepare, outputSchema: own?.outputSchema }
   })
 }

@@ -21,7 +21,7 @@ export interface BodyEncoder {
 
 const refuse = (problems: Array<Problem>, message: string) => void problems.push({ path: ["body"], message })
 
-const asJson = (value: unknown): Body => ({
+export const asJson = (value: unknown): Body => ({
   contentType: "application/json",
   bytes: Buffer.from(JSON.stringify(value)),
 })

@@ -24,11 +24,24 @@ export type Acl = typeof Acl.Type
 
 const Role = Schema.Struct({ rolename: Schema.String, acls: Schema.Array(Acl) })
 
+/** Above an operator's roles, which have -1 unless given more. */
+export const rolePriority = 1000
+
 /** Rules live in a role of the user's own, so that an operator's roles are never edited. */
 export const roleOf = (username: string) => `mqdesk/${username}`
 
-export const hasOwnRole = ({ username, roles }: Account) =>
-  roles.some(({ rolename }) => rolename === roleOf(username))
+/** Stops the subscriptions that the user's former rules allowed. */
+export const withdrawnRoleOf = (username: string) => `mqdesk-withdrawn/${username}`
+
+const hasRole = ({ roles }: Account, name: string) => roles.some(({ rolename }) => rolename === name)
+
+export const hasOwnRole = (account: Account) => hasRole(account, roleOf(account.username))
+
+/** The names of the roles that an operator gave, in the order in which Mosquitto checks them. */
+export const otherRolesOf = ({ username, roles }: Account) =>
+  roles
+    .map(({ rolename }) => rolename)
+    .filter((name) => name !== roleOf(username) && name !== withdrawnRoleOf(username))
 
 const orUndefined = <A>(lookup: Effect.Effect<A, ToolError>) =>
   Effect.catchIf(
@@ -49,11 +62,64 @@ export const listAccounts = (link: Link) =>
     ({ clients }) => clients,
   )
 
-export const findAcls = (link: Link, username: string) =>
-  query(link, { command: "getRole", rolename: roleOf(username) }, Schema.Struct({ role: Role })).pipe(
+export const findAcls = (link: Link, rolename: string) =>
+  query(link, { command: "getRole", rolename }, Schema.Struct({ role: Role })).pipe(
     Effect.map(({ role }) => role.acls),
     orUndefined,
   )
+
+/** The ACLs of the user's other roles and then of its groups, in the order in which Mosquitto checks them. */
+export const otherAclsOf = Effect.fnUntraced(function* (link: Link, account: Account) {
+  const Group = Schema.Struct({ group: Schema.Struct({ roles: Account.fields.roles }) })
+  const groups = yield* Effect.forEach(account.groups, ({ groupname }) =>
+    query(link, { command: "getGroup", groupname }, Group),
+  )
+  const inherited = groups.flatMap(({ group }) => group.roles.map(({ rolename }) => rolename))
+  const lists = yield* Effect.forEach([...otherRolesOf(account), ...inherited], (name) =>
+    findAcls(link, name),
+  )
+  return lists.flatMap((acls) => acls ?? [])
+})
+
+/** The types of access that Mosquitto allows where no ACL matches. */
+export const allowedByDefault = (link: Link) =>
+  query(
+    link,
+    { command: "getDefaultACLAccess" },
+    Schema.Struct({ acls: Schema.Array(Schema.Struct({ acltype: Schema.String, allow: Schema.Boolean })) }),
+  ).pipe(Effect.map(({ acls }) => new Set(acls.filter(({ allow }) => allow).map(({ acltype }) => acltype))))
+
+const fingerprint = (acls: ReadonlyArray<Acl>) =>
+  acls
+    .map(({ acltype, topic, allow, priority }) => `${acltype} ${allow} ${priority} ${topic}`)
+    .toSorted()
+    .join("\n")
+
+/** Creates the role or replaces its ACLs. Says whether that changed anything. */
+export const storeRole = Effect.fnUntraced(function* (
+  link: Link,
+  rolename: string,
+  acls: ReadonlyArray<Acl>,
+) {
+  const stored = findAcls(link, rolename)
+  const isWanted = (found: ReadonlyArray<Acl> | undefined) =>
+    found !== undefined && fingerprint(found) === fingerprint(acls)
+  const before = yield* stored
+  if (isWanted(before)) return false
+  const command = before === undefined ? "createRole" : "modifyRole"
+  yield* change(link, { command, rolename, acls }, Effect.map(stored, isWanted))
+  return true
+})
+
+/** Gives the user the role, unless it has it. That disconnects the user. */
+export const assignRole = (link: Link, account: Account, rolename: string, priority: number) =>
+  hasRole(account, rolename)
+    ? Effect.void
+    : change(
+        link,
+        { command: "addClientRole", username: account.username, rolename, priority },
+        Effect.map(getAccount(link, account.username), (now) => hasRole(now, rolename)),
+      )
 
 export const aclsByRole = (link: Link) =>
   Effect.map(
@@ -65,7 +131,7 @@ export const deleteOwnRole = (link: Link, username: string) =>
   change(
     link,
     { command: "deleteRole", rolename: roleOf(username) },
-    Effect.map(findAcls(link, username), (acls) => acls === undefined),
+    Effect.map(findAcls(link, roleOf(username)), (acls) => acls === undefined),
   ).pipe(orUndefined, Effect.asVoid)
 
 export const lockOutError = (what: string) =>

@@ -37,21 +37,36 @@ const aclTypes = {
   all: ["publishClientSend", ...subscribing],
 }
 
+/** Mosquitto lets a leading wildcard grant `$SYS` subscriptions, though in a receive ACL it matches no `$` topic. */
+export const withSys = (filter: string) =>
+  filter === "#" ? [filter, "$SYS/#"] : [...new Set([filter, filter.replace(/^\+/, () => "$SYS")])]
+
 /** The first rule that matches wins, so it gets the highest priority. */
 export const toAcls = (rules: ReadonlyArray<Rule>): Array<Acl> =>
   rules.flatMap(({ topic, permission, action }, index) =>
-    aclTypes[action].map((acltype) => ({
-      acltype,
-      topic,
-      allow: permission === "allow",
-      priority: rules.length - index,
-    })),
+    aclTypes[action].flatMap((acltype) =>
+      (acltype === "publishClientReceive" && permission === "deny" ? withSys(topic) : [topic]).map(
+        (filter) => ({
+          acltype,
+          topic: filter,
+          allow: permission === "allow",
+          priority: rules.length - index,
+        }),
+      ),
+    ),
   )
 
 export const toRules = (acls: ReadonlyArray<Acl>): Array<Rule> => {
   const rules = new Map<string, Rule>()
+  const implied = new Set(
+    acls.flatMap(({ topic, priority }) =>
+      withSys(topic)
+        .slice(1)
+        .map((sys) => `${priority} ${sys}`),
+    ),
+  )
   for (const { acltype, topic, allow, priority } of acls.toSorted((a, b) => b.priority - a.priority)) {
-    if (acltype.startsWith("unsubscribe")) continue
+    if (acltype.startsWith("unsubscribe") || implied.has(`${priority} ${topic}`)) continue
     const key = `${priority} ${allow} ${topic}`
     const action = acltype === "publishClientSend" ? "publish" : "subscribe"
     const hasOneAction = (rules.get(key)?.action ?? action) === action

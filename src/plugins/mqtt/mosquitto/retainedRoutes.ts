@@ -1,11 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
+import { visible } from "../../../toolkit/Confinement.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import { type Message, MqttBroker, type QoS } from "../MqttBroker.ts"
+import { allowedParts, topics } from "../namespace.ts"
 import { maxShownPayloadBytes, retainedMessageRoute } from "../rest/managementShapes.ts"
 import { apiError, route } from "../rest/route.ts"
+import { filteredByTopic } from "../rest/touches.ts"
 import { filterProblem, matches } from "../topics.ts"
 import { type Link, withConnection } from "./Link.ts"
 import { replay } from "./replay.ts"
@@ -42,7 +45,7 @@ const list = Effect.fnUntraced(function* (link: Link, filter: string, hasSys: bo
   )
   if (found.size > maxListed) return yield* incomplete(`there are more than ${maxListed}`)
   if (markersDue > 0) return yield* incomplete("the broker dropped some on the way")
-  return [...found].toSorted(([a], [b]) => (a < b ? -1 : 1))
+  return [...found]
 })
 
 const find = Effect.fnUntraced(function* (link: Link, topic: string) {
@@ -90,10 +93,15 @@ export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
         ),
       },
       success: Paged(Row),
-      handler: ({ query }) =>
-        Effect.map(list(link, query.topic, hasSys()), (rows) =>
-          pageOf(rows, query, ([topic, qos]) => ({ topic, qos }), rows.length),
-        ),
+      touches: filteredByTopic,
+      handler: Effect.fnUntraced(function* ({ query }, { caller }) {
+        // Only what the caller is allowed is asked for, so that others' messages don't count toward the limit.
+        const parts = allowedParts(caller, query.topic)
+        const lists = yield* Effect.forEach(parts, (part) => list(link, part, hasSys()), { concurrency: 4 })
+        const found = visible(topics, caller, [...new Map(lists.flat())], ([topic]) => topic)
+        const rows = found.toSorted(([a], [b]) => (a < b ? -1 : 1))
+        return pageOf(rows, query, ([topic, qos]) => ({ topic, qos }), rows.length)
+      }),
     }),
     route({
       method: "GET",

@@ -1,7 +1,7 @@
 // Rules by user name. Mosquitto has none by client id, and none for everyone.
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
+import type * as Semaphore from "effect/Semaphore"
 import * as Field from "../../../lib/schema/Field.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
@@ -12,20 +12,22 @@ import {
   type Account,
   type Acl,
   aclsByRole,
+  assignRole,
   deleteOwnRole,
   findAcls,
   getAccount,
   hasOwnRole,
   listAccounts,
   lockOutError,
+  otherRolesOf,
   roleOf,
+  rolePriority,
+  storeRole,
 } from "./accounts.ts"
 import { NewRule, Rule, toAcls, toRules } from "./acls.ts"
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
-
-/** Above an operator's roles, which have -1 unless given more. */
-const rolePriority = 1000
+import { prepareForAcls } from "./withdrawal.ts"
 
 const params = { username: Field.required(Name, "An existing user's name.") }
 const rules = Field.required(
@@ -45,28 +47,26 @@ const UserRules = Schema.Struct({
 const toRow = (account: Account, acls: ReadonlyArray<Acl> = []) => ({
   username: account.username,
   rules: hasOwnRole(account) ? toRules(acls) : [],
-  other_roles: account.roles
-    .map(({ rolename }) => rolename)
-    .filter((name) => name !== roleOf(account.username)),
+  other_roles: otherRolesOf(account),
   groups: account.groups.map(({ groupname }) => groupname),
 })
 
 const storeRules = Effect.fnUntraced(function* (link: Link, account: Account, wanted: ReadonlyArray<Rule>) {
   const { username } = account
-  const rolename = roleOf(username)
   const acls = toAcls(wanted)
-  const stored = findAcls(link, username)
-  yield* change(
-    link,
-    { command: (yield* stored) === undefined ? "createRole" : "modifyRole", rolename, acls },
-    Effect.map(stored, (now) => now !== undefined && Equal.equals(toRules(now), toRules(acls))),
-  )
-  if (hasOwnRole(account)) return
-  yield* change(
-    link,
-    { command: "addClientRole", username, rolename, priority: rolePriority },
-    Effect.map(getAccount(link, username), hasOwnRole),
-  )
+  const withdraws = yield* prepareForAcls(link, account, acls)
+  const hasChanged = yield* storeRole(link, roleOf(username), acls)
+  yield* assignRole(link, account, roleOf(username), rolePriority)
+  // Mosquitto checks a client's queued messages again only when it reconnects. An empty modifyClient disconnects it.
+  const narrows =
+    withdraws || wanted.some(({ permission, action }) => permission === "deny" && action !== "publish")
+  if (hasChanged && narrows)
+    yield* change(link, { command: "modifyClient", username }, Effect.succeed(username === link.username))
+})
+
+const deleteRules = Effect.fnUntraced(function* (link: Link, username: string) {
+  yield* prepareForAcls(link, yield* getAccount(link, username), [])
+  yield* deleteOwnRole(link, username)
 })
 
 /** Checks every entry before it changes any. */
@@ -94,7 +94,7 @@ const oneUserRulesPath = `${userRulesPath}/{username}` as const
 const ifNoRuleMatches =
   "If no rule matches, the user's other roles and groups decide, then Mosquitto's default access, which denies unless an operator changed it."
 
-export const ruleRoutes = (link: Link) => [
+export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
   route({
     method: "GET",
     path: userRulesPath,
@@ -122,7 +122,7 @@ export const ruleRoutes = (link: Link) => [
     path: userRulesPath,
     description: `Add access rules for existing users who have none yet. ${ifNoRuleMatches}`,
     body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
-    handler: ({ body }) => storeAll(link, body, "add"),
+    handler: ({ body }) => editLock.withPermit(storeAll(link, body, "add")),
   }),
   route({
     method: "GET",
@@ -130,7 +130,8 @@ export const ruleRoutes = (link: Link) => [
     description: `Read a user's access rules. ${ifNoRuleMatches}`,
     params,
     success: UserRules,
-    handler: ({ username }) => Effect.zipWith(getAccount(link, username), findAcls(link, username), toRow),
+    handler: ({ username }) =>
+      Effect.zipWith(getAccount(link, username), findAcls(link, roleOf(username)), toRow),
   }),
   route({
     method: "PUT",
@@ -140,7 +141,7 @@ export const ruleRoutes = (link: Link) => [
     body: Entry,
     handler: ({ username, body }) =>
       body.username === username
-        ? storeAll(link, [body], "replace")
+        ? editLock.withPermit(storeAll(link, [body], "replace"))
         : Effect.fail(invalidArguments("body.username: must be the same as in the path")),
   }),
   route({
@@ -148,6 +149,6 @@ export const ruleRoutes = (link: Link) => [
     path: oneUserRulesPath,
     description: "Delete a user's access rules, which disconnects the user.",
     params,
-    handler: ({ username }) => Effect.andThen(getAccount(link, username), deleteOwnRole(link, username)),
+    handler: ({ username }) => editLock.withPermit(deleteRules(link, username)),
   }),
 ]

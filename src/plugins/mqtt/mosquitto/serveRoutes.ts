@@ -4,6 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import type { Route } from "../../../toolkit/rest/Route.ts"
@@ -44,12 +45,14 @@ const probe = (link: Link) =>
 export const serveRoutes = Effect.fnUntraced(function* (link: Link) {
   const restApi = yield* RestApi
   const scope = yield* Effect.scope
+  // An edit of users or rules reads before it writes.
+  const editLock = yield* Semaphore.make(1)
   let capabilities: Capabilities = { retained: false, sys: false, security: false }
 
   const routes: Record<keyof Capabilities, ReadonlyArray<Route<MqttBroker>>> = {
     retained: retainedRoutes(link, () => capabilities.sys),
     sys: metricRoutes(link),
-    security: [...userRoutes(link), ...ruleRoutes(link)],
+    security: [...userRoutes(link, editLock), ...ruleRoutes(link, editLock)],
   }
   const served = new Map<keyof Capabilities, Scope.Closeable>()
 

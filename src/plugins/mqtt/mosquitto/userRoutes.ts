@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type * as Semaphore from "effect/Semaphore"
 import * as Field from "../../../lib/schema/Field.ts"
 import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { usersRoute, Name, oneUser, Password } from "../rest/managementShapes.ts"
@@ -8,6 +9,7 @@ import { stringProblem } from "../topics.ts"
 import { type Account, deleteOwnRole, getAccount, listAccounts, lockOutError } from "./accounts.ts"
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
+import { createUser, prepareForDeletion } from "./withdrawal.ts"
 
 const loginFields = {
   // Mosquitto would cut a password at a NUL.
@@ -24,7 +26,7 @@ const User = Schema.Struct({ user_id: Schema.String, disabled: Schema.optionalKe
 
 const toUser = ({ username, disabled }: Account) => ({ user_id: username, ...(disabled && { disabled }) })
 
-export const userRoutes = (link: Link) => [
+export const userRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
   route({
     method: "GET",
     ...usersRoute,
@@ -49,7 +51,7 @@ export const userRoutes = (link: Link) => [
     success: User,
     status: 201,
     handler: ({ body }) =>
-      Effect.as(change(link, { command: "createClient", username: body.user_id, password: body.password }), {
+      Effect.as(editLock.withPermit(createUser(link, body.user_id, body.password)), {
         user_id: body.user_id,
       }),
   }),
@@ -80,9 +82,10 @@ export const userRoutes = (link: Link) => [
     handler: ({ user_id: username }) =>
       Effect.gen(function* () {
         if (username === link.username) yield* lockOutError("deleting")
+        yield* prepareForDeletion(link, username)
         // The account goes first, so that it is never left without its deny rules.
         yield* change(link, { command: "deleteClient", username })
         yield* deleteOwnRole(link, username)
-      }),
+      }).pipe(editLock.withPermit),
   }),
 ]

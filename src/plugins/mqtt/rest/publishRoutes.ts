@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
+import { CallGuard, type Origin } from "../CallGuard.ts"
 import { publish, PublishAnswer, PublishBody } from "../publish.ts"
 import { route } from "./route.ts"
 
@@ -16,6 +17,19 @@ const bulkStatus = (answers: Answers) =>
       ? 202
       : 200
 
+type Body = typeof PublishBody.Type
+
+const checkAll = (origin: Origin, bodies: ReadonlyArray<Body>) =>
+  CallGuard.use(({ check }) =>
+    check(
+      origin,
+      bodies.map(({ topic, qos, retain }) => ({ action: "publish", topic, qos, retain })),
+    ),
+  )
+
+const publishIfPermitted = (origin: Origin, body: Body) =>
+  Effect.flatMap(checkAll(origin, [body]), () => publish(body))
+
 export const PublishBodies = Schema.Array(PublishBody).check(Schema.isBetweenLength(1, 1000))
 
 export const publishRoutes = [
@@ -28,7 +42,7 @@ export const publishRoutes = [
     success: PublishAnswer,
     structured: true,
     status: (answer) => bulkStatus([answer]),
-    handler: ({ body }) => publish(body),
+    handler: ({ body }, call) => publishIfPermitted(call, body),
   }),
   route({
     method: "POST",
@@ -38,14 +52,14 @@ export const publishRoutes = [
     body: PublishBodies,
     success: Schema.Array(PublishAnswer),
     status: bulkStatus,
-    handler: ({ body }) =>
-      Effect.suspend(() => {
+    handler: ({ body }, call) =>
+      Effect.flatMap(checkAll(call, body), () => {
         // Once the broker is out of reach, waiting on it for each of the rest would only run out the deadline.
         let outage: string | undefined
-        const publishOne = (message: typeof PublishBody.Type) =>
+        const publishOne = (message: Body) =>
           outage !== undefined
             ? Effect.succeed({ reason_code: failureReasonCode, message: `not sent: ${outage}` })
-            : Effect.catch(publish(message), (error) => {
+            : Effect.catch(publishIfPermitted(call, message), (error) => {
                 if (error.code.startsWith("backend_")) outage = error.message
                 return Effect.succeed({ reason_code: failureReasonCode, message: error.message })
               })

@@ -56,6 +56,7 @@ export const banRoutes = [
     body: Schema.Struct({
       as: BanKind,
       who: Name,
+      // Accepted for clients of EMQX, and ignored.
       by: Schema.optionalKey(Note),
       reason: Schema.optionalKey(Note),
       at: Schema.optionalKey(BanTime),
@@ -64,9 +65,9 @@ export const banRoutes = [
     success: Row,
     handler: Effect.fnUntraced(function* ({ body: { at, until = "infinity", ...given } }, { caller }) {
       const ban = {
-        by: caller.name,
         reason: "",
         ...given,
+        by: caller.name,
         at: yield* at === undefined ? Clock.currentTimeMillis : millisOf("at", at),
         until: until === "infinity" ? null : yield* millisOf("until", until),
       }

@@ -3,7 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
-import { apiError, route } from "../../rest/route.ts"
+import { CallGuard, type Origin } from "../../CallGuard.ts"
+import { showsSubscription } from "../../namespace.ts"
+import { noSuchClient, route } from "../../rest/route.ts"
+import { filteredByTopic } from "../../rest/touches.ts"
 import type { Session } from "../SessionIndex.ts"
 import { Sessions } from "../Sessions.ts"
 import { Traffic } from "../Traffic.ts"
@@ -44,7 +47,7 @@ const maxTopicLength = 200
 const shortenTopic = (topic: string) =>
   topic.length > maxTopicLength ? `${topic.slice(0, maxTopicLength).toWellFormed()}…` : topic
 
-const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
+const toRow = (session: Session, queued: Queued, lastTopic: string | undefined): typeof ClientRow.Type => ({
   clientid: session.id,
   username: session.username ?? null,
   connected: session.client !== undefined,
@@ -59,9 +62,21 @@ const toRow = (session: Session, queued: Queued): typeof ClientRow.Type => ({
   mqueue_len: sortable.mqueue_len(session, queued),
   recv_msg: session.messages.received,
   recv_payload_bytes: session.messages.receivedBytes,
-  ...(session.messages.lastTopic !== undefined && { last_topic: shortenTopic(session.messages.lastTopic) }),
+  ...(lastTopic !== undefined && { last_topic: shortenTopic(lastTopic) }),
   send_msg: session.messages.sent,
   node,
+})
+
+/** Makes rows whose `last_topic` is left out where the caller could not have received that message. */
+const rowsFor = Effect.fnUntraced(function* (origin: Origin) {
+  const { queued } = yield* Traffic
+  const guard = yield* CallGuard
+  const isAdmitted = yield* Effect.isSuccess(guard.check(origin, []))
+  return (session: Session) => {
+    const { lastTopic: topic } = session.messages
+    const isShown = isAdmitted && topic !== undefined && guard.permits(origin, { action: "subscribe", topic })
+    return toRow(session, queued, isShown ? topic : undefined)
+  }
 })
 
 const optionalText = Schema.optionalKey(Schema.String)
@@ -105,9 +120,7 @@ const select = (byId: ReadonlyMap<string, Session>, filters: Schema.Struct.Type<
 
 const find = Effect.fnUntraced(function* (clientid: string) {
   const session = (yield* Sessions).byId.get(clientid)
-  if (session !== undefined) return session
-  const next = "List the clients, with like_clientid to search."
-  return yield* apiError("not_found", "CLIENTID_NOT_FOUND", "no client or session has this id", next)
+  return session ?? (yield* noSuchClient)
 })
 
 const params = { clientid: Schema.String }
@@ -126,14 +139,14 @@ export const clientRoutes = [
       ),
     },
     success: Paged(ClientRow),
-    handler: Effect.fnUntraced(function* ({ query: { page, limit, sort, ...filters } }) {
+    handler: Effect.fnUntraced(function* ({ query: { page, limit, sort, ...filters } }, call) {
       const { byId } = yield* Sessions
       const { queued } = yield* Traffic
       const found = select(byId, filters)
       const sortKey = sort && sortable[sort]
       const sorted = sortKey && found.toArray().toSorted((a, b) => sortKey(b, queued) - sortKey(a, queued))
       const count = Object.keys(filters).length === 0 ? byId.size : sorted?.length
-      return pageOf(sorted ?? found, { page, limit }, (session) => toRow(session, queued), count)
+      return pageOf(sorted ?? found, { page, limit }, yield* rowsFor(call), count)
     }),
   }),
   route({
@@ -142,8 +155,8 @@ export const clientRoutes = [
     description: "Get a client.",
     params,
     success: ClientRow,
-    handler: Effect.fnUntraced(function* ({ clientid }) {
-      return toRow(yield* find(clientid), (yield* Traffic).queued)
+    handler: Effect.fnUntraced(function* ({ clientid }, call) {
+      return (yield* rowsFor(call))(yield* find(clientid))
     }),
   }),
   route({
@@ -169,6 +182,12 @@ export const clientRoutes = [
     description: "List a client's subscriptions.",
     params,
     success: Schema.Array(SubscriptionRow),
-    handler: ({ clientid }) => Effect.map(find(clientid), (session) => subscriptionsOf(session).toArray()),
+    touches: filteredByTopic,
+    handler: Effect.fnUntraced(function* ({ clientid }, { caller }) {
+      const all = subscriptionsOf(yield* find(clientid))
+      const rows = all.filter(({ topic }) => showsSubscription(caller, topic)).toArray()
+      // A confined key doesn't learn of a client that has nothing to do with its topics.
+      return rows.length === 0 && caller.allow !== undefined ? yield* noSuchClient : rows
+    }),
   }),
 ]

@@ -1,9 +1,14 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { quote } from "../../../../lib/schema/nearest.ts"
+import { allows } from "../../../../toolkit/Confinement.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
+import { ToolError } from "../../../../toolkit/ToolError.ts"
+import { type Attempt, CallGuard } from "../../CallGuard.ts"
+import { topics } from "../../namespace.ts"
 import { maxShownPayloadBytes, retainedMessageRoute } from "../../rest/managementShapes.ts"
 import { apiError, route } from "../../rest/route.ts"
+import { filteredByTopic } from "../../rest/touches.ts"
 import { filterProblem } from "../../topics.ts"
 import { type RetainedMessage, payloadSize, Retained } from "../Retained.ts"
 
@@ -30,6 +35,17 @@ const toRow = (message: RetainedMessage): typeof Row.Type => ({
 const missing = (topic: string) =>
   apiError("not_found", "NOT_FOUND", `nothing is retained on ${quote(topic)}`, "List the retained messages.")
 
+const reading = (topic: string): Attempt => ({ action: "subscribe", topic })
+/** A client deletes a retained message by publishing an empty one. */
+const deleting = (topic: string): Attempt => ({ action: "publish", topic, retain: true })
+
+/** Names no topic, since the caller may not be allowed to list it. */
+const notAllDeletable = new ToolError({
+  code: "permission_denied",
+  message: "the broker's rules don't let this key delete every retained message, so none was deleted",
+  suggestions: ["Delete them by topic."],
+})
+
 export const retainedRoutes = [
   route({
     method: "GET",
@@ -37,26 +53,45 @@ export const retainedRoutes = [
     description: "List retained messages.",
     query: { ...pageQuery, topic: Schema.optionalKey(Schema.String.check(Schema.makeFilter(filterProblem))) },
     success: Paged(Row),
-    handler: ({ query: { topic, page, limit } }) =>
-      Retained.useSync((retained) => {
-        if (topic !== undefined) return pageOf(retained.matching(topic), { page, limit }, toRow)
-        const [end, count] = [page * limit, retained.count()]
-        const data = retained.slice(end - limit, end).map(toRow)
-        return { data, meta: { page, limit, hasnext: end < count, count } }
-      }),
+    touches: filteredByTopic,
+    handler: Effect.fnUntraced(function* ({ query: { topic, page, limit } }, call) {
+      const [retained, guard] = [yield* Retained, yield* CallGuard]
+      yield* guard.check(call, [])
+      const isVisible = (name: string) =>
+        allows(topics, call.caller, name) && guard.permits(call, reading(name))
+      if (topic !== undefined) {
+        const found = retained.matching(topic).filter((message) => isVisible(message.topic))
+        return pageOf(found, { page, limit }, toRow)
+      }
+      const seesAll = call.caller.allow === undefined && !guard.hasRules(call)
+      const listed = seesAll ? retained.topics : retained.topics.filter(isVisible)
+      const [end, count] = [page * limit, listed.length]
+      const data = listed
+        .slice(end - limit, end)
+        .flatMap((name) => retained.get(name) ?? [])
+        .map(toRow)
+      return { data, meta: { page, limit, hasnext: end < count, count } }
+    }),
   }),
   route({
     method: "DELETE",
     path: "/mqtt/retainer/messages",
     description: "Delete all retained messages.",
-    handler: () => Retained.use((retained) => retained.clear),
+    handler: Effect.fnUntraced(function* (_, call) {
+      const [retained, guard] = [yield* Retained, yield* CallGuard]
+      yield* guard.check(call, [])
+      const all = [...retained.topics]
+      if (!all.every((topic) => guard.permits(call, deleting(topic)))) return yield* notAllDeletable
+      yield* retained.removeAll(all)
+    }),
   }),
   route({
     method: "GET",
     ...retainedMessageRoute,
     description: "Read a topic's retained message. The payload is base64.",
     success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
-    handler: Effect.fnUntraced(function* ({ topic }) {
+    handler: Effect.fnUntraced(function* ({ topic }, call) {
+      yield* (yield* CallGuard).check(call, [reading(topic)])
       const message = (yield* Retained).get(topic)
       if (message === undefined) return yield* missing(topic)
       return {
@@ -69,7 +104,8 @@ export const retainedRoutes = [
     method: "DELETE",
     ...retainedMessageRoute,
     description: "Delete a topic's retained message.",
-    handler: Effect.fnUntraced(function* ({ topic }) {
+    handler: Effect.fnUntraced(function* ({ topic }, call) {
+      yield* (yield* CallGuard).check(call, [deleting(topic)])
       if (!(yield* (yield* Retained).remove(topic))) return yield* missing(topic)
     }),
   }),

@@ -11,7 +11,7 @@ import { batchedWrites } from "../Table.ts"
 
 // Names the embedded broker, since an outside API with no OpenAPI document gets these descriptions too.
 const ruleEffect =
-  "Rules apply to MQTT clients, not to tools. If no rule matches, the embedded broker allows access."
+  "On the embedded broker, rules also bind tool calls, by their key's name. If no rule matches, the embedded broker allows access."
 
 const DescribedRules = Field.required(
   RuleList,

@@ -2,7 +2,9 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../../lib/schema/Field.ts"
 import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
+import { showsSubscription } from "../../namespace.ts"
 import { route } from "../../rest/route.ts"
+import { filteredByTopic } from "../../rest/touches.ts"
 import { matches } from "../../topics.ts"
 import type { Session } from "../SessionIndex.ts"
 import { Sessions } from "../Sessions.ts"
@@ -40,7 +42,8 @@ export const subscriptionRoutes = [
       qos: Schema.optionalKey(Field.intBetween(0, 2)),
     },
     success: Paged(SubscriptionRow),
-    handler: Effect.fnUntraced(function* ({ query }) {
+    touches: filteredByTopic,
+    handler: Effect.fnUntraced(function* ({ query }, { caller }) {
       const { byId, counts } = yield* Sessions
       const { clientid, topic, match_topic, qos } = query
       const holders = clientid === undefined ? byId.values() : [byId.get(clientid) ?? []].flat()
@@ -48,11 +51,16 @@ export const subscriptionRoutes = [
         .flatMap(subscriptionsOf)
         .filter(
           (row) =>
+            showsSubscription(caller, row.topic) &&
             (topic ?? row.topic) === row.topic &&
             (qos ?? row.qos) === row.qos &&
             (match_topic === undefined || matches(row.topic, match_topic)),
         )
       const isUnfiltered = (clientid ?? topic ?? match_topic ?? qos) === undefined
+      if (caller.allow !== undefined) {
+        const all = rows.toArray()
+        return pageOf(all, query, (row) => row, all.length)
+      }
       return pageOf(rows, query, (row) => row, isUnfiltered ? counts().subscriptions : undefined)
     }),
   }),
@@ -62,15 +70,15 @@ export const subscriptionRoutes = [
     description: "List subscribed topic filters, not published topics.",
     query: { ...pageQuery, topic: text },
     success: Paged(Schema.Struct({ topic: Schema.String, node: Schema.String })),
-    handler: Effect.fnUntraced(function* ({ query }) {
+    touches: filteredByTopic,
+    handler: Effect.fnUntraced(function* ({ query }, { caller }) {
       const { filters } = yield* Sessions
-      const found = query.topic === undefined ? undefined : [query.topic].filter((one) => filters.has(one))
-      return pageOf(
-        found ?? filters.keys(),
-        query,
-        (topic) => ({ topic, node }),
-        found?.length ?? filters.size,
-      )
+      const toRow = (topic: string) => ({ topic, node })
+      if (query.topic === undefined && caller.allow === undefined)
+        return pageOf(filters.keys(), query, toRow, filters.size)
+      const candidates = query.topic === undefined ? [...filters.keys()] : [query.topic]
+      const found = candidates.filter((filter) => filters.has(filter) && showsSubscription(caller, filter))
+      return pageOf(found, query, toRow, found.length)
     }),
   }),
 ]

@@ -1,0 +1,237 @@
+import * as fc from "fast-check"
+import { connect } from "mqtt"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { withdrawalAcls } from "../../src/plugins/mqtt/mosquitto/withdrawal.ts"
+import { matches } from "../../src/plugins/mqtt/topics.ts"
+import { describeWithBroker } from "../support/brokers.ts"
+import { rest, rules, users } from "./restSupport.ts"
+import { appForTest, device, longWait, mosquittoForTest, publish } from "./support.ts"
+
+const admin = { username: "desk", password: "desk-secret" }
+const allow = (topic) => ({ topic, permission: "allow", action: "subscribe" })
+const deny = (topic) => ({ topic, permission: "deny", action: "subscribe" })
+
+/** A client with a persistent session, which listens from before its CONNACK. */
+const session = (url, username, password = "pw") => {
+  const login = { username, password, clientId: username, clean: false, reconnectPeriod: 0 }
+  const client = connect(url, { ...login, manualConnect: true, resubscribe: false })
+  onTestFinished(() => client.endAsync(true))
+  const topics = []
+  client.on("message", (topic) => topics.push(topic))
+  const open = () =>
+    new Promise((resolve, reject) => client.once("connect", resolve).once("error", reject).connect())
+  return { client, topics, open }
+}
+
+const driver = (app, url, secrets = new Map()) => {
+  const expectStatus = async (status, ...request) =>
+    expect(await rest(app, ...request)).toMatchObject({ status })
+  return {
+    app,
+    url,
+    addUser: (user_id) => expectStatus(201, "POST", users, { user_id, password: "pw" }),
+    deleteUser: (name) => expectStatus(204, "DELETE", `${users}/${name}`),
+    setRules: (username, list) =>
+      expectStatus(204, "PUT", `${rules}/users/${username}`, { username, rules: list }),
+    deleteRules: (name) => expectStatus(204, "DELETE", `${rules}/users/${name}`),
+    send: async (topic) => expect((await publish(app, { topic, qos: 1 })).isError).toBeFalsy(),
+    subscribed: async (name, filters) => {
+      const opened = session(url, name, secrets.get(name))
+      await opened.open()
+      await opened.client.subscribeAsync(filters, { qos: 1 })
+      return opened
+    },
+  }
+}
+
+const onMosquitto = async () => {
+  const broker = await mosquittoForTest({ dynamicSecurity: admin })
+  const app = await appForTest({ url: broker.url, ...admin })
+  await expect.poll(async () => (await rest(app, "GET", users)).status, longWait).toBe(200)
+  return driver(app, broker.url)
+}
+
+/** Keys log in much faster than users, whose passwords are hashed. */
+const onEmbedded = async (logins: "keys" | "users") => {
+  const app = await appForTest()
+  await rest(app, "POST", `${rules}/all`, { rules: [deny("#")] })
+  const secrets = new Map()
+  const addKey = async (name) =>
+    secrets.set(name, (await app.createKey({ name, scopes: ["publish"] })).api_secret)
+  return { ...driver(app, app.mqttUrl, secrets), ...(logins === "keys" && { addUser: addKey }) }
+}
+
+/** What the user's sessions get of the topics. Its right to `end` is given last, and marks the end. */
+const deliveredOf = async (broker, first, name, topics, currentRules) => {
+  for (const topic of topics) await broker.send(topic)
+  await broker.setRules(name, [...currentRules, allow("end")])
+  await first.client.endAsync(true)
+  const second = await broker.subscribed(name, ["end"])
+  for (const topic of [...topics, "end"]) await broker.send(topic)
+  await expect.poll(() => second.topics, longWait).toContain("end")
+  return [...new Set([...first.topics, ...second.topics])].filter((topic) => topic !== "end")
+}
+
+const replacing = (list) => [list, (broker, name) => broker.setRules(name, list)]
+const withdrawals = {
+  replaced: replacing([allow("lab/#")]),
+  narrowed: replacing([allow("payroll/public/#")]),
+  emptied: replacing([]),
+  "left for publishing": replacing([{ ...allow("payroll/#"), action: "publish" }]),
+  "put behind a deny": replacing([deny("payroll/#"), allow("payroll/#")]),
+  deleted: [[], (broker, name) => broker.deleteRules(name)],
+  "denied, and then deleted": [
+    [],
+    async (broker, name) => {
+      await broker.setRules(name, [deny("payroll/#"), allow("payroll/#")])
+      await broker.deleteRules(name)
+    },
+  ],
+}
+
+const recreateUser = async (broker, name) => {
+  await broker.deleteUser(name)
+  await broker.addUser(name)
+}
+
+const stopsDelivery = (start, ways) =>
+  it.for(["connected", "absent"])(
+    "stops delivery to a client that is %s",
+    { timeout: 60_000 },
+    async (state) => {
+      const broker = await start()
+      for (const [index, [way, [after, withdraw]]] of Object.entries(ways).entries()) {
+        const name = `user${index}`
+        await broker.addUser(name)
+        await broker.setRules(name, [allow("payroll/#")])
+        const first = await broker.subscribed(name, ["payroll/#"])
+        await broker.send("payroll/before")
+        await expect.poll(() => first.topics, longWait).toEqual(["payroll/before"])
+        if (state === "absent") {
+          await first.client.endAsync()
+          await broker.send("payroll/queued")
+        }
+        await withdraw(broker, name)
+        expect(await deliveredOf(broker, first, name, ["payroll/x"], after), way).toEqual(["payroll/before"])
+      }
+    },
+  )
+
+describe("withdrawing a rule on the embedded broker", () => {
+  stopsDelivery(() => onEmbedded("keys"), {
+    ...withdrawals,
+    "put behind a deny of that very filter": replacing([deny("eq payroll/#"), allow("payroll/#")]),
+  })
+})
+
+describe("deleting a user of the embedded broker", () => {
+  stopsDelivery(() => onEmbedded("users"), { deleted: [[allow("payroll/#")], recreateUser] })
+})
+
+describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
+  stopsDelivery(onMosquitto, { ...withdrawals, "deleted with its user": [[], recreateUser] })
+
+  const asOperator = async (url, ...commands) =>
+    (await device(url, admin)).publishAsync("$CONTROL/dynamic-security/v1", JSON.stringify({ commands }), {
+      qos: 1,
+    })
+  const acl = (acltype, topic, allowed = true) => ({ acltype, topic, allow: allowed })
+
+  it("keeps what an operator's roles and groups give, to this user and to others", async () => {
+    const broker = await onMosquitto()
+    for (const name of ["ann", "bob"]) await broker.addUser(name)
+    const shared = [
+      acl("subscribePattern", "payroll/shared/#"),
+      acl("publishClientReceive", "payroll/shared/no", false),
+    ]
+    await asOperator(
+      broker.url,
+      { command: "createRole", rolename: "shared", acls: shared },
+      { command: "createRole", rolename: "reader", acls: [acl("subscribePattern", "payroll/#")] },
+      { command: "createRole", rolename: "open", acls: [acl("publishClientReceive", "payroll/x")] },
+      { command: "createGroup", groupname: "staff" },
+      { command: "addGroupRole", groupname: "staff", rolename: "shared" },
+      { command: "addGroupClient", groupname: "staff", username: "ann" },
+      { command: "addClientRole", username: "ann", rolename: "open" },
+      { command: "addClientRole", username: "bob", rolename: "reader" },
+    )
+    await broker.setRules("ann", [allow("payroll/#")])
+    const [ann, bob] = [
+      await broker.subscribed("ann", ["payroll/#"]),
+      await broker.subscribed("bob", ["payroll/#"]),
+    ]
+    await broker.deleteRules("ann")
+    const topics = ["payroll/x", "payroll/shared/no", "payroll/shared/yes"]
+    expect(await deliveredOf(broker, ann, "ann", topics, [])).toEqual(["payroll/shared/yes"])
+    await expect.poll(() => bob.topics, longWait).toEqual([...topics, ...topics])
+    expect((await rest(broker.app, "GET", `${rules}/users/ann`)).body).toEqual({
+      username: "ann",
+      rules: [allow("end")],
+      other_roles: ["open"],
+      groups: ["staff"],
+    })
+  })
+
+  it("delivers again once the rule is back", async () => {
+    const broker = await onMosquitto()
+    await broker.addUser("ann")
+    await broker.setRules("ann", [allow("payroll/#")])
+    const ann = await broker.subscribed("ann", ["payroll/#"])
+    await broker.setRules("ann", [])
+    await broker.setRules("ann", [allow("payroll/#")])
+    expect(await deliveredOf(broker, ann, "ann", ["payroll/x"], [allow("payroll/#")])).toEqual(["payroll/x"])
+  })
+
+  it.for([[[]], [[deny("#"), allow("#")]]])("takes $SYS away along with #", async ([after]) => {
+    const broker = await onMosquitto()
+    await broker.addUser("ann")
+    await broker.setRules("ann", [allow("#")])
+    const ann = await broker.subscribed("ann", ["$SYS/broker/version"])
+    await expect.poll(() => ann.topics, longWait).toContain("$SYS/broker/version")
+    await broker.setRules("ann", after)
+    const receiving = (await rest(broker.app, "GET", `${rules}/users/ann`)).body.rules
+    expect(receiving).toEqual(after)
+    // With the right to subscribe back, only the receive ACLs stand between the user and the retained version.
+    await asOperator(
+      broker.url,
+      {
+        command: "createRole",
+        rolename: "top",
+        acls: [acl("subscribePattern", "#"), acl("publishClientReceive", "end")],
+      },
+      { command: "addClientRole", username: "ann", rolename: "top", priority: 2000 },
+    )
+    const again = await broker.subscribed("ann", ["$SYS/broker/version", "end"])
+    await broker.send("end")
+    await expect.poll(() => again.topics, longWait).toEqual(["end"])
+  })
+})
+
+it("a withdrawal's ACLs deliver just what the user's other ACLs let it subscribe to and receive", () => {
+  const filter = fc.constantFrom("#", "a/#", "a/+", "+/b", "a/b", "b/#", "a")
+  const acl = fc.oneof(
+    fc.record({ acltype: fc.constant("subscribePattern"), topic: filter, allow: fc.constant(true) }),
+    fc.record({ acltype: fc.constant("publishClientReceive"), topic: filter, allow: fc.boolean() }),
+  )
+  const defaults = fc.subarray(["subscribe", "publishClientReceive"]).map((types) => new Set(types))
+  const topic = fc.constantFrom("a", "b", "a/a", "a/b", "b/b", "a/b/c")
+  const decide = (acls, type, name) =>
+    acls.find((one) => one.acltype === type && matches(one.topic, name))?.allow
+  fc.assert(
+    fc.property(
+      fc.uniqueArray(filter),
+      fc.array(acl),
+      defaults,
+      topic,
+      (withdrawn, others, byDefault, name) => {
+        const receives = (acls) =>
+          decide(acls, "publishClientReceive", name) ?? byDefault.has("publishClientReceive")
+        const ours = withdrawalAcls(withdrawn, others, byDefault).toSorted((a, b) => b.priority - a.priority)
+        const subscribes = byDefault.has("subscribe") || decide(others, "subscribePattern", name) === true
+        const isWithdrawn = withdrawn.some((one) => matches(one, name))
+        expect(receives([...ours, ...others])).toBe(receives(others) && (subscribes || !isWithdrawn))
+      },
+    ),
+    { seed: 1, numRuns: 2000 },
+  )
+})
