@@ -6,7 +6,7 @@ import { Role } from "../toolkit/Caller.ts"
 
 const Timestamp = Schema.String.check(Schema.makeFilter((text: string) => !Number.isNaN(Date.parse(text))))
 
-export const StoredKey = Schema.Struct({
+const Fields = Schema.Struct({
   name: Schema.String,
   api_key: Schema.String,
   secret_sha256: Schema.String.check(Schema.isPattern(/^[0-9a-f]{64}$/)),
@@ -24,6 +24,11 @@ export const StoredKey = Schema.Struct({
   rotated_at: Schema.optionalKey(Timestamp),
   expires_at: Schema.optionalKey(Timestamp),
 })
+
+/** An unknown field may be a damaged `allow` or `expires_at`, or a later version's limit, so it makes a key unreadable. */
+export const StoredKey = Schema.Record(Schema.String, Schema.Json)
+  .check(Schema.makeFilter((key) => Object.keys(key).every((field) => Object.hasOwn(Fields.fields, field))))
+  .pipe(Schema.decodeTo(Fields))
 export type StoredKey = typeof StoredKey.Type
 
 export interface IssuedKey {

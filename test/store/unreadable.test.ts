@@ -3,6 +3,7 @@ import { Effect, Schema } from "effect"
 import { connectAsync } from "mqtt"
 import { expect, it, onTestFinished } from "vitest"
 import { Keys } from "../../src/access/Keys.ts"
+import { claimKey } from "../../src/plugins/mailbox/ownership/Claims.ts"
 import { Buckets } from "../../src/store/Buckets.ts"
 import { JetStream } from "../../src/store/jetstream/JetStream.ts"
 import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
@@ -41,6 +42,15 @@ const spoilText = (app, isJetStream) =>
   )
 
 describeWithStoreSettings("an unreadable record", (emptyStore) => {
+  it("leaves an agent's name taken", async () => {
+    const app = await start((await emptyStore()).settings)
+    await spoil(app, "mailbox_claims", claimKey.ofName("planner"))
+    const { api_secret: secret } = await app.createKey({ name: "eve", scopes: ["mailbox"] })
+    const register = (name) => app.callTool("register_agent", { name, payload: "plans" }, { secret })
+    expect((await register("other")).isError).toBeUndefined()
+    expect((await register("planner")).isError).toBe(true)
+  })
+
   it(
     "stops nothing else, is named by doctor, and can be removed or replaced",
     { timeout: 60_000 },
@@ -48,10 +58,12 @@ describeWithStoreSettings("an unreadable record", (emptyStore) => {
       const { settings, env } = await emptyStore()
       const first = await start(settings)
       const confined = await first.createKey({ name: "confined", allow: ["mailbox:a*"] })
-      const stored = (await first.run(Keys.use((keys) => keys.list))).find(({ name }) => name === "confined")
+      const { allow, ...rest } = (await first.run(Keys.use((keys) => keys.list))).find(
+        ({ name }) => name === "confined",
+      )
       await first.callTool("create_mailbox", { name: "jobs" })
       await first.revokeKey("admin")
-      await spoil(first, "keys", "confined", { ...stored, allow: "mailbox:a*" })
+      await spoil(first, "keys", "confined", { ...rest, alloW: allow })
       for (const place of [
         ["agents", "planner"],
         ["secrets", "sessions"],

@@ -12,6 +12,7 @@ export const mailbox = Plugin.make({
   settings: [mailboxSettings, mq9Settings],
   buckets: async () => ({
     agents: (await import("./registry/Agent.ts")).Agent,
+    mailbox_claims: (await import("./ownership/Claims.ts")).Claim,
     agent_embeddings: (await import("./registry/semantic.ts")).Embedding,
   }),
   flags: [

@@ -8,7 +8,7 @@ import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { Buckets, type Entry } from "../../../toolkit/core.ts"
 import { unavailable } from "../MailboxError.ts"
 
-const Claim = Schema.Struct({
+export const Claim = Schema.Struct({
   owner: Schema.String,
   /** Null for an address that is no agent's inbox. */
   agent: Schema.NullOr(Schema.String),
@@ -25,8 +25,15 @@ export const claimKey = {
   ofAddress: (address: string): string => `address ${address}`,
 }
 
+/** A claim that can't be read stays taken. Its owner is a token with no subject, which nobody has or can revoke. */
+const unreadableClaim = (key: string): Claim => ({
+  owner: "oauth:",
+  agent: null,
+  address: key.startsWith("address ") ? key.slice("address ".length) : "unreadable",
+})
+
 const make = Effect.gen(function* () {
-  const bucket = yield* (yield* Buckets).open("mailbox_claims", Claim)
+  const bucket = yield* (yield* Buckets).open("mailbox_claims", Claim, { ifUnreadable: unreadableClaim })
   return {
     get: (key: string) => Effect.mapError(bucket.get(key), unavailable),
     /** Writes only if the entry is still `seen`, and says whether it did. */
