@@ -2,12 +2,14 @@ import { once } from "node:events"
 import { request } from "node:http"
 import { Duration, Effect, Redacted } from "effect"
 import { TestClock } from "effect/testing"
-import { expect, it, onTestFinished } from "vitest"
+import { connectAsync } from "mqtt"
+import { expect, it, onTestFinished, vi } from "vitest"
 import { KeyDirectory } from "../../src/access/KeyDirectory.ts"
 import { Keys } from "../../src/access/Keys.ts"
 import { JetStream } from "../../src/store/jetstream/JetStream.ts"
 import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, startApp } from "../support/app.ts"
+import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { makeProbe } from "../support/probe.ts"
 import { runCli } from "../support/process.ts"
 import { describeWithStoreSettings } from "../support/stores.ts"
@@ -137,4 +139,39 @@ describeWithStoreSettings("a key that ends", (emptyStore) => {
     expect(bad).toMatchObject({ code: 1, stderr: expect.stringContaining("90d") })
     expect(errorOf(await waiting).message).toContain("expired")
   }, 20_000)
+})
+
+it("disconnects and refuses an expired key on the MQTT port", async () => {
+  const app = await start({}, TestClock.layer())
+  const password = await app.secretOf("brief", { expires: Duration.seconds(1) })
+  const connect = () => connectAsync(app.mqttUrl, { username: "brief", password, reconnectPeriod: 0 })
+  const client = await connect()
+  await app.pass("2 seconds")
+  await expect.poll(() => client.connected).toBe(false)
+  await expect(connect()).rejects.toThrow(/Bad username or password/)
+})
+
+describeWithBroker("nats", "a replica whose reads of the keys go unanswered", () => {
+  it("holds back a reply until it learns of the revocation, and then gives the mail back", async () => {
+    const store = { url: (await sharedBroker("jetStream")).url, namespace: `silent${process.pid}` }
+    const [other, app] = [await start({ store }), await start({ store }, TestClock.layer())]
+    const secret = await other.secretOf("reader")
+    await other.callTool("create_mailbox", { name: "jobs" })
+    const fetch = { mail_address: "jobs", group_name: "all" }
+    const waiting = app.callTool("fetch_messages", { ...fetch, wait_seconds: 50 }, { secret })
+    await expect.poll(async () => (await app.auditRecords()).map((record) => record.key)).toContain("reader")
+
+    const { streams } = (await app.run(JetStream)).manager
+    const [info, silence] = [streams.info.bind(streams), Promise.withResolvers()]
+    vi.spyOn(streams, "info").mockImplementation(async (name, options) => {
+      if (name.endsWith("_keys")) await silence.promise
+      return info(name, options)
+    })
+    await other.revokeKey("reader")
+    await app.pass("1 second")
+    await other.callTool("send_message", { mail_address: "jobs", payload: "late" })
+    silence.resolve()
+    expect(errorOf(await waiting).code).toBe("permission_denied")
+    expect((await other.callTool("fetch_messages", fetch)).structuredContent.messages).toHaveLength(1)
+  })
 })
