@@ -31,6 +31,7 @@ function install(name: string, ...specs: Array<string>) {
   return project
 }
 
+/** Gives the data folder. */
 async function serving(project: string, program: string, use: (client: Client) => Promise<void>) {
   const data = mkdtempSync(join(scratch, "data-"))
   const args = [program, "serve", "--data-dir", data, "--port", "0", "--mqtt-port", "0"]
@@ -56,6 +57,7 @@ async function serving(project: string, program: string, use: (client: Client) =
     child.kill("SIGTERM")
   }
   assert.deepEqual(await exited, [0, null])
+  return data
 }
 
 async function publishAndCollect(client: Client) {
@@ -122,6 +124,19 @@ async function checkExample(project: string) {
   assert.match(stderr, /^mqdesk: .* needs the scope "spool:read", which no plugin declares.*\n$/)
 }
 
+async function checkNotesExample(project: string) {
+  const source = read(projectRoot, "examples/notes.ts")
+  assert.ok(read(projectRoot, "docs/extending.md").includes(source), "docs/extending.md has other notes")
+  const program = compiled(project, source)
+  const data = await serving(project, "spool.js", async (client) => {
+    await client.callTool({
+      name: "put_api_v5_notes_by_name",
+      arguments: { name: "a", body: { text: "milk" } },
+    })
+  })
+  assert.match(program("notes", "--data-dir", data).stdout, /^a +milk$/m)
+}
+
 async function checkReleasedExamples(project: string) {
   for (const file of globSync("test/upgrade/fixtures/*/extension.ts", { cwd: projectRoot })) {
     compiled(project, read(projectRoot, file))
@@ -139,7 +154,8 @@ try {
   mkdirSync(join(packed, "spool/outbox"), { recursive: true })
   writeFileSync(join(packed, "spool/outbox/letter"), "")
   await checkExample(packed)
-  console.log("ok: the example compiles and runs, and its mistakes are caught")
+  await checkNotesExample(packed)
+  console.log("ok: the examples compile and run, and their mistakes are caught")
   await checkReleasedExamples(packed)
   console.log("ok: the examples of earlier releases compile and run")
   await serving(install("git", `git+${pathToFileURL(projectRoot)}`), command, publishAndCollect)

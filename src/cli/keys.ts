@@ -82,7 +82,7 @@ const create = (plugins: Plugins) =>
         Flag.optional,
       ),
       scopes: listFlag("scopes", `Any of ${scopeNames(plugins).join(", ")}`),
-      clusters: listFlag("clusters", "Confine the key to these RocketMQ clusters"),
+      clusters: listFlag("clusters", "Confine the key to these clusters, each as BROKER:NAME"),
       allow: Flag.String("allow").pipe(
         Flag.withMetavar("PLUGIN:PATTERN"),
         Flag.withDescription("Confine the key to these topics, subjects or mailboxes; repeatable"),

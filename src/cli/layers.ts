@@ -1,6 +1,9 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
 // Composes the core's layers and the plugins' into what `serve` and `stdio` run.
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import * as stderrAudit from "../access/audit/stderr.ts"
 import * as storedAudit from "../access/audit/stored.ts"
@@ -16,6 +19,7 @@ import * as gate from "../http/gate.ts"
 import { Listener } from "../http/Listener.ts"
 import * as metrics from "../http/metrics.ts"
 import * as restApi from "../http/restApi.ts"
+import { StartupError } from "../lib/StartupError.ts"
 import { Dispatcher } from "../mcp/Dispatcher.ts"
 import * as httpTransport from "../mcp/httpTransport.ts"
 import { InFlight } from "../mcp/InFlight.ts"
@@ -34,6 +38,7 @@ import { Banner } from "../toolkit/Banner.ts"
 import { lazy, type Plugin, type ServeServices } from "../toolkit/Plugin.ts"
 import { RestApi } from "../toolkit/rest/RestApi.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
+import { bucketsOf } from "./buckets.ts"
 import type { Plugins } from "./plugins.ts"
 
 const retention = Layer.effectDiscard(AuditStore.use((audit) => audit.applyRetention))
@@ -76,31 +81,34 @@ const runtime = Layer.mergeAll(Dispatcher.layer, builtins.layer, RestApi.layer, 
   Layer.provideMerge(Layer.mergeAll(views.layer, Telemetry.layer, Shutdown.layer)),
 )
 
-/** Builds each plugin's Layer side by side, and then serves its routes. */
-const started = <R>(
-  plugins: Plugins,
-  layerOf: (plugin: Plugin) => Layer.Layer<never, unknown, R> | undefined,
-) =>
-  Layer.mergeAll(
-    Layer.empty,
-    ...plugins.flatMap((plugin) => {
-      // The routes of a plugin that runs only under `serve` need its Layer.
-      const layer = layerOf(plugin) ?? (plugin.serveLayer ? undefined : Layer.empty)
-      return layer ? Layer.provideMerge(RestApi.add(plugin.routes), layer) : []
-    }),
-  )
+/** A failure that says nothing of itself is hard to trace to its plugin. */
+const blame = (plugin: Plugin) => (cause: Cause.Cause<unknown>) => {
+  const error = Cause.squash(cause)
+  const isExplained =
+    error instanceof StartupError ||
+    (!Cause.hasDies(cause) && Predicate.hasProperty(error, "message") && error.message)
+  return isExplained || Cause.hasInterruptsOnly(cause)
+    ? Effect.void
+    : Effect.logError(`the plugin ${plugin.name} failed to start`)
+}
+
+/** Builds a plugin's Layer, and then serves its routes. */
+const started = <R>(plugin: Plugin, layer: Layer.Layer<never, unknown, R> = Layer.empty) =>
+  Layer.tapCause(Layer.provideMerge(RestApi.add(plugin.routes), layer), blame(plugin))
+
+const underServe = (plugin: Plugin) =>
+  Layer.provide(started<ServeServices>(plugin, plugin.serveLayer ?? plugin.layer), bucketsOf(plugin))
+
+/** A plugin with only a `serveLayer` is absent, routes and all. */
+const underStdio = (plugin: Plugin) =>
+  plugin.serveLayer && !plugin.layer ? [] : started(plugin, plugin.layer)
 
 /** The HTTP service. Layers close in the reverse of this order, so calls end before brokers and state do. */
 export const serveLayer = (settings: Settings["Service"], plugins: Plugins) => {
   const enabled = plugins.filter((plugin) => plugin.isEnabled(settings))
   return Listener.layer.pipe(
     Layer.provideMerge(Layer.mergeAll(httpTransport.layer, restApi.layer, metrics.layer)),
-    Layer.provideMerge(
-      started(
-        enabled,
-        (plugin): Layer.Layer<never, unknown, ServeServices> | undefined => plugin.serveLayer ?? plugin.layer,
-      ),
-    ),
+    Layer.provideMerge(Layer.mergeAll(Layer.empty, ...enabled.map(underServe))),
     Layer.provideMerge(Layer.mergeAll(Sessions.layer, Banner.layer, RestApi.add([auditRoute]))),
     // Every route that is added above this line is behind the gate.
     Layer.provideMerge(gate.layer),
@@ -115,7 +123,7 @@ export const serveLayer = (settings: Settings["Service"], plugins: Plugins) => {
 /** What `mqdesk stdio` serves: the outside brokers alone, with no port and no state, so that many can run. */
 export const stdioLayer = (settings: Settings["Service"], plugins: Plugins) => {
   const enabled = plugins.filter((plugin) => plugin.isEnabled(settings))
-  return started(enabled, (plugin) => plugin.layer).pipe(
+  return Layer.mergeAll(Layer.empty, ...enabled.flatMap(underStdio)).pipe(
     Layer.provideMerge(runtime),
     Layer.provideMerge(Layer.mergeAll(stderrAudit.layer, Replicas.layerAlone, RateLimit.layer)),
     Layer.provideMerge(configured(settings, plugins)),

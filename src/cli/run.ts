@@ -7,7 +7,7 @@ import { root, runCommand } from "./commandLine.ts"
 import { doctor } from "./doctor/command.ts"
 import { keys } from "./keys.ts"
 import { migrate } from "./migrate/command.ts"
-import { checkNames, type Extension, type Plugins, withBuiltIn } from "./plugins.ts"
+import { checkDeclarations, type Extension, type Plugins, withBuiltIn } from "./plugins.ts"
 import { discard } from "./records/discard.ts"
 import { runProcess } from "./runProcess.ts"
 import { serve } from "./serve.ts"
@@ -28,7 +28,7 @@ const commandOf = Effect.fnUntraced(function* (plugins: Plugins) {
     migrate(plugins),
   ]
   const commandNames = commands.map(({ name }) => name)
-  yield* checkNames(plugins, commandNames)
+  yield* checkDeclarations(plugins, commandNames)
   return Command.withSubcommands(root, commands)
 })
 

@@ -18,6 +18,7 @@ import * as store from "../store/layer.ts"
 import { databaseName } from "../store/sqlite/databaseFile.ts"
 import type { CommandLine, SettingsInput } from "../toolkit/CommandLine.ts"
 import type { Plugin } from "../toolkit/Plugin.ts"
+import { bucketsOf } from "./buckets.ts"
 import type { Plugins } from "./plugins.ts"
 import { loadSettings, stateInput } from "./settingsFlags.ts"
 
@@ -52,10 +53,11 @@ export const commandLineFor = (plugins: Plugins, owner: Plugin): CommandLine<nev
     Layer.provide(Keys.layer),
     Layer.provide(Scopes.layer(plugins)),
   )
+  const services = Layer.merge(keyDirectory, bucketsOf(owner))
   return {
     stateInput,
     withState: (input, command, options) =>
-      openState(program, input, Effect.provide(command, keyDirectory), options),
+      openState(program, input, Effect.provide(command, services), options),
     changeState: (input, { operation, targets }, command) =>
       openState(
         program,
@@ -65,7 +67,7 @@ export const commandLineFor = (plugins: Plugins, owner: Plugin): CommandLine<nev
           return yield* auditCommand(
             yield* AuditLog,
             { operation, targets: audit.targets ? targets : [] },
-            Effect.provide(command, keyDirectory),
+            Effect.provide(command, services),
           )
         }),
       ),

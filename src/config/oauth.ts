@@ -73,7 +73,7 @@ const fieldsFor = (scopes: ReadonlyArray<string>, initialScopes: ReadonlyArray<s
   clusters_claim: Field.withDefault(
     Name,
     "mqdesk_clusters",
-    "The claim that lists a token's RocketMQ clusters.",
+    "The claim that lists a token's clusters, as for `keys create --clusters`.",
   ),
   default_clusters: Field.withDefault(
     Schema.Array(Name),

@@ -1,3 +1,4 @@
+import * as Cause from "effect/Cause"
 // The router's middleware. A request to any route that is not public passes it first: Host, Origin, then its key.
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
@@ -8,7 +9,7 @@ import { Settings } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
-import { admitsConfinedKeys, CurrentCaller } from "../toolkit/Http.ts"
+import { CurrentCaller, isEntrance } from "../toolkit/Http.ts"
 import { makeLogin } from "./login.ts"
 import { originRules } from "./origins.ts"
 import { refusal, storeUnavailable } from "./refusal.ts"
@@ -16,6 +17,13 @@ import { refusal, storeUnavailable } from "./refusal.ts"
 type Handler<E, R> = Effect.Effect<HttpServerResponse.HttpServerResponse, E | unhandled, R>
 
 const forbidden = (message: string) => Effect.succeed(refusal(403, "FORBIDDEN", message))
+
+const onlyReads = refusal(
+  405,
+  "METHOD_NOT_ALLOWED",
+  "Only a route that goes through the pipeline may take this method.",
+  { allow: "GET, HEAD" },
+)
 
 const preflight = (request: HttpServerRequest) =>
   HttpServerResponse.empty({
@@ -32,20 +40,32 @@ const allowOrigin = (origin: string) =>
     vary: "origin",
   })
 
+/** A route that bypasses the pipeline is neither confined nor audited, so it may only show things. */
+const admitToPage = (
+  page: Handler<StoreError, CurrentCaller>,
+  { method }: HttpServerRequest,
+  caller: Caller,
+): Handler<StoreError, never> => {
+  if (caller.allow !== undefined)
+    return forbidden("This route is closed to keys that are confined with --allow.")
+  if (method !== "GET" && method !== "HEAD") return Effect.succeed(onlyReads)
+  return Effect.tapDefect(Effect.provideService(page, CurrentCaller, caller), (defect) =>
+    Effect.logError("a route failed unexpectedly", Cause.die(defect)),
+  )
+}
+
 const make = Effect.gen(function* () {
   const rules = originRules((yield* Settings).http)
   const login = yield* makeLogin
 
   return (route: Handler<StoreError, CurrentCaller>): Handler<never, HttpServerRequest> => {
-    const isOpenToConfined = admitsConfinedKeys(route)
-    const admit = (caller: Caller) =>
-      caller.allow === undefined || isOpenToConfined
-        ? Effect.provideService(route, CurrentCaller, caller)
-        : forbidden("This route is closed to keys that are confined with --allow.")
+    const admit = isEntrance(route)
+      ? (_: HttpServerRequest, caller: Caller) => Effect.provideService(route, CurrentCaller, caller)
+      : (request: HttpServerRequest, caller: Caller) => admitToPage(route, request, caller)
 
     const withKey = (request: HttpServerRequest): Handler<never, never> =>
       Effect.flatMap(login(request), (outcome): Handler<StoreError, never> =>
-        HttpServerResponse.isHttpServerResponse(outcome) ? Effect.succeed(outcome) : admit(outcome),
+        HttpServerResponse.isHttpServerResponse(outcome) ? Effect.succeed(outcome) : admit(request, outcome),
       ).pipe(Effect.catchIf((error) => error instanceof StoreError, storeUnavailable))
 
     return HttpServerRequest.use((request) => {

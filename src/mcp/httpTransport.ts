@@ -15,7 +15,7 @@ import { alwaysPresent } from "../runtime/View.ts"
 import type { Client } from "../toolkit/Call.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { Catalog } from "../toolkit/Catalog.ts"
-import { addPublicRoute, admitConfinedKeys, withCaller } from "../toolkit/Http.ts"
+import { addPublicRoute, asEntrance, withCaller } from "../toolkit/Http.ts"
 import * as Toolset from "../toolkit/Toolset.ts"
 import { failed, type Peer, progressToken } from "./answer.ts"
 import { Dispatcher } from "./Dispatcher.ts"
@@ -182,7 +182,7 @@ export const layer = HttpRouter.use(
     }
 
     yield* (yield* Catalog).register(sessionMetrics(sessions))
-    if (mcp.enabled) yield* router.add("*", "/mcp", admitConfinedKeys(withCaller(handle)))
+    if (mcp.enabled) yield* router.add("*", "/mcp", asEntrance(withCaller(handle)))
     else yield* addPublicRoute("*", "/mcp", disabled)
   }),
 )

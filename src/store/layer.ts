@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Settings } from "../config/Settings.ts"
-import type { StartupError } from "../lib/StartupError.ts"
+import { StartupError } from "../lib/StartupError.ts"
 import { lazy, type Plugin } from "../toolkit/Plugin.ts"
 import type { AuditStore } from "./AuditStore.ts"
 import type { Buckets } from "./Buckets.ts"
@@ -10,8 +10,8 @@ import { Replicas } from "./Replicas.ts"
 import * as sqliteAudit from "./sqlite/audit.ts"
 import * as sqliteBuckets from "./sqlite/buckets.ts"
 import { migratePlugin } from "./sqlite/migrations.ts"
-import { lockDataFolder, Sqlite, unusable } from "./sqlite/Sqlite.ts"
-import type { StoreError } from "./StoreError.ts"
+import { lockDataFolder, Sqlite } from "./sqlite/Sqlite.ts"
+import { StoreError } from "./StoreError.ts"
 
 type Plugins = ReadonlyArray<Plugin>
 type Store = Layer.Layer<Buckets | AuditStore | Replicas, StartupError | StoreError, Settings>
@@ -22,7 +22,10 @@ const migrated = (plugin: string, steps: ReadonlyArray<string>) =>
     const { data_dir } = yield* Settings
     yield* Effect.mapError(
       Effect.try(() => migratePlugin(database, plugin, steps)),
-      unusable(data_dir),
+      ({ cause }) =>
+        new StartupError({
+          message: `cannot migrate the tables of the plugin ${plugin} in ${data_dir}: ${StoreError.from(cause).message}`,
+        }),
     )
   })
 

@@ -16,15 +16,18 @@ export type HttpServices =
   | HttpRouter.Request<"Requires", CurrentCaller>
   | HttpRouter.Request<"Error", StoreError>
 
-const confinementAware = new WeakSet<object>()
+const entrances = new WeakSet<object>()
 
-/** Opens a route's handler to confined keys. It must keep them to what they are allowed, as the pipeline does. */
-export const admitConfinedKeys = <Handler extends object>(handler: Handler): Handler => {
-  confinementAware.add(handler)
+/**
+ * Marks a route's handler as one that sends every request through the pipeline, which checks rights and audits.
+ * Any other handler gets only GET and HEAD requests, and none from a confined key.
+ */
+export const asEntrance = <Handler extends object>(handler: Handler): Handler => {
+  entrances.add(handler)
   return handler
 }
 
-export const admitsConfinedKeys = (handler: object): boolean => confinementAware.has(handler)
+export const isEntrance = (handler: object): boolean => entrances.has(handler)
 
 /** Makes a route's handler of a function of the request and its caller. */
 export const withCaller = <E, R>(

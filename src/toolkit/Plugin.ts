@@ -1,4 +1,5 @@
 import type * as Command from "effect/cli/Command"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 // A broker is one value. The command line, the settings, the rights and the service all derive from it.
@@ -45,10 +46,20 @@ export interface Flag {
   readonly toEntry?: (value: string) => readonly [name: string, value: unknown]
 }
 
-export type BucketSchemas = Readonly<Record<string, Schema.Codec<unknown, unknown>>>
+export interface BucketDeclaration {
+  /** Loads the schema of its entries, by which `doctor` finds unreadable ones. */
+  readonly schema: () => Promise<Schema.Codec<unknown, unknown>>
+  /** Entries are forgotten this long after they were written. */
+  readonly lifetime?: Duration.Input
+}
 
-/** `Provided` is what the plugin's Layer gives its routes, and `Stored` what its state gives the Layer. */
-export interface Options<Provided, Stored> {
+export type BucketDeclarations = Readonly<Record<string, BucketDeclaration>>
+
+/** The services that routes need from their plugin's Layer. */
+type Needs<Routes> = Routes extends Route<infer R> ? Exclude<R, Services> : never
+
+/** `Stored` is the services that the plugin's state gives its Layer and commands. */
+export interface Options<Routes, Stored> {
   readonly name: string
   readonly settings?: ReadonlyArray<SettingsTable<unknown>>
   readonly flags?: ReadonlyArray<Flag>
@@ -61,34 +72,43 @@ export interface Options<Provided, Stored> {
   readonly referenceSettings?: Readonly<Record<string, unknown>>
   /** What `mqdesk doctor` checks. */
   readonly checks?: ReadonlyArray<Check>
-  /** Tables or streams of its own. Small values can go in `Buckets`, which needs no declaration. */
+  /** Tables or streams of its own, for what is too large or too busy for a bucket. */
   readonly state?: State<Stored>
-  /** The schemas of the buckets that it opens, by which `doctor` finds unreadable entries. */
-  readonly buckets?: () => Promise<BucketSchemas>
+  /** The buckets that it may open, by name. */
+  readonly buckets?: BucketDeclarations
   /** Subcommands of `mqdesk`. */
   readonly commands?: (commandLine: CommandLine<NoInfer<Stored>>) => ReadonlyArray<Subcommand>
   /** Registers its toolsets and lag sources. `stdio` runs it, and so does `serve` if there is no `serveLayer`. */
-  readonly layer?: Layer.Layer<Provided, unknown, Services>
-  readonly serveLayer?: Layer.Layer<Provided, unknown, ServeServices | NoInfer<Stored>>
+  readonly layer?: Layer.Layer<NoInfer<Needs<Routes>>, unknown, Services>
+  readonly serveLayer?: Layer.Layer<NoInfer<Needs<Routes>>, unknown, ServeServices | Stored>
   /** Routes under `/api/v5`, each of which is a tool too. */
-  readonly routes?: ReadonlyArray<Route<NoInfer<Provided> | Services>>
+  readonly routes?: ReadonlyArray<Routes>
 }
 
 // oxlint-disable-next-line typescript/no-explicit-any -- commands differ in their name and input
 export type Subcommand = Command.Command<any, any, {}, unknown, Command.Environment>
 
-type Erased = Options<never, never>
-type Defaulted = "settings" | "flags" | "scopes" | "checks" | "routes" | "isEnabled"
+type Erased = Options<Route<Services>, never>
+type Defaulted = "settings" | "flags" | "scopes" | "checks" | "routes" | "buckets" | "isEnabled"
 
 export interface Plugin extends Omit<Erased, Defaulted>, Required<Pick<Erased, Defaulted>> {}
 
+/** What one part needs, another must give. */
+type Suppliers<Routes, Stored> = ([Exclude<Stored, ServeServices>] extends [never]
+  ? unknown
+  : { readonly state: object }) &
+  ([Needs<Routes>] extends [never] ? unknown : { readonly layer: object } | { readonly serveLayer: object })
+
 /** Checks that the parts fit each other, and then forgets their types, so that plugins can share a list. */
-export const make = <Provided = never, Stored = never>(options: Options<Provided, Stored>): Plugin => ({
+export const make = <Routes extends Route<unknown> = never, Stored = never>(
+  options: Options<Routes, Stored> & NoInfer<Suppliers<Routes, Stored>>,
+): Plugin => ({
   settings: [],
   flags: [],
   scopes: [],
   checks: [],
   routes: [],
+  buckets: {},
   isEnabled: () => true,
   ...(options as unknown as Erased),
 })

@@ -8,6 +8,7 @@ import { Settings } from "./core.ts"
 export interface SettingsTable<A> {
   readonly name: string
   readonly schema: Schema.Top
+  readonly keys: ReadonlyArray<string>
   /** This table's values among the loaded settings. */
   readonly from: (settings: Settings["Service"]) => A
   /** The same, from the running program's settings. */
@@ -28,5 +29,5 @@ export const make = <Fields extends Schema.Struct.Fields>(
       message: `no plugin declares the table [${name}]; add it to the plugin's settings`,
     })
   }
-  return { name, schema: section(fields), from, read: Effect.map(Settings, from) }
+  return { name, schema: section(fields), keys: Object.keys(fields), from, read: Effect.map(Settings, from) }
 }

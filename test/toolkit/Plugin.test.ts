@@ -3,8 +3,9 @@ import { join } from "node:path"
 import { Context, Effect, Layer, Schema } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { describe, expect, it, onTestFinished } from "vitest"
-import { checkNames, withBuiltIn } from "../../src/cli/plugins.ts"
+import { checkDeclarations, withBuiltIn } from "../../src/cli/plugins.ts"
 import {
+  Buckets,
   Catalog,
   Field,
   Http,
@@ -88,6 +89,10 @@ describe("the start stops", () => {
       /"a b" needs a name/,
     ],
     [{ routes: [Route.make(withoutParams)] }, /GET \/stock\/\{item\} needs one entry in params/],
+    [
+      { serveLayer: Layer.effectDiscard(Buckets.use(({ open }) => open("keys", Schema.Json))) },
+      /shop must declare the bucket "keys"/,
+    ],
     [{ settings: [], layer: Layer.effectDiscard(table.read) }, /no plugin declares the table \[shop\]/],
   ])("on a mistake in a plugin: %#", async (mistake, message) => {
     await expect(startApp({ layer: Plugin.make({ ...shop, ...mistake }) })).rejects.toThrow(message)
@@ -98,9 +103,13 @@ describe("the start stops", () => {
     [{ settings: [SettingsTable.make("http", {})] }, 'two settings tables are named "http"'],
     [{ flags: [{ name: "port", setting: "shop.port" }] }, 'two flags are named "port"'],
     [{ scopes: [{ name: "mailbox" }] }, 'two scopes are named "mailbox"'],
-  ])("on a name that is taken: %#", (clash, message) => {
+    [{ buckets: { keys: {} } }, 'two buckets are named "keys"'],
+    [{ buckets: { "shop.notes": {} } }, `"shop.notes" can't name one of the buckets`],
+    [{ scopes: [{ name: "a,b" }] }, `"a,b" can't name one of the scopes`],
+    [{ flags: [{ name: "hi", setting: "shop.greetign" }] }, "the flag --hi sets shop.greetign"],
+  ])("on a name that is taken or malformed: %#", (clash, message) => {
     const plugins = withBuiltIn([Plugin.make({ ...shop, ...clash })])
-    expect(() => Effect.runSync(checkNames(plugins, []))).toThrow(message)
+    expect(() => Effect.runSync(checkDeclarations(plugins, []))).toThrow(message)
   })
 })
 
@@ -111,11 +120,11 @@ it("a plugin that is off loads nothing and lists nothing", async () => {
 })
 
 describe("a plugin's route", () => {
-  it("needs a key unless it is public", async () => {
+  it("needs a key unless it is public, and takes no writes past the pipeline", async () => {
     const whoAmI = Http.withCaller((_, caller) => Effect.succeed(HttpServerResponse.text(caller.name)))
     const serveLayer = HttpRouter.use((router) =>
       Effect.all([
-        router.add("GET", "/shop/till", HttpServerResponse.text("money")),
+        router.add("*", "/shop/till", HttpServerResponse.text("money")),
         router.add("GET", "/shop/me", whoAmI),
         Http.addPublicRoute("GET", "/shop/window", HttpServerResponse.text("open")),
       ]),
@@ -124,6 +133,8 @@ describe("a plugin's route", () => {
     expect((await app.get("/shop/till", null)).status).toBe(401)
     expect((await app.get("/shop/till", "wrong")).status).toBe(401)
     expect(await (await app.get("/shop/till")).text()).toBe("money")
+    const write = { method: "POST", headers: { authorization: `Bearer ${app.secret}` } }
+    expect((await fetch(new URL("/shop/till", app.url), write)).status).toBe(405)
     expect(await (await app.get("/shop/me")).text()).toBe(app.keyName)
     expect(await (await app.get("/shop/window", null)).text()).toBe("open")
   })

@@ -46,7 +46,7 @@ export const makeGroups = Effect.fnUntraced(function* (
     }
     const due = isAwaited ? Effect.void : Effect.timeoutOption(group.isAwaited.await, maxWait)
     // While one group is being stored the next keeps filling, so that a busy service writes few.
-    const filled = Effect.andThen(previous, Effect.andThen(due, Effect.yieldNow))
+    const filled = Effect.andThen(due, Effect.andThen(previous, Effect.yieldNow))
     // As a finalizer, the flush also runs when shutdown cuts the wait short.
     fork(Effect.ensuring(filled, flush(group)))
     previous = Effect.ignore(Deferred.await(group.stored))

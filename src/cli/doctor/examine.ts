@@ -11,7 +11,9 @@ import { checkTls } from "./tls.ts"
 /** Runs every check that these settings call for, all at once. */
 export const examine = Effect.fnUntraced(function* (settings: Settings["Service"], plugins: Plugins) {
   const { http, store, data_dir } = settings
-  const checkState = yield* Effect.cached(store.url === undefined ? checkDataFolder(data_dir) : checkStore)
+  const checkState = yield* Effect.cached(
+    store.url === undefined ? checkDataFolder(data_dir, plugins) : checkStore,
+  )
   const checks = [
     checkTls,
     checkPort("http port", http, "Choose another with --port or --host."),

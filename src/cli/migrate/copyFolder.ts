@@ -3,7 +3,6 @@ import { join } from "node:path"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Schema from "effect/Schema"
 import { AuditLog } from "../../access/audit/AuditLog.ts"
 import { auditCommand } from "../../access/audit/command.ts"
 import * as storedAudit from "../../access/audit/stored.ts"
@@ -11,11 +10,16 @@ import { Settings } from "../../config/Settings.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import { Buckets } from "../../store/Buckets.ts"
 import { inJetStream, inSqlite } from "../../store/layer.ts"
-import { lockDataFolder } from "../../store/sqlite/Sqlite.ts"
+import { pluginFormats } from "../../store/sqlite/migrations.ts"
+import { lockDataFolder, Sqlite } from "../../store/sqlite/Sqlite.ts"
+import { LedgerEntry } from "../buckets.ts"
 import type { Plugins } from "../plugins.ts"
 import { copyAudit } from "./audit.ts"
 import { copyBuckets } from "./buckets.ts"
 import { followKeys } from "./keys.ts"
+
+const leftBehind = (what: string) =>
+  `Not copied: ${what}. Migrate again with the program that has its plugin.`
 
 export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
   const { data_dir, store: settings } = yield* Settings
@@ -27,26 +31,31 @@ export const copyFolder = Effect.fnUntraced(function* (plugins: Plugins) {
 
   const folder = yield* Layer.build(Layer.provide(inSqlite(plugins), lockDataFolder))
   const store = yield* Layer.build(Layer.provideMerge(storedAudit.layer, inJetStream(plugins)))
-  const ledger = yield* Context.get(store, Buckets).open(
-    "migration",
-    Schema.Literals(["publishing", "done"]),
-    {
-      // Copying again could bring back what was deleted.
-      ifUnreadable: () => "done" as const,
-    },
-  )
+  const ledger = yield* Context.get(store, Buckets).open("migration", LedgerEntry, {
+    // Copying again could bring back what was deleted.
+    ifUnreadable: () => "done" as const,
+  })
   const migration = { folder, store, ledger }
+
+  const { database, read } = Context.get(folder, Sqlite)
+  const unownedTables = [...(yield* read(() => pluginFormats(database))).keys()]
+    .filter((name) => !plugins.some((plugin) => plugin.name === name))
+    .map((name) => `the tables of ${name}`)
 
   const copyAll = Effect.gen(function* () {
     const keyNotes = yield* followKeys(migration)
-    const buckets = yield* copyBuckets(migration)
+    const buckets = yield* copyBuckets(migration, plugins)
     const owned = yield* Effect.forEach(
       plugins.flatMap(({ state }) => state ?? []),
       ({ copy }) => copy(migration),
     )
     return {
-      tallies: [...buckets, ...owned.flatMap(({ tallies }) => tallies), yield* copyAudit(migration)],
-      notes: [...keyNotes, ...owned.flatMap(({ notes }) => notes)],
+      tallies: [...buckets.tallies, ...owned.flatMap(({ tallies }) => tallies), yield* copyAudit(migration)],
+      notes: [
+        ...keyNotes,
+        ...owned.flatMap(({ notes }) => notes),
+        ...[...buckets.undeclared, ...unownedTables].map(leftBehind),
+      ],
     }
   })
   return yield* auditCommand(Context.get(store, AuditLog), { operation: "migrate", targets: [] }, copyAll)

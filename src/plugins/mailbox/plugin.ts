@@ -10,11 +10,11 @@ import { migrations } from "./store/migrations.ts"
 export const mailbox = Plugin.make({
   name: "mailbox",
   settings: [mailboxSettings, mq9Settings],
-  buckets: async () => ({
-    agents: (await import("./registry/Agent.ts")).Agent,
-    mailbox_claims: (await import("./ownership/Claims.ts")).Claim,
-    agent_embeddings: (await import("./registry/semantic.ts")).Embedding,
-  }),
+  buckets: {
+    agents: { schema: async () => (await import("./registry/Agent.ts")).Agent },
+    agent_embeddings: { schema: async () => (await import("./registry/semantic.ts")).Embedding },
+    mailbox_claims: { schema: async () => (await import("./ownership/Claims.ts")).Claim },
+  },
   flags: [
     {
       name: "serve-mq9",

@@ -4,10 +4,19 @@ import { mqttApiSettings } from "./emqx/settings.ts"
 import { topics } from "./namespace.ts"
 import { mqttSettings } from "./settings.ts"
 
+const rules = { schema: async () => (await import("./embedded/Rules.ts")).RuleList }
+
 export const mqtt = Plugin.make({
   name: "mqtt",
   settings: [mqttSettings, mqttApiSettings],
-  buckets: async () => (await import("./embedded/buckets.ts")).buckets,
+  buckets: {
+    mqtt_bans: { schema: async () => (await import("./embedded/Bans.ts")).StoredBan },
+    mqtt_retained: { schema: async () => (await import("./embedded/Retained.ts")).RetainedMessage },
+    mqtt_users: { schema: async () => (await import("./embedded/Users.ts")).User },
+    mqtt_client_rules: rules,
+    mqtt_user_rules: rules,
+    mqtt_common_rules: rules,
+  },
   flags: [
     {
       name: "mqtt",

@@ -7,7 +7,7 @@ import { rocketMqSettings } from "./settings.ts"
 export const rocketmq = Plugin.make({
   name: "rocketmq",
   settings: [rocketMqSettings],
-  buckets: async () => ({ rocketmq_brokers: (await import("./Roster.ts")).LastSeen }),
+  buckets: { rocketmq_brokers: { schema: async () => (await import("./Roster.ts")).LastSeen } },
   flags: [
     Clusters.flag({
       broker: "rocketmq",

@@ -27,7 +27,7 @@ const openFile = (folder: string, name: string) =>
     (database) => Effect.sync(() => database.close()),
   )
 
-export const unusable = (folder: string) => (error: { readonly cause?: unknown }) =>
+const unusable = (folder: string) => (error: { readonly cause?: unknown }) =>
   new StartupError({
     message: `cannot use the data folder ${folder}: ${StoreError.from(error.cause).message}`,
   })

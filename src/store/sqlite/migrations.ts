@@ -57,6 +57,13 @@ export const migrate = (database: DatabaseSync, steps = migrations): void =>
     write: (version) => database.exec(`PRAGMA user_version = ${version}`),
   })
 
+/** How many of its migrations each plugin has had. */
+export const pluginFormats = (database: DatabaseSync): ReadonlyMap<string, number> => {
+  const exists = database.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'plugin_formats'").get()
+  const rows = exists ? database.prepare("SELECT plugin, version FROM plugin_formats").all() : []
+  return new Map(rows.map((row) => [String(row.plugin), Number(row.version)]))
+}
+
 /** A plugin's tables have a format of their own. */
 export const migratePlugin = (database: DatabaseSync, plugin: string, steps: ReadonlyArray<string>): void => {
   database.exec(
@@ -64,10 +71,7 @@ export const migratePlugin = (database: DatabaseSync, plugin: string, steps: Rea
   )
   applySteps(database, steps, {
     describe: (version) => `its ${plugin} tables have format ${version}`,
-    read: () =>
-      Number(
-        database.prepare("SELECT version FROM plugin_formats WHERE plugin = ?").get(plugin)?.version ?? 0,
-      ),
+    read: () => pluginFormats(database).get(plugin) ?? 0,
     write: (version) =>
       database.prepare("INSERT OR REPLACE INTO plugin_formats VALUES (?, ?)").run(plugin, version),
   })
