@@ -6,6 +6,10 @@ import { projectRoot } from "./support/cache.ts"
 
 const folder = join(projectRoot, "dist/bin")
 
+// V8 then compiles the bundle once rather than at every start. The cache is code, so it goes where only those who can
+// change the program can write, not in Node's default under /tmp. Where it can't be written, nothing is cached.
+const compileCache = `process.getBuiltinModule("node:module").enableCompileCache(import.meta.dirname + "/../../node_modules/.cache/mqdesk");`
+
 const changedAt = (path: string) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0
 const inputs = globSync(["src/**", "package*.json", "scripts/build.ts"], { cwd: projectRoot })
 const builtAt = changedAt(join(folder, "main.js"))
@@ -19,7 +23,13 @@ if (inputs.some((path) => changedAt(join(projectRoot, path)) >= builtAt)) {
     platform: "node",
     external: (id) => /^[@\w]/.test(id) && !/^(effect|@effect|src)\b/.test(id),
     treeshake: { moduleSideEffects: "no-external" },
-    output: { dir: folder, format: "esm", minify: "dce-only", comments: false },
+    output: {
+      dir: folder,
+      format: "esm",
+      minify: "dce-only",
+      comments: false,
+      banner: (chunk) => (chunk.isEntry ? compileCache : ""),
+    },
   })
   // The bundle holds Effect's code, so its licence has to go with it.
   copyFileSync(join(projectRoot, "node_modules/effect/LICENSE"), join(folder, "LICENSE.effect"))

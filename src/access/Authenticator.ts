@@ -8,9 +8,9 @@ import { Settings } from "../config/Settings.ts"
 import type { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { KeyRing, type KnownKeys, secretCheck } from "./KeyRing.ts"
-import { makeLoginThrottle } from "./loginThrottle.ts"
 import { Scopes } from "./Scopes.ts"
 import { apiKeyOf, digest } from "./StoredKey.ts"
+import { makeTokenBuckets } from "./tokenBuckets.ts"
 
 export interface Credentials {
   /** The `api_key`, or the key's name. A bearer has none. */
@@ -39,16 +39,16 @@ const wrong = new LoginRefused({ reason: "wrong" })
 
 const expired = new LoginRefused({ reason: "expired" })
 
+/** A listener on `::` sees an IPv4 client under another spelling. */
+const canonical = (address: string | undefined = "") => address.replace(/^::ffff:(?=\d+\.)/i, "")
+
 const make = Effect.gen(function* () {
   const { operator_key, limits } = yield* Settings
   const keyRing = yield* KeyRing
   const { operator } = yield* Scopes
   const clock = yield* Clock.Clock
   const isOperatorSecret = operator_key && secretCheck(digest(Redacted.value(operator_key)))
-  const throttle = makeLoginThrottle(
-    limits.failed_logins_per_minute,
-    () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6,
-  )
+  const failures = makeTokenBuckets(limits.failed_logins_per_minute, 60_000, clock)
 
   const identify = (known: KnownKeys, { username, secret }: Credentials): Caller | "expired" | undefined => {
     const key = known.get(apiKeyOf(secret))
@@ -70,7 +70,7 @@ const make = Effect.gen(function* () {
     Effect.map(keyRing.latest, (known) => identify(known, credentials))
 
   const unlessThrottled = <A, E>(address: string | undefined, next: () => Effect.Effect<A, E>) => {
-    const retryAfterMs = throttle.waitMs(address)
+    const retryAfterMs = failures.waitMs(canonical(address))
     return retryAfterMs > 0 ? Effect.fail(new LoginRefused({ reason: "throttled", retryAfterMs })) : next()
   }
 
@@ -78,7 +78,7 @@ const make = Effect.gen(function* () {
   const settle = <A>(address: string | undefined, found: A | undefined) =>
     unlessThrottled(address, () => {
       if (found !== undefined) return Effect.succeed(found)
-      throttle.countFailure(address)
+      failures.take(canonical(address))
       return Effect.fail(wrong)
     })
 
@@ -99,7 +99,8 @@ const make = Effect.gen(function* () {
     return Effect.suspend((): Outcome => {
       const recent = findRecent(credentials)
       // Were the operator key answered without a read, the speed of a refusal would confirm it.
-      const isDecided = recent !== undefined && (recent !== operator || throttle.waitMs(address) === 0)
+      const isDecided =
+        recent !== undefined && (recent !== operator || failures.waitMs(canonical(address)) === 0)
       return isDecided ? decide(recent) : Effect.flatMap(findLatest(credentials), decide)
     })
   }

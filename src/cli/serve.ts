@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8"
 import * as Command from "effect/cli/Command"
 import * as Console from "effect/Console"
 import * as Effect from "effect/Effect"
@@ -35,6 +36,9 @@ export const serve = (plugins: Plugins) =>
     Effect.fnUntraced(function* (input) {
       // With no certificate to reload, or none yet, the signal does nothing.
       yield* onHangUp(() => {})
+      // Objects that outlive the start make V8 allocate their kind in old space for good. Each call's fibers and
+      // effects are of those kinds, and would then keep a request's garbage alive through every minor collection.
+      setFlagsFromString("--no-allocation-site-pretenuring")
       const settings = yield* loadSettings(plugins, input)
       return yield* Effect.provide(Effect.andThen(announce, Effect.never), serveLayer(settings, plugins))
     }, Effect.scoped),

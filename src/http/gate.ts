@@ -9,7 +9,7 @@ import { Settings } from "../config/Settings.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import { StoreError } from "../store/StoreError.ts"
 import type { Caller } from "../toolkit/Caller.ts"
-import { CurrentCaller, isEntrance } from "../toolkit/Http.ts"
+import { CurrentCaller, entranceOf } from "../toolkit/Http.ts"
 import { makeLogin } from "./login.ts"
 import { originRules } from "./origins.ts"
 import { refusal, storeUnavailable } from "./refusal.ts"
@@ -59,9 +59,7 @@ const make = Effect.gen(function* () {
   const login = yield* makeLogin
 
   return (route: Handler<StoreError, CurrentCaller>): Handler<never, HttpServerRequest> => {
-    const admit = isEntrance(route)
-      ? (_: HttpServerRequest, caller: Caller) => Effect.provideService(route, CurrentCaller, caller)
-      : (request: HttpServerRequest, caller: Caller) => admitToPage(route, request, caller)
+    const admit = entranceOf(route) ?? ((request, caller) => admitToPage(route, request, caller))
 
     const withKey = (request: HttpServerRequest): Handler<never, never> =>
       Effect.flatMap(login(request), (outcome): Handler<StoreError, never> =>

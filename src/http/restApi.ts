@@ -14,7 +14,7 @@ import * as Option from "effect/Option"
 import { Settings } from "../config/Settings.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { isReachable } from "../toolkit/Confinement.ts"
-import { addPublicRoute, asEntrance, withCaller } from "../toolkit/Http.ts"
+import { addPublicRoute, entrance } from "../toolkit/Http.ts"
 import { Pipeline } from "../toolkit/Pipeline.ts"
 import { type Answer, apiPrefix } from "../toolkit/rest/Operation.ts"
 import { apiOf, RestApi } from "../toolkit/rest/RestApi.ts"
@@ -132,7 +132,7 @@ export const layer = HttpRouter.use(
       })
     })
 
-    yield* router.add("*", `${apiPrefix}/*`, asEntrance(withCaller(handle)))
+    yield* router.add("*", `${apiPrefix}/*`, entrance(handle))
     // These two hold no data, and a browser can't send a key with a page request.
     yield* addPublicRoute(
       "GET",

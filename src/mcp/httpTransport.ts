@@ -15,7 +15,7 @@ import { alwaysPresent } from "../runtime/View.ts"
 import type { Client } from "../toolkit/Call.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { Catalog } from "../toolkit/Catalog.ts"
-import { addPublicRoute, asEntrance, withCaller } from "../toolkit/Http.ts"
+import { addPublicRoute, entrance } from "../toolkit/Http.ts"
 import * as Toolset from "../toolkit/Toolset.ts"
 import { failed, type Peer, progressToken } from "./answer.ts"
 import { Dispatcher } from "./Dispatcher.ts"
@@ -113,12 +113,8 @@ const makePost = Effect.gen(function* () {
   const dispatcher = yield* Dispatcher
   const respond = yield* makeRespond
 
-  const initialize = Effect.fnUntraced(function* (
-    request: RpcRequest,
-    caller: Caller,
-    accepts: httpReply.Accepts,
-  ) {
-    const waitMs = yield* rateLimit.takeSession(caller)
+  const initialize = (request: RpcRequest, caller: Caller, accepts: httpReply.Accepts) => {
+    const waitMs = rateLimit.takeSession(caller.name)
     if (waitMs > 0)
       return tooMany("This key starts sessions too fast. Reuse one, or send requests without one.", waitMs)
     const reply = dispatcher.initialize(request)
@@ -129,7 +125,7 @@ const makePost = Effect.gen(function* () {
       "mcp-session-id",
       sessions.issue(caller, reply.revision.version),
     )
-  })
+  }
 
   return Effect.fnUntraced(function* (request: Request, caller: Caller) {
     const { headers } = request
@@ -144,7 +140,7 @@ const makePost = Effect.gen(function* () {
     const message = parsed.success
     const single = singleRequest(message)
     if (single?.method === "initialize" && declaredVersion(single.params) === undefined)
-      return yield* initialize(single, caller, accepts)
+      return initialize(single, caller, accepts)
 
     const id = single?.id ?? null
     const sessionId = headers["mcp-session-id"]
@@ -182,7 +178,7 @@ export const layer = HttpRouter.use(
     }
 
     yield* (yield* Catalog).register(sessionMetrics(sessions))
-    if (mcp.enabled) yield* router.add("*", "/mcp", asEntrance(withCaller(handle)))
+    if (mcp.enabled) yield* router.add("*", "/mcp", entrance(handle))
     else yield* addPublicRoute("*", "/mcp", disabled)
   }),
 )

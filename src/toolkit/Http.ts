@@ -16,26 +16,30 @@ export type HttpServices =
   | HttpRouter.Request<"Requires", CurrentCaller>
   | HttpRouter.Request<"Error", StoreError>
 
-const entrances = new WeakSet<object>()
-
-/**
- * Marks a route's handler as one that sends every request through the pipeline, which checks rights and audits.
- * Any other handler gets only GET and HEAD requests, and none from a confined key.
- */
-export const asEntrance = <Handler extends object>(handler: Handler): Handler => {
-  entrances.add(handler)
-  return handler
-}
-
-export const isEntrance = (handler: object): boolean => entrances.has(handler)
+type Handle<E, R> = (request: HttpServerRequest, caller: Caller) => Effect.Effect<HttpServerResponse, E, R>
 
 /** Makes a route's handler of a function of the request and its caller. */
 export const withCaller = <E, R>(
-  handle: (request: HttpServerRequest, caller: Caller) => Effect.Effect<HttpServerResponse, E, R>,
+  handle: Handle<E, R>,
 ): Effect.Effect<HttpServerResponse, E, R | HttpServerRequest | CurrentCaller> =>
   Effect.contextWith((context: Context.Context<HttpServerRequest | CurrentCaller>) =>
     handle(Context.get(context, HttpServerRequest), Context.get(context, CurrentCaller)),
   )
+
+const entrances = new WeakMap<object, Handle<StoreError, never>>()
+
+/**
+ * Like `withCaller`, for a function that sends every request through the pipeline, which checks rights and audits.
+ * Any other handler gets only GET and HEAD requests, and none from a confined key.
+ */
+export const entrance = (handle: Handle<StoreError, HttpRouter.Provided>) => {
+  const handler = withCaller(handle)
+  entrances.set(handler, handle as Handle<StoreError, never>)
+  return handler
+}
+
+/** The function of an `entrance`. The gate calls it directly, which spares each request a change of context. */
+export const entranceOf = (handler: object): Handle<StoreError, never> | undefined => entrances.get(handler)
 
 /** Adds a route that anyone who reaches the port may call, so it must show no data. */
 export const addPublicRoute = (

@@ -19,7 +19,7 @@ export interface Reply {
   readonly text: string
 }
 
-export interface Work<A extends Reply> {
+export interface Work<A> {
   /** What the work runs with. By default, the core's own services. */
   readonly services?: Context.Context<unknown> | undefined
   /** Replaces the `limits.call_timeout_seconds` deadline. */
@@ -30,7 +30,7 @@ export interface Work<A extends Reply> {
 }
 
 /** Work that is audited and measured under a name, as a tool is. */
-export interface Operation<A extends Reply> extends Work<A> {
+export interface Operation<A> extends Work<A> {
   /** It labels metrics, so it never holds text from a caller. */
   readonly name: string
   readonly access: Access

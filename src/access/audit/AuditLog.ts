@@ -5,7 +5,9 @@ import type { AuditRecord } from "../../store/AuditStore.ts"
 import type { StoreError } from "../../store/StoreError.ts"
 
 /** What is known of a call before it runs. */
-export type Intent = Pick<AuditRecord, "time" | "from" | "key" | "operation" | "address" | "targets">
+export interface Intent extends Pick<AuditRecord, "time" | "from" | "key" | "operation" | "address"> {
+  readonly targets?: AuditRecord["targets"] | undefined
+}
 
 /** The result of a write that has not ended. */
 export const running = "running"

@@ -43,12 +43,20 @@ const joinOutcomes = (unstored: ReadonlyMap<string, Outcome>) => {
     })
 }
 
+/** Only a write has an id. Each field is spelled out, since a spread costs a light call a thirtieth of its time. */
+const recordOf = (intent: Intent, result: string, durationMs: number, id: string | undefined) => {
+  const { time, from, key, operation, address, targets } = intent
+  const access = id === undefined ? "read" : "write"
+  // Fields that are undefined don't reach the stored JSON.
+  return { time, access, from, key, operation, result, durationMs, address, targets, id } as AuditRecord
+}
+
 const makeRecord = Effect.map(makeGroups("read"), (openGroup): AuditLog["Service"]["record"] => {
   // Calls that are over their limit cost a caller nothing, so each group counts them in one record.
   const limited = new WeakMap<Group, Map<string, { count?: number }>>()
   return (intent, result, durationMs) => {
     const group = openGroup(false)
-    const record: AuditRecord = { ...intent, access: "read", result, durationMs }
+    const record = recordOf(intent, result, durationMs, undefined)
     if (result !== "rate_limited") return void group.entries.push(record)
     const known = limited.get(group) ?? new Map<string, { count?: number }>()
     const identity = `${intent.key}\n${intent.from}\n${intent.operation}\n${intent.address}`
@@ -93,7 +101,7 @@ const make = Effect.gen(function* () {
   const begin = (intent: Intent, isManagement: boolean): Write => {
     const id = idPrefix + (begun++).toString(36)
     unstored.set(id, [id, running, 0])
-    const record: AuditRecord = { ...intent, access: "write", result: outcomeUnknown, durationMs: 0, id }
+    const record = recordOf(intent, outcomeUnknown, 0, id)
     const { stored, storeOutcome } = isManagement ? alone(record) : grouped(record)
     const end: Write["end"] = (result, durationMs) => {
       const outcome = [id, result, durationMs] as const

@@ -13,6 +13,8 @@ export interface Attempt {
   readonly recordWrite: (() => Effect.Effect<void, ToolError>) | undefined
   /** Set once the call is stopped because its credentials no longer hold, or can't be checked. */
   stoppedBy?: ToolError
+  /** Set once the call counts as in flight, and counts it out. */
+  leave: (() => void) | undefined
   /** The names that the call touches, if the audit log wants them. */
   targets: ReadonlyArray<string> | undefined
 }

@@ -58,7 +58,7 @@ const namesIn = ({ touched }: Prepared<unknown, unknown>, call: Call) => {
   return typeof declared === "object" ? declared.names?.(undefined, call) : undefined
 }
 
-const decodeAndRun = <A extends Reply>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>
+const decodeAndRun = <A>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>
   Effect.flatMap(
     Effect.suspend(() => work.prepare(call)),
     (prepared): Handled<A, unknown> => {
@@ -80,7 +80,7 @@ export const makeExecute = Effect.gen(function* () {
   const coreServices = Context.omit(Scope.Scope)(yield* Effect.context<never>()) as Context.Context<unknown>
   const defaultTimeout = Duration.seconds(limits.call_timeout_seconds)
 
-  const runAdmitted = <A extends Reply>(attempt: Attempt, work: Work<A>, leave: () => void) => {
+  const runAdmitted = <A, B extends Reply>(attempt: Attempt, work: Work<A>, toReply: (result: A) => B) => {
     const { request, span } = attempt
     const { timeout = defaultTimeout, maxResultBytes = Infinity } = work
     // The log fields go in with the services, since each change of context costs.
@@ -102,36 +102,38 @@ export const makeExecute = Effect.gen(function* () {
       withDeadline(running, Duration.toMillis(timeout), ifInterrupted, stopIfRevoked),
     ).pipe(
       // The watch may be waiting for a store that is silent, so a reply is checked on its own.
-      Effect.flatMap((reply) =>
-        ifStillAdmitted(attempt, () => capped(reply, Math.min(maxResultBytes, limits.result_bytes))),
+      Effect.flatMap((result) =>
+        ifStillAdmitted(attempt, () =>
+          capped(toReply(result), Math.min(maxResultBytes, limits.result_bytes)),
+        ),
       ),
       Effect.catchDefect((defect) => hideDefect(defect, request)),
-      Effect.ensuring(Effect.sync(leave)),
     )
   }
 
   /** Each attempt takes from its key's rate, whether or not it is then permitted. */
   const rateLimited = <A, E>({ request }: Attempt, next: () => Effect.Effect<A, E>) =>
-    Effect.flatMap(rateLimit.take(request.client.caller), (retryAfterMs): Effect.Effect<A, E | ToolError> =>
-      retryAfterMs > 0 ? Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs)) : next(),
-    )
+    Effect.suspend((): Effect.Effect<A, E | ToolError> => {
+      const retryAfterMs = rateLimit.takeCall(request.client.caller.name)
+      return retryAfterMs > 0 ? Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs)) : next()
+    })
 
-  const execute = <A extends Reply>(
+  /** Whoever made the attempt calls its `leave` when it has ended. */
+  const execute = <A, B extends Reply>(
     attempt: Attempt,
     work: Work<A> & Partial<Operation<A>>,
-  ): Effect.Effect<A, ToolError> => {
-    const { caller } = attempt.request.client
-    const { name, maxConcurrent } = work
-    if (maxConcurrent !== undefined) {
-      return Effect.suspend(() => {
-        const leave = rateLimit.enter(`operation ${name}`, maxConcurrent)
-        return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.operationBusy)
-      })
+    toReply: (result: A) => B,
+  ): Effect.Effect<B, ToolError> => {
+    const runIfRoom = (name: string, limit: number, busy: ToolError) => {
+      attempt.leave = rateLimit.enter(name, limit)
+      return attempt.leave ? runAdmitted(attempt, work, toReply) : Effect.fail(busy)
     }
-    return rateLimited(attempt, () => {
-      const leave = rateLimit.enter(caller.name, limits.calls_in_flight_per_key)
-      return leave ? runAdmitted(attempt, work, leave) : Effect.fail(errors.keyBusy)
-    })
+    const { name, maxConcurrent } = work
+    return maxConcurrent === undefined
+      ? rateLimited(attempt, () =>
+          runIfRoom(attempt.request.client.caller.name, limits.calls_in_flight_per_key, errors.keyBusy),
+        )
+      : Effect.suspend(() => runIfRoom(`operation ${name}`, maxConcurrent, errors.operationBusy))
   }
 
   return { execute, rateLimited }

@@ -1,9 +1,10 @@
 // The start of the pipeline: finds what a call asks for, and whether it is permitted.
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import { Settings } from "../../config/Settings.ts"
-import { mapPrepared } from "../../toolkit/Call.ts"
-import { Pipeline } from "../../toolkit/Pipeline.ts"
+import type { Request } from "../../toolkit/Call.ts"
+import { type Operation, Pipeline, type Reply } from "../../toolkit/Pipeline.ts"
 import { Views } from "../Views.ts"
 import type { Attempt } from "./Attempt.ts"
 import * as errors from "./errors.ts"
@@ -18,11 +19,16 @@ const make = Effect.gen(function* () {
   const { execute, rateLimited } = yield* makeExecute
   const observe = yield* makeObserve
 
-  const perform: Pipeline["Service"]["perform"] = (request, operation) =>
+  const perform = <A, B extends Reply>(
+    request: Request,
+    operation: Operation<A>,
+    toReply: (result: A) => B,
+  ) =>
     observe(request, operation, operation.name, (attempt) =>
       execute(
         attempt,
         mcp.read_only && operation.access === "write" ? { ...operation, prepare: refuseWrite } : operation,
+        toReply,
       ),
     )
 
@@ -37,15 +43,19 @@ const make = Effect.gen(function* () {
     const { item: tool, toolset, services } = entry
     const { unavailable } = tool
     if (unavailable !== undefined) return refuse(() => unavailable)
-    return perform(request, {
-      name,
-      access: tool.access,
-      isManagement: tool.isManagement,
-      services,
-      timeout: tool.timeout,
-      maxResultBytes: toolset.maxResultBytes,
-      prepare: (call) => mapPrepared(tool.prepare(args, call), toReply),
-    })
+    return perform(
+      request,
+      {
+        name,
+        access: tool.access,
+        isManagement: tool.isManagement,
+        services,
+        timeout: tool.timeout,
+        maxResultBytes: toolset.maxResultBytes,
+        prepare: (call) => tool.prepare(args, call),
+      },
+      toReply,
+    )
   }
 
   const read: Pipeline["Service"]["read"] = (request, work) => {
@@ -54,12 +64,20 @@ const make = Effect.gen(function* () {
       span: undefined,
       undos: [],
       recordWrite: undefined,
+      leave: undefined,
       targets: undefined,
     }
-    return Effect.onExit(execute(attempt, work), (outcome) => undoUnlessDelivered(attempt, outcome))
+    return Effect.onExit(execute(attempt, work, identity), (outcome) => {
+      attempt.leave?.()
+      return undoUnlessDelivered(attempt, outcome)
+    })
   }
 
-  return { callTool, perform, read }
+  return Pipeline.of({
+    callTool,
+    perform: (request, operation) => perform(request, operation, identity),
+    read,
+  })
 })
 
 export const layer = Layer.effect(Pipeline, make)

@@ -38,7 +38,7 @@ const intentOf = ({ request, targets }: Attempt, operation: string, time: number
   key: request.client.caller.name,
   operation: operation.slice(0, maxNameLength),
   address: request.client.address ?? null,
-  ...(targets !== undefined && targets.length > 0 && { targets: bounded(targets) }),
+  targets: targets?.length ? bounded(targets) : undefined,
 })
 
 /** Undoes a failed call now, and a successful one if the entrance's Scope closes without its reply written. */
@@ -76,6 +76,7 @@ export const makeObserve = Effect.gen(function* () {
       span,
       undos: [],
       recordWrite: access === "write" ? recordWrite : undefined,
+      leave: undefined,
       targets: undefined,
     }
 
@@ -92,6 +93,7 @@ export const makeObserve = Effect.gen(function* () {
     }
 
     return Effect.onExit(run(attempt), (outcome) => {
+      attempt.leave?.()
       const recorded = recordOutcome(outcome)
       const logged = end(resultCode(outcome, (error) => error.code))
       const finished = logged ? Effect.andThen(logged, recorded) : recorded
