@@ -7,12 +7,13 @@ import type * as Scope from "effect/Scope"
 import * as Field from "../lib/schema/Field.ts"
 import { Batch } from "./Batch.ts"
 import type { Call } from "./Call.ts"
+import { cutToFit, type EncodedPayload } from "./Payload.ts"
 import { ToolError } from "./ToolError.ts"
 
 export const maxBytesField = Field.withDefault(
   Field.intBetween(2000, 8_000_000),
   48_000,
-  "Stops before the reply passes this size, though one message always comes. The reply holds each twice.",
+  "The reply's largest size. It holds each message twice. A lone message is truncated to fit.",
 )
 
 export const collectInput = {
@@ -102,7 +103,7 @@ export const makeCollector = (options: { readonly maxConcurrent: number; readonl
   )
 
   /** Subscribes, gathers messages until a limit is met, and unsubscribes however it ends. */
-  const collect = Effect.fnUntraced(function* <Row>(
+  const collect = Effect.fnUntraced(function* <Row extends EncodedPayload>(
     subscribe: Subscribe<Row>,
     limits: CollectLimits,
     call: Observer,
@@ -110,6 +111,7 @@ export const makeCollector = (options: { readonly maxConcurrent: number; readonl
     const batch = new Batch<Row>(
       limits.max_messages,
       Math.min(limits.max_bytes, options.maxBytes) - envelopeBytes,
+      cutToFit,
     )
     const ended = yield* Effect.scoped(Effect.andThen(slot, fill(batch, subscribe, limits, call))).pipe(
       Effect.raceFirst(Effect.as(call.stopping, "shutdown" as const)),

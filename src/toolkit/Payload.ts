@@ -2,6 +2,7 @@
 import { isUtf8 } from "node:buffer"
 import * as Schema from "effect/Schema"
 import * as Field from "../lib/schema/Field.ts"
+import { replyBytes } from "./Batch.ts"
 
 const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
 
@@ -12,16 +13,66 @@ export const cutText = (text: Buffer, maxBytes: number): string => {
   return text.toString("utf8", 0, end)
 }
 
-/** As text if it is text, or else as base64, cut to this many of its bytes. */
-export const showPayload = (payload: Buffer, maxBytes = 64 * 1024) => {
+// oxlint-disable-next-line no-control-regex -- these are the bytes that it looks for
+const controlByte = /[\0-\x08\v\f\x0e-\x1f]/
+
+/** Whether bytes are shown as text. Control bytes other than tab and line ends are not: a reply spends 13 bytes on each. */
+export const readsAsText = (bytes: Buffer): boolean =>
+  isUtf8(bytes) && !controlByte.test(bytes.toString("latin1"))
+
+/** Shows up to `maxBytes` of a payload from `offset` on, as text if it is text, or else as base64. */
+export const showPayload = (payload: Buffer, maxBytes = 64 * 1024, offset = 0) => {
+  const rest = payload.subarray(offset)
   // Judged on the whole payload, or a cut inside a character would make text look binary.
-  const isText = isUtf8(payload)
+  const isText = !isContinuationByte(rest[0]) && readsAsText(payload)
+  const shown = isText ? cutText(rest, maxBytes) : rest.toString("base64", 0, maxBytes)
+  const truncated = rest.length > maxBytes
   return {
-    payload: isText ? cutText(payload, maxBytes) : payload.toString("base64", 0, maxBytes),
+    payload: shown,
     payload_encoding: isText ? ("plain" as const) : ("base64" as const),
     payload_bytes: payload.length,
-    truncated: payload.length > maxBytes,
+    truncated,
+    ...(truncated && { next_payload_offset: offset + (isText ? Buffer.byteLength(shown) : maxBytes) }),
   }
+}
+
+/** A cut keeps at least this much, so that reading on always advances. */
+const minCutBytes = 48
+
+/**
+ * Cuts a row's payload until the row takes at most `budget` bytes of a reply, and marks it with `truncated` and
+ * `next_payload_offset`. `offset` is where the row's payload starts in the whole one. A row that fits is unchanged.
+ */
+export const cutToFit = <Row extends EncodedPayload>(
+  row: Row,
+  budget: number,
+  offset = 0,
+): Row & { readonly truncated?: boolean; readonly next_payload_offset?: number } => {
+  if (row.payload.length <= budget && replyBytes(row) <= budget) return row
+  const bytes = payloadBytes(row)
+  if (bytes.length <= minCutBytes) return row
+  const marked = { ...row, payload: "", truncated: true, next_payload_offset: offset + bytes.length }
+  const room = budget - replyBytes(marked)
+  const isText = row.payload_encoding === "plain"
+  // Three bytes become four characters of base64, which the reply holds twice.
+  const fitting = isText ? textBytesWithin(bytes, room) : Math.floor(room / 8) * 3
+  const kept = Math.min(Math.max(fitting, minCutBytes), bytes.length - 1)
+  const payload = isText ? cutText(bytes, kept) : bytes.toString("base64", 0, kept)
+  return { ...marked, payload, next_payload_offset: offset + (isText ? Buffer.byteLength(payload) : kept) }
+}
+
+/** What each byte of text takes in a reply, once escaped and escaped again. */
+const replyCosts = Uint8Array.from({ length: 256 }, (_, byte) =>
+  byte < 0x80 ? replyBytes(String.fromCharCode(byte)) - replyBytes("") : 2,
+)
+
+const textBytesWithin = (text: Buffer, budget: number): number => {
+  let count = 0
+  for (let left = budget; count < text.length; count++) {
+    left -= replyCosts[text[count] as number] as number
+    if (left < 0) break
+  }
+  return count
 }
 
 export const PayloadEncoding = Schema.Literals(["plain", "base64"])
@@ -34,9 +85,17 @@ export const payloadOutput = {
   truncated: Schema.Boolean,
 }
 
+/** For a tool that can read a payload again, and so takes `offsetField` as `payload_offset`. */
+export const nextOffsetOutput = { next_payload_offset: Schema.optionalKey(Schema.Int) }
+
+export const offsetField = Field.optional(
+  Schema.Int.check(Schema.isGreaterThanOrEqualTo(0)),
+  "Reads on in a truncated payload: pass its next_payload_offset.",
+)
+
 export const encodingField = Field.withDefault(PayloadEncoding, "plain", "Use base64 for binary data.")
 
-interface GivenPayload {
+export interface EncodedPayload {
   readonly payload: string
   readonly payload_encoding: typeof PayloadEncoding.Type
 }
@@ -44,7 +103,7 @@ interface GivenPayload {
 export const isEncodedBase64 = Schema.is(Schema.String.check(Schema.isBase64()))
 
 /** `Buffer.from` skips or replaces what it can't read, which would send something else. */
-export const isEncodedAsStated = Schema.makeFilter(({ payload, payload_encoding }: GivenPayload) => {
+export const isEncodedAsStated = Schema.makeFilter(({ payload, payload_encoding }: EncodedPayload) => {
   const issue =
     payload_encoding === "base64"
       ? isEncodedBase64(payload) || "expected padded base64, as payload_encoding says"
@@ -52,5 +111,5 @@ export const isEncodedAsStated = Schema.makeFilter(({ payload, payload_encoding 
   return issue === true || { path: ["payload"], issue }
 })
 
-export const payloadBytes = ({ payload, payload_encoding }: GivenPayload): Buffer =>
+export const payloadBytes = ({ payload, payload_encoding }: EncodedPayload): Buffer =>
   Buffer.from(payload, payload_encoding === "base64" ? "base64" : "utf8")

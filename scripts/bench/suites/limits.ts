@@ -1,0 +1,88 @@
+import { once } from "node:events"
+// Heavy inputs, each in a fresh service: its peak memory, and the longest wait of another client meanwhile.
+// LIMITS_ONLY=TEXT runs only the rows whose file name or label holds TEXT.
+import { readdirSync } from "node:fs"
+import { join } from "node:path"
+import { setTimeout as sleep } from "node:timers/promises"
+import { Worker } from "node:worker_threads"
+import { freePort } from "../../support/ports.ts"
+import type { LimitRow } from "../LimitRow.ts"
+import { connectMcp } from "../mcp.ts"
+import { type Server, startMqdesk } from "../servers.ts"
+import type { Comparison, Suite } from "../Suite.ts"
+
+const maxRssMib = 1024
+const maxRowMs = 60_000
+const targetStallMs = 100
+
+/** Samples memory until `signal` aborts, and gives the peak. Fails once the service passes the cap. */
+async function peakRssMib(server: Server, signal: AbortSignal): Promise<number> {
+  let peak = 0
+  while (true) {
+    const isLast = signal.aborted
+    peak = Math.max(peak, await server.rssMib())
+    if (peak > maxRssMib) throw new Error(`The service took more than ${maxRssMib} MiB`)
+    if (isLast) return peak
+    await sleep(100)
+  }
+}
+
+async function longestStallMs(server: Server, action: () => Promise<unknown>, signal: AbortSignal) {
+  // On a thread of its own, so that the work of making the load is not counted.
+  const bystander = new Worker(join(import.meta.dirname, "../bystander.ts"), { workerData: server.port })
+  signal.addEventListener("abort", () => void bystander.terminate())
+  await once(bystander, "message")
+  const [[stallMs]] = await Promise.all([
+    once(bystander, "message"),
+    action().then(() => bystander.postMessage("stop", [])),
+  ])
+  return stallMs as number
+}
+
+async function measure(row: LimitRow, scale: number) {
+  const mqttPort = await freePort()
+  await using server = await startMqdesk({ args: row.args ?? [], env: row.env, mqttPort })
+  const ended = new AbortController()
+  const { signal } = ended
+  const run = async () => {
+    const mcp = await connectMcp(server, "2025-11-25", "/mcp?toolsets=all")
+    return longestStallMs(server, await row.prepare({ server, mcp, mqttPort, scale, signal }), signal)
+  }
+  const tooSlow = sleep(maxRowMs, undefined, { signal }).then(() => {
+    throw new Error(`The row took more than ${maxRowMs / 1000} s`)
+  })
+  try {
+    const [stallMs, rssMib] = await Promise.all([
+      Promise.race([run(), tooSlow]).finally(() => ended.abort()),
+      peakRssMib(server, signal),
+    ])
+    return { stallMs, rssMib }
+  } finally {
+    ended.abort()
+  }
+}
+
+async function compare(row: LimitRow, scale: number): Promise<Array<Comparison>> {
+  const label = `${row.label}, ${scale}x`
+  const { stallMs, rssMib } = await measure(row, scale).catch((error: unknown) => {
+    console.error(`${label}: ${String(error)}`)
+    return { stallMs: NaN, rssMib: NaN }
+  })
+  return [
+    { label: `${label}: longest stall (ms)`, ours: stallMs, peer: targetStallMs, target: { atMost: 1 } },
+    { label: `${label}: peak RSS (MiB)`, ours: rssMib },
+  ]
+}
+
+const limits: Suite = async () => {
+  const only = process.env.LIMITS_ONLY ?? ""
+  const comparisons: Array<Comparison> = []
+  for (const file of readdirSync(join(import.meta.dirname, "../limits"))) {
+    const { default: rows }: { default: ReadonlyArray<LimitRow> } = await import(`../limits/${file}`)
+    for (const row of rows.filter(({ label }) => `${file} ${label}`.includes(only)))
+      for (const scale of [1, 10]) comparisons.push(...(await compare(row, scale)))
+  }
+  return comparisons
+}
+
+export default limits
