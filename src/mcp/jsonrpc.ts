@@ -3,7 +3,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { decoder, describeProblems } from "../lib/schema/codecs.ts"
-import { maxNesting, nestsDeeperThan } from "../lib/schema/nesting.ts"
+import { jsonExcess } from "../lib/schema/jsonLimits.ts"
 
 export const codes = {
   parse: -32700,
@@ -16,7 +16,8 @@ export const codes = {
   unsupportedVersion: -32022,
 } as const
 
-export const Id = Schema.Union([Schema.String, Schema.Int])
+/** An id is repeated in replies, progress and logs, so it is kept short. */
+export const Id = Schema.Union([Schema.String.check(Schema.isMaxLength(1024)), Schema.Int])
 export type Id = typeof Id.Type
 
 /** A protocol error. `status` is the HTTP status, where the protocol asks for one other than 200. */
@@ -81,15 +82,14 @@ export const parse = (
   text: string,
   maxBatchLength: number,
 ): Result.Result<Message | Array<Message>, RpcError> => {
+  const excess = jsonExcess(text)
+  if (excess !== undefined) return Result.fail(invalidRequest(`The message ${excess}`))
   let value: unknown
   try {
     value = JSON.parse(text)
   } catch (error) {
     const message = `The message is not JSON: ${(error as Error).message}`
     return Result.fail(new RpcError({ code: codes.parse, message, status: 400 }))
-  }
-  if (nestsDeeperThan(value, maxNesting)) {
-    return Result.fail(invalidRequest(`The message nests more than ${maxNesting} levels deep`))
   }
   if (!Array.isArray(value)) return Result.succeed(classify(value))
   return value.length === 0 || value.length > maxBatchLength

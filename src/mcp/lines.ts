@@ -55,3 +55,9 @@ export const leadingId = (line: Line): string => {
   const start = typeof line === "string" ? line.slice(0, idSearchLength) : line.start
   return /^\s*\{[^{[]*?(?<=[{,]\s*)"id"\s*:\s*(0|-?[1-9]\d*|"[\w .:-]*")\s*[,}]/.exec(start)?.[1] ?? "null"
 }
+
+/** Finds the id of a line that is too large to parse. The official clients write it last. */
+export const idAtEitherEnd = (line: Line): string => {
+  const end = typeof line === "string" ? line.slice(-idSearchLength) : ""
+  return /,\s*"id"\s*:\s*(0|-?[1-9]\d*|"[\w .:-]*")\s*\}$/.exec(end)?.[1] ?? leadingId(line)
+}

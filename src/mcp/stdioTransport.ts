@@ -7,8 +7,8 @@ import { Settings } from "../config/Settings.ts"
 import type { Client } from "../toolkit/Call.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
 import { Dispatcher } from "./Dispatcher.ts"
-import { errorText, invalidRequest, parse, type RpcError, type RpcRequest } from "./jsonrpc.ts"
-import { leadingId, type Line } from "./lines.ts"
+import { codes, errorText, invalidRequest, parse, type RpcError, type RpcRequest } from "./jsonrpc.ts"
+import { idAtEitherEnd, leadingId, type Line } from "./lines.ts"
 import { checkMeta, declaredVersion } from "./revisions.ts"
 import { Stdio } from "./Stdio.ts"
 
@@ -47,7 +47,10 @@ const makeLineHandler = Effect.fnUntraced(function* (client: Client, calls: Fibe
   return (line: Line): Effect.Effect<void> => {
     const parsed =
       typeof line === "string" ? parse(line, limits.batch_length) : Result.fail(invalidRequest(line.problem))
-    if (Result.isFailure(parsed)) return stdio.write(errorText(JSON.parse(leadingId(line)), parsed.failure))
+    if (Result.isFailure(parsed)) {
+      const id = parsed.failure.code === codes.parse ? leadingId(line) : idAtEitherEnd(line)
+      return stdio.write(errorText(JSON.parse(id), parsed.failure))
+    }
     const message = parsed.success
     const request = !Array.isArray(message) && message._tag === "Request" ? message : undefined
     if (request?.method === "initialize" && declaredVersion(request.params) === undefined)

@@ -121,9 +121,12 @@ export const fromJsonSchema = <R = never>(
 
 const parseObject = coercer({ type: "object" })
 
-/** Arguments as an object, whether they came as one, as JSON text or not at all. */
-export const argumentsObject = (args: unknown): Readonly<Record<string, unknown>> | undefined => {
-  const value = typeof args === "string" ? parseObject(args, [], []) : (args ?? {})
+/** Arguments as an object, whether they came as one, as JSON text or not at all. `problems` says why if they are too large. */
+export const argumentsObject = (
+  args: unknown,
+  problems: Array<Problem> = [],
+): Readonly<Record<string, unknown>> | undefined => {
+  const value = parseObject(args ?? {}, [], problems)
   return Predicate.isObject(value) ? value : undefined
 }
 

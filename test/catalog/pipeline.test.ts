@@ -54,8 +54,8 @@ describe("untidy arguments", () => {
     },
   )
 
-  it("keeps the error short however much is wrong", async () => {
-    const args = Object.fromEntries(Array.from({ length: 50_000 }, (_, n) => [`${"x".repeat(100)}${n}`, n]))
+  it.each([1000, 49_000])("keeps the error short with %i wrong fields", async (length) => {
+    const args = Object.fromEntries(Array.from({ length }, (_, n) => [`${"x".repeat(100)}${n}`, n]))
     expect(errorOf(await app.callTool("echo", args)).message.length).toBeLessThan(10_000)
   })
 })

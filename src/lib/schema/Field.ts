@@ -1,6 +1,7 @@
 // Described fields for tool inputs and settings. The description lands where JSON Schema shows it.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { maxLongTextLength } from "./bounds.ts"
 
 // On the encoded side's key, since a note on the schema itself is lost behind a transformation or a custom check.
 const annotated = <S extends Schema.Top>(schema: S, notes: { description: string; default?: S["Encoded"] }) =>
@@ -17,5 +18,8 @@ export const withDefault = <S extends Schema.Top>(schema: S, value: S["Encoded"]
 
 export const intBetween = (minimum: number, maximum: number) =>
   Schema.Int.check(Schema.isBetween({ minimum, maximum }))
+
+/** Text that may be as long as a request, such as a payload. Other strings have the default bound. */
+export const longText = Schema.String.check(Schema.isMaxLength(maxLongTextLength))
 
 export const positiveInt = Schema.Int.check(Schema.isGreaterThanOrEqualTo(1))

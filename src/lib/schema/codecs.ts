@@ -4,7 +4,8 @@ import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
-import { coercer, type Problem } from "./coerce.ts"
+import { hasAtMostValues } from "./bounds.ts"
+import { coercer, maxProblems, type Problem } from "./coerce.ts"
 import * as JsonShape from "./JsonShape.ts"
 import { quote } from "./nearest.ts"
 
@@ -26,13 +27,17 @@ const problemsOf = (issue: SchemaIssue.Issue): Array<Problem> =>
     ...(message === missingKey && { isMissing: true }),
   }))
 
+/** Of a larger input only the first error is found, since each one costs time and memory. */
+const maxValuesFullyChecked = 500
+
 export const decoder = <A>(schema: Schema.Codec<A, unknown>): Parse<A> => {
   SchemaJITCompiler.enable(schema.ast)
   const parse = SchemaParser.decodeUnknownResult(schema)
   return (input) => {
     const result = parse(input)
     // Gathering every error is slower, so only bad input pays for it.
-    return Result.mapError(Result.isSuccess(result) ? result : parse(input, { errors: "all" }), problemsOf)
+    const gathersAll = Result.isFailure(result) && hasAtMostValues(input, maxValuesFullyChecked)
+    return Result.mapError(gathersAll ? parse(input, { errors: "all" }) : result, problemsOf)
   }
 }
 
@@ -49,8 +54,11 @@ export const lenientDecoder = <A>(
   const decode = decoder(Schema.toCodecJson(schema))
   return (input) => {
     const problems: Array<Problem> = []
-    const result = decode(tidy(input, [], problems))
-    if (problems.length === 0) return result
+    const tidied = tidy(input, [], problems)
+    if (problems.length === 0) return decode(tidied)
+    if (problems.length >= maxProblems || problems.some(({ isTooLarge }) => isTooLarge))
+      return Result.fail(problems)
+    const result = decode(tidied)
     return Result.fail(Result.isFailure(result) ? problems.concat(result.failure) : problems)
   }
 }
@@ -64,6 +72,7 @@ export const describeProblems = (problems: ReadonlyArray<Problem>): string => {
   const lines = problems
     .slice(0, maxProblemsShown)
     .map(({ path, message }) => (path.length === 0 ? message : `${pathText(path)}: ${message}`))
-  if (problems.length > maxProblemsShown) lines.push(`and ${problems.length - maxProblemsShown} more`)
+  const more = problems.length - maxProblemsShown
+  if (more > 0) lines.push(`and ${problems.length >= maxProblems ? "many" : more} more`)
   return [...new Set(lines)].join("; ")
 }

@@ -1,6 +1,7 @@
 // Rewrites a JSON Schema into the subset that Claude, Gemini, OpenAI and VS Code clients all load.
 // The result may accept less than the original; arguments are still checked against the original.
 import * as Record from "effect/Record"
+import { maxLongTextLength } from "./bounds.ts"
 import { alternatives, type JsonShape } from "./JsonShape.ts"
 
 const keptKeywords = ["minimum", "maximum", "minLength", "maxLength", "pattern", "minItems", "maxItems"]
@@ -41,6 +42,7 @@ export const portable = (shape: JsonShape): JsonShape => {
   if (fallback !== undefined) result.default = fallback
   if (values && type === "string") result.enum = values.map(String)
   for (const keyword of keptKeywords) if (keyword in chosen) result[keyword] = chosen[keyword]
+  if (result.maxLength === maxLongTextLength) delete result.maxLength
   if (type === "array") result.items = portable(chosen.items ?? { type: "string" })
   if (type === "object") {
     result.properties = Record.map(chosen.properties ?? {}, portable)

@@ -18,9 +18,14 @@ interface Call {
 
 const bridgeError = (id: string, reason: string) => errorLine(id, codes.internal, `mqdesk bridge: ${reason}`)
 
+/** These never park, so they have slots of their own and don't wait behind calls that do. */
+const neverParks = (method: string) =>
+  method.endsWith("/list") || ["ping", "initialize", "server/discover", "logging/setLevel"].includes(method)
+
 export const make = Effect.fnUntraced(function* (upstream: Upstream, queue: SendQueue, maxCalls: number) {
   const stdio = yield* Stdio
   const slots = yield* Semaphore.make(maxCalls)
+  const quickSlots = yield* Semaphore.make(maxCalls)
   const calls = new Map<string, Call>()
 
   const run = (call: Call) => {
@@ -49,7 +54,7 @@ export const make = Effect.fnUntraced(function* (upstream: Upstream, queue: Send
     const call: Call = { request, sent: false, cancelled: false }
     calls.set(id, call)
     // The slot is held until the answer is written, so a slow reader stops further calls.
-    call.fiber = queue.add(request, slots.withPermit(run(call)))
+    call.fiber = queue.add(request, (neverParks(request.method) ? quickSlots : slots).withPermit(run(call)))
     return Effect.void
   }
 

@@ -1,6 +1,7 @@
 // A frame is one JSON-RPC message. It is relayed as its original text, so ids and unknown fields pass intact.
 import * as Predicate from "effect/Predicate"
-import { leadingId, type Line } from "../lines.ts"
+import { jsonExcess, type JsonLimits } from "../../lib/schema/jsonLimits.ts"
+import { idAtEitherEnd, leadingId, type Line } from "../lines.ts"
 
 type Fields = Readonly<Record<string, unknown>>
 
@@ -77,9 +78,15 @@ const classifyOne = (value: unknown, text: string): Frame => {
   return invalid(id, codes.invalidRequest, "Not a JSON-RPC 2.0 request, notification or response")
 }
 
+/** A result may hold far more than a request. */
+const serverLimits: JsonLimits = { maxNesting: 1000, maxValues: 4_000_000, maxNameLength: Infinity }
+
 /** Returns the line's frame, or one frame for each member of a batch. */
-export const classify = (line: Line): ReadonlyArray<Frame> => {
+export const classify = (line: Line, limits = serverLimits): ReadonlyArray<Frame> => {
   if (typeof line !== "string") return [invalid(leadingId(line), codes.invalidRequest, line.problem)]
+  const excess = jsonExcess(line, limits)
+  if (excess !== undefined)
+    return [invalid(idAtEitherEnd(line), codes.invalidRequest, `The message ${excess}`)]
   try {
     const value: unknown = JSON.parse(line)
     if (Array.isArray(value) && value.length > 0)

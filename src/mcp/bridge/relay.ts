@@ -1,5 +1,6 @@
 // Relays between a stdio client and a Streamable HTTP server, in both directions.
 import * as Effect from "effect/Effect"
+import { requestLimits } from "../../lib/schema/jsonLimits.ts"
 import { Stdio } from "../Stdio.ts"
 import { maxMessageBytes } from "./body.ts"
 import * as ClientCalls from "./ClientCalls.ts"
@@ -99,7 +100,7 @@ const drain = Effect.fnUntraced(function* ({ stdio, upstream, queue, calls }: Re
 export const runRelay = Effect.fnUntraced(function* (options: RelayOptions) {
   const relay = yield* make(options)
   const readInput = relay.stdio.read(maxMessageBytes, (line) =>
-    Effect.forEach(classify(line), (frame) => fromClient(relay, frame), { discard: true }),
+    Effect.forEach(classify(line, requestLimits), (frame) => fromClient(relay, frame), { discard: true }),
   )
   yield* Effect.raceFirst(Effect.andThen(readInput, drain(relay)), relay.stdio.outputClosed)
 }, Effect.scoped)

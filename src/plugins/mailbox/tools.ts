@@ -71,7 +71,7 @@ const sendMessage = Tool.make({
   hints: { openWorld: false },
   input: Schema.Struct({
     ...Struct.omit(Send.payloadSchema.fields, ["header", "create"]),
-    payload: Field.required(Schema.String, "The message, up to 1 MiB."),
+    payload: Field.required(Field.longText, "The message, up to 1 MiB."),
     payload_encoding: encodingField,
   }).check(isEncodedAsStated),
   output: Send.successSchema,

@@ -36,7 +36,7 @@ const BodyProperties = Schema.Struct({
 export const PublishBody = Schema.Struct({
   topic: Field.required(Topic, "The topic, without wildcards."),
   payload: Field.required(
-    Schema.String,
+    Field.longText,
     "The message. An empty one with retain clears the topic's retained message.",
   ),
   payload_encoding: encodingField,

@@ -17,7 +17,7 @@ import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
 
 const outgoing = {
   subject: Field.required(Subject, "The subject, without wildcards."),
-  payload: Field.withDefault(Schema.String, "", "The message body."),
+  payload: Field.withDefault(Field.longText, "", "The message body."),
   payload_encoding: Payload.encodingField,
   headers: Field.optional(Headers, "Message headers, as names with string values."),
 }

@@ -3,6 +3,7 @@ import { isUtf8 } from "node:buffer"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
+import { describeProblems, type Problem } from "../../lib/schema/codecs.ts"
 import type { JsonShape } from "../../lib/schema/JsonShape.ts"
 import { type Call, mapPrepared, type Prepare } from "../Call.ts"
 import type { Touches } from "../Confinement.ts"
@@ -51,7 +52,9 @@ export const inputShape = ({ pathFields, query, body }: Operation): JsonShape =>
 })
 
 const withOneBody = (args: unknown) => {
-  const given = Tool.argumentsObject(args)
+  const problems: Array<Problem> = []
+  const given = Tool.argumentsObject(args, problems)
+  if (problems.length > 0) return invalidArguments(describeProblems(problems))
   if (given === undefined) return invalidArguments("expected an object")
   const { body_base64: encoded, ...rest } = given
   if (Predicate.isNullish(encoded)) return rest

@@ -5,6 +5,7 @@ import * as Result from "effect/Result"
 import type * as Rpc from "effect/rpc/Rpc"
 import * as Schema from "effect/Schema"
 import { decoder, describeProblems } from "../../../lib/schema/codecs.ts"
+import { jsonExcess } from "../../../lib/schema/jsonLimits.ts"
 import { type MailboxError, mailboxError } from "../MailboxError.ts"
 import * as Protocol from "../protocol.ts"
 
@@ -42,13 +43,16 @@ const parseBody = Schema.decodeUnknownEffect(
   Schema.fromJsonString(Schema.Record(Schema.String, Schema.Unknown)),
 )
 
-const bodyOf = ({ data }: Request): Read<Body> =>
-  data.length === 0
-    ? Effect.succeed({})
-    : Effect.mapBoth(parseBody(utf8.decode(data)), {
-        onSuccess: withoutUnset,
-        onFailure: () => invalid("the body must be a JSON object"),
-      })
+const bodyOf = ({ data }: Request): Read<Body> => {
+  if (data.length === 0) return Effect.succeed({})
+  const text = utf8.decode(data)
+  const excess = jsonExcess(text)
+  if (excess !== undefined) return Effect.fail(invalid(`the body ${excess}`))
+  return Effect.mapBoth(parseBody(text), {
+    onSuccess: withoutUnset,
+    onFailure: () => invalid("the body must be a JSON object"),
+  })
+}
 
 const fromBody =
   <A>(read: (fields: object) => Read<A>, translate: (body: Body, target: string) => object) =>

@@ -3,9 +3,11 @@ import { randomUUID } from "node:crypto"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { defaultBounds, maxLongTextLength } from "../../../lib/schema/bounds.ts"
 import { lenientDecoder } from "../../../lib/schema/codecs.ts"
 import { coercer, type Problem } from "../../../lib/schema/coerce.ts"
 import * as Field from "../../../lib/schema/Field.ts"
+import { jsonExcess } from "../../../lib/schema/jsonLimits.ts"
 import * as JsonShape from "../../../lib/schema/JsonShape.ts"
 import type { Body } from "../../../toolkit/HttpBackend.ts"
 import { isEncodedBase64 } from "../../../toolkit/Payload.ts"
@@ -44,18 +46,24 @@ export const checkedBody = <A>(
   }
 }
 
+/** The document doesn't say which strings hold a certificate, a schema or a payload. */
+const bodyBounds = { ...defaultBounds, maxLength: maxLongTextLength }
+
 const jsonBody = (shape: JsonShape.JsonShape): BodyEncoder => {
   // A field that the document doesn't know goes to the broker too.
   const allowUnknownFields = (key: string, value: unknown) =>
     key === "additionalProperties" && !value ? undefined : value
-  const coerce = coercer(JSON.parse(JSON.stringify(shape, allowUnknownFields)))
+  const coerce = coercer(JSON.parse(JSON.stringify(shape, allowUnknownFields)), bodyBounds)
   return {
     shape,
     encode: (given, problems) => {
-      const value = typeof given === "string" || Buffer.isBuffer(given) ? parseExact(given.toString()) : given
-      return value === undefined
-        ? refuse(problems, "expected JSON")
-        : asJson(coerce(value, ["body"], problems))
+      const text = typeof given === "string" || Buffer.isBuffer(given) ? given.toString() : undefined
+      const excess = text && jsonExcess(text)
+      if (excess) return refuse(problems, `the JSON text ${excess}`)
+      const value = text === undefined ? given : parseExact(text)
+      if (value === undefined) return refuse(problems, "expected JSON")
+      const tidied = coerce(value, ["body"], problems)
+      return problems.length === 0 ? asJson(tidied) : undefined
     },
   }
 }
@@ -73,8 +81,8 @@ const bytesOf = ({ text, base64 = "" }: { readonly text?: string; readonly base6
 
 const Upload = Schema.Struct({
   name: Field.required(Schema.NonEmptyString, "The file's name. The broker reads its extension."),
-  text: Field.optional(Schema.String, "The file's content."),
-  base64: Field.optional(Schema.String, "The file's bytes, in place of text."),
+  text: Field.optional(Field.longText, "The file's content."),
+  base64: Field.optional(Field.longText, "The file's bytes, in place of text."),
 }).check(
   Schema.makeFilter((file) => {
     if ((file.text === undefined) === (file.base64 === undefined)) return "give either text or base64"

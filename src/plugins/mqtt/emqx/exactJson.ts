@@ -1,5 +1,8 @@
 // JSON whose 64-bit integers, such as counters and cursors, survive being parsed and written again.
-import { maxNesting, nestsDeeperThan } from "../../../lib/schema/nesting.ts"
+import { jsonExcess, requestLimits } from "../../../lib/schema/jsonLimits.ts"
+
+/** A broker's answer is limited by its size, and may hold more than a request. */
+const answerLimits = { ...requestLimits, maxValues: Infinity, maxNameLength: Infinity }
 
 const keepDigits = (_: string, value: unknown, context?: { readonly source?: string }) =>
   typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context?.source !== undefined
@@ -8,10 +11,10 @@ const keepDigits = (_: string, value: unknown, context?: { readonly source?: str
 
 /** Undefined for text that is not JSON, or is nested too deeply to walk. */
 export const parseExact = (text: string): unknown => {
+  if (jsonExcess(text, answerLimits) !== undefined) return undefined
   try {
     // A reviver is several times slower, so only text with a long number pays for it.
-    const value: unknown = JSON.parse(text, /[:,[\s]-?\d{16}/.test(text) ? keepDigits : undefined)
-    return nestsDeeperThan(value, maxNesting) ? undefined : value
+    return JSON.parse(text, /[:,[\s]-?\d{16}/.test(text) ? keepDigits : undefined)
   } catch {
     return undefined
   }

@@ -11,7 +11,12 @@ const isScalar = (value: unknown) => ["string", "number", "boolean"].includes(ty
 const mismatch = (shape: JsonShape, value: unknown): string | undefined => {
   const { type, items = {}, minimum, maximum } = shape
   if (type === "array")
-    return Array.isArray(value) ? value.map((item) => expectation(items, item)).find(Boolean) : "a list"
+    return Array.isArray(value)
+      ? value
+          .values()
+          .map((item) => expectation(items, item))
+          .find(Boolean)
+      : "a list"
   if (shape.enum)
     return isScalar(value) && shape.enum.map(String).includes(String(value))
       ? undefined
@@ -48,7 +53,11 @@ const pathEncoder = ({ path, pathFields }: Operation, allPaths: ReadonlyArray<st
     .filter(({ length }) => length === template.length)
 
   return (args: Arguments, problems: Array<Problem>) => {
-    const values = coerce(args, [], []) as Arguments
+    const found: Array<Problem> = []
+    const values = coerce(args, [], found) as Arguments
+    const outOfBounds = found.filter(({ isTooLarge }) => isTooLarge)
+    problems.push(...outOfBounds)
+    if (outOfBounds.length > 0) return ""
     const textOf = (name: string) => (isScalar(values[name]) ? String(values[name]) : "")
     for (const [name, shape] of Object.entries(pathFields)) {
       const message =
@@ -79,6 +88,7 @@ const queryEncoder = ({ properties = {}, required = [] }: JsonShape, defaults: A
   const coerce = coercer({ type: "object", properties, additionalProperties: false })
   return (given: unknown, problems: Array<Problem>) => {
     const query = coerce(given ?? {}, ["query"], problems)
+    if (problems.some(({ isTooLarge }) => isTooLarge)) return ""
     if (!Predicate.isObject(query)) {
       problems.push({ path: ["query"], message: "expected object" })
       return ""
