@@ -73,6 +73,8 @@ export interface Actor {
 const idleMs = 1000
 const maxConflicts = 200
 const maxPreloadedJobs = 200
+/** How many expired messages a batch removes. One that callers wait for takes fewer. */
+const expiredPerBatch = { busy: 16, idle: 200 }
 
 export const crashed = mailboxError(
   "crashed",
@@ -147,14 +149,16 @@ const commit = ({ name, environment: { store } }: Actor, transaction: Transactio
   return Effect.map(store.revision(name), (latest) => (latest === revision ? { revision } : "conflict"))
 }
 
-/** One transaction. It runs no commands while more mail has expired than one commit can remove. */
+/** One transaction. It runs no commands while more mail has expired than one commit can hide. */
 const tryBatch = Effect.fnUntraced(function* (actor: Actor) {
   const { store, limits, clock, onState } = actor.environment
   const { revision, state } = actor.cached ?? (yield* load(actor))
   actor.cached = undefined
   actor.lastBatchAt = clock.currentTimeMillisUnsafe()
   const transaction = new Transaction(store, limits, actor.name, state, actor.lastBatchAt)
-  const isUpToDate = yield* transaction.catchUp()
+  const isUpToDate = yield* transaction.catchUp(
+    expiredPerBatch[actor.inbox.size + actor.running.size > 0 ? "busy" : "idle"],
+  )
   if (isUpToDate) yield* runSteps(actor, transaction)
   const outcome = yield* commit(actor, transaction, revision)
   if (outcome === "conflict") return "conflict"
@@ -239,7 +243,7 @@ export const runActor = Effect.fnUntraced(function* (actor: Actor) {
       // Mail may have come between the batch and the watch.
       continue
     }
-    if (actor.inbox.size > 0) continue
+    if (actor.inbox.size > 0 || actor.cached?.state?.expired) continue
     yield* waitForWork(actor)
     if (actor.inbox.size === 0 && actor.parked.size === 0) return onStop(actor)
   }

@@ -17,9 +17,10 @@ import type { Group } from "./rules/state.ts"
 import { ack } from "./steps/ack.ts"
 import { fetch, type Fetched, undoFetch } from "./steps/fetch.ts"
 import { create, openForReading } from "./steps/open.ts"
+import { skippingExpired } from "./steps/position.ts"
 import { query } from "./steps/query.ts"
 import { marksOf, send } from "./steps/send.ts"
-import { MailStore, type Scan } from "./store/MailStore.ts"
+import { MailStore } from "./store/MailStore.ts"
 
 type Ask = Actors["Service"]["ask"]
 type Store = MailStore["Service"]
@@ -91,7 +92,7 @@ const queryMail = Effect.fnUntraced(function* (
         moment: { now: transaction.now, maxDeliveries: transaction.maxDeliveries },
       })),
   })
-  const reader = { scan: (scan: Scan) => store.scan(view.state.head.uid, scan) }
+  const reader = { scan: skippingExpired(view.state, (scan) => store.scan(view.state.head.uid, scan)) }
   return yield* Effect.mapError(query(reader, view, input, access.requester), unavailable)
 })
 
@@ -176,15 +177,16 @@ export class Mailboxes extends Context.Service<
   )
 }
 
-/** An actor removes what has expired before it runs any command, so an empty command is enough. */
+/** Any command sets an actor to removing what has expired, so an empty command is enough. */
 const sweep = Effect.gen(function* () {
   const { ask } = yield* Actors
   const store = yield* MailStore
   const names = yield* store.namesToSweep(yield* Clock.currentTimeMillis)
   yield* Effect.forEach(names, (name) => ask(name, { step: () => Effect.void }), {
-    concurrency: 32,
+    concurrency: 8,
     discard: true,
   })
+  yield* store.reclaim
 })
 
 /** Frees the space of expired mail and mailboxes that nobody visits. Reads never see them either way. */

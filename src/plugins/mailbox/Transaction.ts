@@ -2,12 +2,19 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../toolkit/core.ts"
 import type { Moment } from "./rules/group.ts"
 import * as Rules from "./rules/mailbox.ts"
+import { countIds, idsIn, intersect } from "./rules/ranges.ts"
 import { type Lane, type Mail, sizeOf, type State } from "./rules/state.ts"
 import type { MailboxSettings } from "./settings.ts"
+import { skippingExpired } from "./steps/position.ts"
 import { changedDocuments } from "./store/documents.ts"
 import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
 
 export type Limits = MailboxSettings
+
+const maxCommitBytes = 4 * 1024 * 1024
+const expiredReadTogether = 8
+/** Past this many ranges of hidden mail, commands wait for some to be removed, so that the list stays small. */
+const maxExpiredRanges = 20_000
 
 /** The name of the mark for a `message_key`. Each sender, an API key with an agent name, has its own. */
 export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: string): string =>
@@ -55,7 +62,7 @@ export class Transaction implements Moment {
   /** Whether the batch should take no more commands, to keep its commit small. */
   get isLarge(): boolean {
     return (
-      this.#added.size + this.#removed.size + this.#marks.size >= 400 || this.#addedBytes >= 4 * 1024 * 1024
+      this.#added.size + this.#removed.size + this.#marks.size >= 400 || this.#addedBytes >= maxCommitBytes
     )
   }
 
@@ -70,7 +77,9 @@ export class Transaction implements Moment {
     if (removed.length === 0) return state
     for (const mail of removed) {
       if (!this.#added.delete(mail.id)) this.#removed.set(mail.id, mail)
-      if (mail.key !== null) this.#marks.set(keyMark(mail, mail.key), null)
+      // The key of expired mail may have been used again since.
+      if (mail.key !== null && !Rules.isExpired(state, mail.id))
+        this.#marks.set(keyMark(mail, mail.key), null)
     }
     return (this.state = Rules.remove(state, removed))
   }
@@ -108,6 +117,10 @@ export class Transaction implements Moment {
   }
 
   get(id: number, lane?: Lane): Effect.Effect<Mail | undefined, StoreError> {
+    return Rules.isExpired(this.state, id) ? Effect.undefined : this.getEvenIfExpired(id, lane)
+  }
+
+  getEvenIfExpired(id: number, lane?: Lane): Effect.Effect<Mail | undefined, StoreError> {
     const uid = this.#storedUid
     const isStored = uid !== undefined && id < (this.#loaded?.head.nextId ?? 0) && !this.#removed.has(id)
     return isStored ? this.#store.get(uid, id, lane) : Effect.succeed(this.#added.get(id))
@@ -115,6 +128,10 @@ export class Transaction implements Moment {
 
   /** Like the store's scan: in id order, perhaps fewer than `limit`, and empty only at the lane's end. */
   scan(scan: Scan): Effect.Effect<ReadonlyArray<Mail>, StoreError> {
+    return skippingExpired(this.state, (each) => this.#scanAll(each))(scan)
+  }
+
+  #scanAll(scan: Scan): Effect.Effect<ReadonlyArray<Mail>, StoreError> {
     const uid = this.#storedUid
     const unstored = () =>
       [...this.#added.values()]
@@ -128,7 +145,7 @@ export class Transaction implements Moment {
       const last = stored.at(-1)
       if (last === undefined) return Effect.sync(unstored)
       const kept = stored.filter((mail) => !this.#removed.has(mail.id))
-      return kept.length > 0 ? Effect.succeed(kept) : this.scan({ ...scan, fromId: last.id + 1 })
+      return kept.length > 0 ? Effect.succeed(kept) : this.#scanAll({ ...scan, fromId: last.id + 1 })
     })
   }
 
@@ -137,20 +154,76 @@ export class Transaction implements Moment {
     const countIn = (changes: ReadonlyMap<number, Mail>) =>
       [...changes.keys()].filter((each) => each >= id).length
     const stored = uid === undefined ? Effect.succeed(0) : this.#store.countFrom(uid, id)
-    return Effect.map(stored, (count) => count + countIn(this.#added) - countIn(this.#removed))
+    const expired = countIds(intersect(this.state?.expired?.ids ?? [], [{ from: id, to: Infinity }]))
+    return Effect.map(stored, (count) => count - expired + countIn(this.#added) - countIn(this.#removed))
   }
 
-  /** Releases delayed mail that is due, and removes what has expired. False if too much has for one commit. */
-  catchUp(): Effect.Effect<boolean, StoreError> {
+  /**
+   * Releases delayed mail that is due, hides what has expired, and removes up to `maxRemoved` hidden messages.
+   * False if more has expired than one commit can hide.
+   */
+  catchUp(maxRemoved: number): Effect.Effect<boolean, StoreError> {
     if ((this.state?.head.expiresAt ?? Infinity) <= this.now) this.drop()
     if (this.state === undefined) return Effect.succeed(true)
-    const state = (this.state = Rules.releaseDue(this.state, this.now))
-    if ((state.head.nextExpiry ?? Infinity) > this.now) return Effect.succeed(true)
-    return Effect.map(this.#store.expired(state.head.uid, this.now), ({ mail, next }) => {
-      const swept = this.remove(Rules.countExpired(state, mail), mail)
-      this.state = { ...swept, head: { ...swept.head, nextExpiry: next } }
-      return next === null || next > this.now
+    const state = (this.state = Rules.releaseDue(
+      this.state.unpacked ? Rules.repack(this.state) : this.state,
+      this.now,
+    ))
+    if (state.expired === null && !this.#isExpiryDue) return Effect.succeed(true)
+    return this.#hideExpired(state).pipe(
+      Effect.flatMap((hidden) => {
+        const isUpToDate = !this.#isExpiryDue
+        return Effect.as(this.#removeExpired(hidden, maxRemoved), isUpToDate)
+      }),
+    )
+  }
+
+  get #isExpiryDue(): boolean {
+    return (this.state?.head.nextExpiry ?? Infinity) <= this.now
+  }
+
+  #hideExpired(state: State): Effect.Effect<State, StoreError> {
+    if (!this.#isExpiryDue || (state.expired?.ids.length ?? 0) > maxExpiredRanges)
+      return Effect.succeed(state)
+    return Effect.map(
+      this.#store.expiries(state.head.uid, this.now, state.expired?.last),
+      ({ due, next }) => {
+        const hidden = Rules.expire(state, due)
+        return (this.state = { ...hidden, head: { ...hidden.head, nextExpiry: next } })
+      },
+    )
+  }
+
+  #removeExpired(state: State, maxRemoved: number): Effect.Effect<void, StoreError> {
+    const ids = [...idsIn(state.expired?.ids ?? []).take(maxRemoved)]
+    const read = (id: number) => Effect.tap(this.getEvenIfExpired(id), (mail) => this.#clearKeyOf(mail))
+    return Effect.gen({ self: this }, function* () {
+      const found: Array<Mail | undefined> = []
+      for (let bytes = 0; found.length < ids.length && bytes < maxCommitBytes;) {
+        const some = ids.slice(found.length, found.length + expiredReadTogether)
+        for (const mail of yield* Effect.forEach(some, read, { concurrency: "unbounded" })) {
+          found.push(mail)
+          bytes += mail === undefined ? 0 : sizeOf(mail)
+        }
+      }
+      const after = this.remove(
+        state,
+        found.filter((mail) => mail !== undefined),
+      )
+      this.state = Rules.forgetExpired(after, ids.slice(0, found.length))
     })
+  }
+
+  #clearKeyOf(mail: Mail | undefined): Effect.Effect<void, StoreError> {
+    if (mail === undefined || mail.key === null) return Effect.void
+    const key = keyMark(mail, mail.key)
+    return Effect.map(this.mark(key), (id) => void (id === mail.id && this.#marks.set(key, null)))
+  }
+
+  /** A time that has passed counts as now, since a store may have had its sweep for the earlier time. */
+  #sweepAt(state: State): number | null {
+    const time = Rules.sweepTime(state)
+    return time === null ? null : Math.max(time, this.now)
   }
 
   /** Undefined if the batch changed nothing. */
@@ -163,7 +236,7 @@ export class Transaction implements Moment {
       expected,
       dropped: isSameMailbox ? undefined : this.#loaded?.head.uid,
       uid: state?.head.uid,
-      sweepAt: state === undefined ? null : Rules.earliest(state.head.expiresAt, state.head.nextExpiry),
+      sweepAt: state === undefined ? null : this.#sweepAt(state),
       documents:
         state === undefined ? new Map() : changedDocuments(isSameMailbox ? this.#loaded : undefined, state),
       added: [...this.#added.values()],

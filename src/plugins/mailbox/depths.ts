@@ -6,8 +6,7 @@ const maxKept = 1000
 /** The unacknowledged mail of the group that is furthest behind. */
 const depthOf = ({ head, groups }: State) => {
   let minFinished = groups.size === 0 ? 0 : Infinity
-  for (const group of groups.values())
-    minFinished = Math.min(minFinished, group.passed - group.pending.length)
+  for (const group of groups.values()) minFinished = Math.min(minFinished, group.passed - group.pending.size)
   return head.count - minFinished
 }
 

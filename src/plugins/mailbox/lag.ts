@@ -26,15 +26,20 @@ const loadState = Effect.fnUntraced(function* (name: string) {
 
 const listGroups = Effect.gen(function* () {
   const names = yield* (yield* MailStore).names
-  const states = yield* Effect.forEach(names, (name) => Effect.result(loadState(name)), { concurrency: 16 })
+  const groupsOf = (name: string) =>
+    Effect.yieldNow.pipe(
+      Effect.andThen(loadState(name)),
+      Effect.map((state) => [...(state?.groups.keys() ?? [])]),
+      Effect.result,
+    )
+  const states = yield* Effect.forEach(names, groupsOf, { concurrency: 16 })
   const consumers: Array<Lag.Consumer> = []
   const warnings: Array<string> = []
   for (const [index, source] of names.entries()) {
-    const state = states[index] ?? Result.succeed(undefined)
+    const state = states[index] ?? Result.succeed([])
     // The warning names no mailbox, since its reader may have no right to this one.
     if (Result.isFailure(state)) warnings.push(`a mailbox could not be read: ${state.failure.message}`)
-    else
-      for (const name of state.success?.groups.keys() ?? []) consumers.push({ cluster: null, source, name })
+    else for (const name of state.success) consumers.push({ cluster: null, source, name })
   }
   return { value: consumers, warnings: [...new Set(warnings)] }
 })
@@ -59,9 +64,8 @@ const oldestUnfetched = Effect.fnUntraced(function* (
 
 /** The oldest message that is leased to the group, or has come back to it. */
 const oldestPending = (transaction: Transaction, group: Group) => {
-  const open = group.pending.filter((entry) => pendingStatus(entry, transaction) !== "set_aside")
-  const [oldest] = open.toSorted((a, b) => a.id - b.id)
-  return oldest === undefined ? Effect.undefined : transaction.get(oldest.id, oldest.lane)
+  const oldest = group.pending.runs.find((run) => pendingStatus(run, transaction) !== "set_aside")
+  return oldest === undefined ? Effect.undefined : transaction.get(oldest.from, oldest.lane)
 }
 
 const oldestAgeMs = Effect.fnUntraced(function* (transaction: Transaction, state: State, group: Group) {

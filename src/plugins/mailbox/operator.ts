@@ -97,5 +97,10 @@ export const releaseAddress = Effect.fnUntraced(function* (address: string) {
 export const remove = (name: string, target: Target) =>
   Effect.andThen(
     removeStored(name, target),
-    target === "mailbox" ? Effect.asVoid(releaseAddress(name)) : Effect.void,
+    target === "mailbox"
+      ? Effect.andThen(
+          releaseAddress(name),
+          MailStore.use((store) => store.reclaim),
+        )
+      : Effect.void,
   )

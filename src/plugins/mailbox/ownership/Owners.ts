@@ -8,7 +8,7 @@ import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import { KeyDirectory } from "../../../toolkit/core.ts"
 import { mailboxError, unavailable } from "../MailboxError.ts"
 import { type Head, lanes } from "../rules/state.ts"
-import { decodeState } from "../store/documents.ts"
+import { decodeHead } from "../store/documents.ts"
 import { MailStore } from "../store/MailStore.ts"
 import { inboxSuffix, isTokenInbox, isTokenName, isUniqueInbox, plainInbox } from "./addresses.ts"
 import { type Claim, claimKey, Claims } from "./Claims.ts"
@@ -74,7 +74,7 @@ const makeLookups = Effect.gen(function* () {
   /** Reads the store directly, so it starts no actor and can run inside one. Undefined if there is no mailbox. */
   const inspect = Effect.fnUntraced(function* (grants: Grants, address: string, asker: string) {
     const snapshot = yield* Effect.mapError(store.load(address), unavailable)
-    const head = snapshot && (yield* Effect.mapError(decodeState(snapshot), unavailable)).head
+    const head = snapshot && (yield* Effect.mapError(decodeHead(snapshot), unavailable))
     if (head === undefined || (head.expiresAt ?? Infinity) <= (yield* Clock.currentTimeMillis))
       return undefined
     const owner = yield* ownerOf(grants, address, head, asker)

@@ -1,4 +1,7 @@
 // How one group moves through a mailbox. Every function here is pure.
+import { memoize } from "effect/Function"
+import { PendingSet } from "./PendingSet.ts"
+import { before, idsIn, type Ranges, rangeWith, subtract, toRanges } from "./ranges.ts"
 import {
   type Group,
   type Lane,
@@ -18,33 +21,52 @@ export interface Moment {
   readonly maxDeliveries: number
 }
 
-type MailRef = Pick<Mail, "id" | "lane">
+export type MailRef = Pick<Mail, "id" | "lane">
 
-export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: [], skipped: [] }
+export const newGroup: Group = { cursors: [0, 0, 0], passed: 0, pending: PendingSet.empty, skipped: [] }
 
 export const hasPassed = (group: Group, { id, lane }: MailRef): boolean => id < group.cursors[lane]
 
 const covers = (span: Span, { id, lane }: MailRef) => span.lane === lane && span.from <= id && id < span.to
 
-export const skippedSpan = (group: Group, place: MailRef): Span | undefined =>
+const skippedSpan = (group: Group, place: MailRef): Span | undefined =>
   group.skipped.find((span) => covers(span, place))
 
-export const pendingStatus = ({ until, deliveries }: Pending, { now, maxDeliveries }: Moment) =>
-  until > now ? "in_flight" : deliveries >= maxDeliveries ? "set_aside" : "waiting"
+export const skippedIn = (group: Group, lane: Lane): Ranges =>
+  group.skipped.filter((span) => span.lane === lane)
+
+export const delayedIds = memoize((delayed: State["delayed"]): Ranges =>
+  toRanges(delayed.map(({ id }) => id)),
+)
+
+/** Some messages' ids, for each lane. */
+export const idsByLane = (mail: ReadonlyArray<MailRef>): ReadonlyArray<Ranges> =>
+  lanes.map((lane) => toRanges(mail.filter((each) => each.lane === lane).map(({ id }) => id)))
+
+/** Those of the ids that the group's cursors have passed. */
+export const passedOf = (group: Group, ids: ReadonlyArray<Ranges>): ReadonlyArray<Ranges> =>
+  lanes.map((lane) => before(ids[lane] ?? [], group.cursors[lane]))
+
+export const pendingStatus = (
+  { until, deliveries }: Pick<Pending, "until" | "deliveries">,
+  { now, maxDeliveries }: Moment,
+) => (until > now ? "in_flight" : deliveries >= maxDeliveries ? "set_aside" : "waiting")
 
 /** Gives a function that gives any stored message's status for the group. */
 export const statusIn = (state: State, group: Group, moment: Moment) => {
-  const pending = new Map(group.pending.map((entry) => [entry.id, entry]))
-  const delayed = new Set(state.delayed.map((entry) => entry.id))
+  const delayed = delayedIds(state.delayed)
   return (place: MailRef) => {
-    const entry = pending.get(place.id)
+    const entry = group.pending.get(place.id)
     if (entry !== undefined)
       return { status: pendingStatus(entry, moment), deliveries: entry.deliveries } as const
-    if (delayed.has(place.id)) return { status: "delayed" } as const
+    if (rangeWith(delayed, place.id)) return { status: "delayed" } as const
     if (!hasPassed(group, place)) return { status: "waiting" } as const
     return { status: skippedSpan(group, place) ? "skipped" : "acked" } as const
   }
 }
+
+export const unacknowledged = (state: State, group: Group): number =>
+  state.head.count - state.delayed.length - group.passed + group.pending.size
 
 export const counts = (state: State, group: Group, moment: Moment) => {
   const tally = {
@@ -52,26 +74,18 @@ export const counts = (state: State, group: Group, moment: Moment) => {
     in_flight: 0,
     set_aside: 0,
   }
-  for (const entry of group.pending) tally[pendingStatus(entry, moment)]++
+  for (const run of group.pending.runs) tally[pendingStatus(run, moment)] += run.to - run.from
   return tally
 }
 
 /** The pending messages of a lane that can be delivered again, oldest first. */
-export const redeliverable = (group: Group, lane: Lane, moment: Moment): Array<number> =>
-  group.pending
-    .filter((entry) => entry.lane === lane && pendingStatus(entry, moment) === "waiting")
-    .map((entry) => entry.id)
-    .toSorted((a, b) => a - b)
-
-export const withoutPending = (group: Group, ids: ReadonlySet<number>): Group =>
-  group.pending.some((entry) => ids.has(entry.id))
-    ? { ...group, pending: group.pending.filter((entry) => !ids.has(entry.id)) }
-    : group
+export const redeliverable = (group: Group, lane: Lane, moment: Moment): Iterable<number> =>
+  idsIn(group.pending.runs.filter((run) => run.lane === lane && pendingStatus(run, moment) === "waiting"))
 
 export const acknowledge = (group: Group, ids: ReadonlySet<number>): Group => {
-  const after = withoutPending(group, ids)
-  const count = group.pending.length - after.pending.length
-  return count === 0 ? group : { ...after, acked: (group.acked ?? 0) + count }
+  const pending = group.pending.without(toRanges(ids))
+  const count = group.pending.size - pending.size
+  return count === 0 ? group : { ...group, pending, acked: (group.acked ?? 0) + count }
 }
 
 /** Leases messages, returned or new, and moves the cursors, which may also jump over gaps and delayed mail. */
@@ -82,38 +96,41 @@ export const lease = (
   holder: string,
   until: number,
 ) => {
-  const before = new Map(group.pending.map((entry) => [entry.id, entry.deliveries]))
   const leases = taken.map(({ id, lane }): Pending => ({
     id,
     lane,
-    deliveries: (before.get(id) ?? 0) + 1,
+    deliveries: (group.pending.get(id)?.deliveries ?? 0) + 1,
     until,
     holder,
   }))
-  const others = withoutPending(group, new Set(taken.map((place) => place.id))).pending
-  const passed = group.passed + taken.filter((place) => !before.has(place.id)).length
-  return { leases, group: { ...group, cursors, passed, pending: [...others, ...leases] } satisfies Group }
+  const pending = group.pending.with(leases)
+  const passed = group.passed + pending.size - group.pending.size
+  return { leases, group: { ...group, cursors, passed, pending } satisfies Group }
 }
 
-export const renew = (group: Group, ids: ReadonlySet<number>, until: number): Group => ({
-  ...group,
-  pending: group.pending.map((entry) => (ids.has(entry.id) ? { ...entry, until } : entry)),
-})
+export const renew = (group: Group, ids: ReadonlySet<number>, until: number): Group => {
+  const renewed = [...ids].flatMap((id) => {
+    const run = group.pending.get(id)
+    return run === undefined ? [] : { ...run, id, until }
+  })
+  return { ...group, pending: group.pending.with(renewed) }
+}
 
 /** Takes back leases whose reply was never written, as if those deliveries had not happened. */
 export const unlease = (group: Group, leases: ReadonlyArray<Pending>, wereAcknowledged: boolean): Group => {
-  const current = new Map(group.pending.map((entry) => [entry.id, entry]))
-  for (const given of leases) {
-    const entry = current.get(given.id)
-    const untouched = wereAcknowledged
+  const untouched = leases.filter((given) => {
+    const entry = group.pending.get(given.id)
+    return wereAcknowledged
       ? entry === undefined && hasPassed(group, given)
       : entry?.until === given.until && entry.holder === given.holder && entry.deliveries === given.deliveries
-    if (untouched) current.set(given.id, { ...given, deliveries: given.deliveries - 1, until: 0 })
-  }
-  const restored = current.size - group.pending.length
+  })
+  const pending = group.pending.with(
+    untouched.map((given) => ({ ...given, deliveries: given.deliveries - 1, until: 0 })),
+  )
+  const restored = pending.size - group.pending.size
   return {
     ...group,
-    pending: [...current.values()],
+    pending,
     ...(restored > 0 && { acked: (group.acked ?? 0) - restored }),
   }
 }
@@ -136,42 +153,34 @@ const mergeSpans = (spans: ReadonlyArray<Span>, maxGap = 0): ReadonlyArray<Span>
 }
 
 /** Gives the group mail that its cursors went past while it was delayed. */
-export const receiveLate = (group: Group, late: ReadonlyArray<MailRef>): Group => ({
-  ...group,
-  passed: group.passed + late.length,
-  pending: [
-    ...group.pending,
-    ...late.map(({ id, lane }) => ({ id, lane, deliveries: 0, until: 0, holder: "" })),
-  ],
-  skipped: late.reduce(
-    (spans, place) =>
-      mergeSpans(
-        spans.flatMap((span) =>
-          covers(span, place)
-            ? [
-                { ...span, to: place.id },
-                { ...span, from: place.id + 1 },
-              ]
-            : span,
-        ),
-      ),
-    group.skipped,
-  ),
-})
+export const receiveLate = (group: Group, due: ReadonlyArray<Ranges>): Group => {
+  const late = passedOf(group, due)
+  const runs = lanes.flatMap((lane) =>
+    (late[lane] ?? []).map(({ from, to }) => ({ from, to, lane, deliveries: 0, until: 0, holder: "" })),
+  )
+  if (runs.length === 0) return group
+  const pending = group.pending.concat(runs)
+  return {
+    ...group,
+    passed: group.passed + pending.size - group.pending.size,
+    pending,
+    skipped: mergeSpans(group.skipped.flatMap((span) => subtract([span], late[span.lane] ?? []))),
+  }
+}
 
 /** Restarts the group at an id, given how many stored messages have that id or a later one. */
 export const reset = (state: State, group: Group, id: number, storedFrom: number): Group => {
-  const unacknowledged = [
+  const unfinished = [
     ...group.skipped,
-    ...group.pending.map((entry) => ({ lane: entry.lane, from: entry.id, to: entry.id + 1 })),
+    ...group.pending.runs.map(({ lane, from, to }) => ({ lane, from, to })),
     ...lanes.map((lane) => ({ lane, from: group.cursors[lane], to: state.head.laneEnds[lane] })),
   ]
   return {
     ...group,
     cursors: [id, id, id],
     passed: state.head.count - storedFrom - state.delayed.filter((entry) => entry.id < id).length,
-    pending: [],
-    skipped: mergeSpans(unacknowledged.map((span) => ({ ...span, to: Math.min(span.to, id) }))),
+    pending: PendingSet.empty,
+    skipped: mergeSpans(unfinished.map((span) => ({ ...span, to: Math.min(span.to, id) }))),
   }
 }
 

@@ -1,11 +1,16 @@
 import type { Requester } from "../protocol.ts"
-import { hasPassed, receiveLate, withoutPending } from "./group.ts"
+import { idsByLane, type MailRef, passedOf, receiveLate } from "./group.ts"
+import { countIds, rangeWith, subtract, toRanges, union } from "./ranges.ts"
 // How a mailbox changes as mail comes and goes. Every function here is pure.
 import { withoutOwnerSuffix } from "./readers.ts"
 import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "./state.ts"
 
 export const earliest = (a: number | null, b: number | null): number | null =>
   a === null || b === null ? (a ?? b) : Math.min(a, b)
+
+/** When the mailbox next has something to delete. */
+export const sweepTime = ({ head, expired }: Pick<State, "head" | "expired">): number | null =>
+  earliest(earliest(head.expiresAt, head.nextExpiry), expired?.last.at ?? null)
 
 export const empty = (
   uid: number,
@@ -23,6 +28,7 @@ export const empty = (
   },
   groups: new Map(),
   delayed: [],
+  expired: null,
 })
 
 export const mayRead = (
@@ -56,50 +62,87 @@ export const append = (state: State, mail: Mail, due: number | null): State => {
       nextExpiry: earliest(head.nextExpiry, mail.expiresAt),
     },
     groups: state.groups,
+    expired: state.expired,
     delayed: due === null ? state.delayed : [...state.delayed, { id: mail.id, lane: mail.lane, due }],
   }
 }
 
-export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
-  const ids = new Set(removed.map((mail) => mail.id))
-  const wereDelayed = new Set(state.delayed.filter((entry) => ids.has(entry.id)).map((entry) => entry.id))
-  const { head } = state
+/** Takes mail out of the count and out of every group. `isLost` adds it to the totals of those that hadn't finished it. */
+const withdraw = (state: State, mail: ReadonlyArray<MailRef>, isLost: boolean): State => {
+  const ids = toRanges(mail.map(({ id }) => id))
+  const wereDelayed = new Set(state.delayed.filter(({ id }) => rangeWith(ids, id)).map(({ id }) => id))
+  const undelayed = idsByLane(mail.filter(({ id }) => !wereDelayed.has(id)))
+  const groups = mapGroups(state, (group) => {
+    const passed = passedOf(group, undelayed).reduce((sum, ranges) => sum + countIds(ranges), 0)
+    const pending = passed === 0 ? group.pending : group.pending.without(ids)
+    const lost = isLost ? mail.length - passed + group.pending.size - pending.size : 0
+    if (passed === 0 && lost === 0) return group
+    const expired = lost > 0 && { expired: (group.expired ?? 0) + lost }
+    return { ...group, pending, passed: group.passed - passed, ...expired }
+  })
   return {
-    head: {
-      ...head,
-      count: head.count - ids.size,
-      bytes: removed.reduce((bytes, mail) => bytes - sizeOf(mail), head.bytes),
-    },
-    groups: mapGroups(state, (group) => {
-      const passed = removed.filter((mail) => !wereDelayed.has(mail.id) && hasPassed(group, mail)).length
-      return passed === 0 ? group : { ...withoutPending(group, ids), passed: group.passed - passed }
-    }),
-    delayed:
-      wereDelayed.size === 0 ? state.delayed : state.delayed.filter((entry) => !wereDelayed.has(entry.id)),
+    head: { ...state.head, count: state.head.count - countIds(ids) },
+    groups,
+    delayed: wereDelayed.size === 0 ? state.delayed : state.delayed.filter(({ id }) => !wereDelayed.has(id)),
+    expired: state.expired,
   }
 }
 
-/** Adds to each group's total of lost mail the expired messages that it had not finished. */
-export const countExpired = (state: State, expired: ReadonlyArray<Mail>): State => {
-  if (expired.length === 0) return state
-  const groups = mapGroups(state, (group) => {
-    const pending = new Set(group.pending.map((entry) => entry.id))
-    const unfinished = expired.filter((mail) => pending.has(mail.id) || !hasPassed(group, mail)).length
-    return unfinished === 0 ? group : { ...group, expired: (group.expired ?? 0) + unfinished }
-  })
-  return { ...state, groups }
+export const isExpired = (state: State | undefined, id: number): boolean =>
+  rangeWith(state?.expired?.ids ?? [], id) !== undefined
+
+/** Hides mail that has expired, given earliest first. It can then be removed a part at a time. */
+export const expire = (state: State, due: ReadonlyArray<MailRef & { readonly at: number }>): State => {
+  const last = due.at(-1)
+  if (last === undefined) return state
+  const ids = union([...(state.expired?.ids ?? []), ...toRanges(due.map(({ id }) => id))])
+  return { ...withdraw(state, due, true), expired: { ids, last: { at: last.at, id: last.id } } }
 }
+
+/** Forgets expired ids whose mail is gone. */
+export const forgetExpired = (state: State, gone: Iterable<number>): State => {
+  const { head, expired } = state
+  if (expired === null) return state
+  const ids = subtract(expired.ids, toRanges(gone))
+  // A replica whose clock is behind may have stored mail that expires before `last`, so the store is asked again.
+  return ids.length > 0
+    ? { ...state, expired: { ...expired, ids } }
+    : { ...state, expired: null, head: { ...head, nextExpiry: earliest(head.nextExpiry, expired.last.at) } }
+}
+
+export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
+  const live = removed.filter(({ id }) => !isExpired(state, id))
+  const counted = live.length === 0 ? state : withdraw(state, live, false)
+  const after = forgetExpired(
+    counted,
+    removed.map(({ id }) => id),
+  )
+  const { head } = after
+  return {
+    ...after,
+    head: {
+      ...head,
+      bytes: removed.reduce((bytes, mail) => bytes - sizeOf(mail), head.bytes),
+    },
+  }
+}
+
+/** Makes the next commit store the groups that are still in 0.1.0's form again. */
+export const repack = ({ unpacked = [], ...state }: State): State => ({
+  ...state,
+  groups: new Map(
+    [...state.groups].map(([name, group]) => [name, unpacked.includes(name) ? { ...group } : group]),
+  ),
+})
 
 /** Lets delayed mail through. A group whose cursor went past it meanwhile gets it as pending. */
 export const releaseDue = (state: State, now: number): State => {
   const due = state.delayed.filter((entry) => entry.due <= now)
   if (due.length === 0) return state
+  const ids = idsByLane(due)
   return {
-    head: state.head,
-    groups: mapGroups(state, (group) => {
-      const behind = due.filter((entry) => hasPassed(group, entry))
-      return behind.length === 0 ? group : receiveLate(group, behind)
-    }),
+    ...state,
+    groups: mapGroups(state, (group) => receiveLate(group, ids)),
     delayed: state.delayed.filter((entry) => entry.due > now),
   }
 }
@@ -108,7 +151,7 @@ export const releaseDue = (state: State, now: number): State => {
 export const nextChange = (state: State, groups: Iterable<string>, now: number): number | null => {
   const leaseEnds = [...groups]
     .flatMap((name) => [name, withoutOwnerSuffix(name)])
-    .flatMap((name) => state.groups.get(name)?.pending.map((entry) => entry.until) ?? [])
+    .flatMap((name) => state.groups.get(name)?.pending.runs.map((run) => run.until) ?? [])
   return [...leaseEnds.filter((until) => until > now), ...state.delayed.map((entry) => entry.due)].reduce(
     earliest,
     state.head.expiresAt,

@@ -8,8 +8,11 @@ const ownerPrefix = (owner: string) => `${owner.replace(/[% ]/g, encodeURICompon
 
 export const holderOf = ({ owner, agent }: Requester): string => ownerPrefix(owner) + agent
 
-export const isLeasedToOtherKey = (entry: Pending, { owner }: Requester, now: number): boolean =>
-  entry.until > now && !entry.holder.startsWith(ownerPrefix(owner))
+export const isLeasedToOtherKey = (
+  entry: Pick<Pending, "until" | "holder">,
+  { owner }: Requester,
+  now: number,
+): boolean => entry.until > now && !entry.holder.startsWith(ownerPrefix(owner))
 
 const ownerSuffix = / \(key [0-9a-f]{16}\)$/
 

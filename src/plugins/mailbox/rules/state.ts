@@ -1,5 +1,6 @@
 // A mailbox is a log of immutable messages and a few small documents, which are committed together.
 import * as Schema from "effect/Schema"
+import type { PendingSet } from "./PendingSet.ts"
 
 /** A mailbox has one lane of mail for each priority. This is an index into `priorities`; 0 is fetched first. */
 export type Lane = 0 | 1 | 2
@@ -78,29 +79,38 @@ export type Pending = typeof Pending.Type
 const Span = Schema.Struct({ lane: Lane, from: Schema.Int, to: Schema.Int })
 export type Span = typeof Span.Type
 
-export const Group = Schema.Struct({
+export const GroupFields = Schema.Struct({
   /** In a shared mailbox: the key whose default group this is, or null if keys share it. Absent if from 0.1.0. */
   owner: Schema.optionalKey(Schema.NullOr(Schema.String)),
   /** The next id to look at in each lane. Anything before it is pending, delayed, skipped or acknowledged. */
   cursors: PerLane,
   /** How many stored, undelayed messages are before the cursors. */
   passed: Schema.Int,
-  pending: Schema.Array(Pending),
   /** The ids that `reset_to` jumped over. They don't count as acknowledged. */
   skipped: Schema.Array(Span),
   /** Running totals: messages that it acknowledged, and messages that expired before it did. Absent means 0. */
   acked: Schema.optionalKey(Schema.Int),
   expired: Schema.optionalKey(Schema.Int),
 })
-export type Group = typeof Group.Type
+export type Group = typeof GroupFields.Type & { readonly pending: PendingSet }
 
 export const Delayed = Schema.Array(Schema.Struct({ id: Schema.Int, lane: Lane, due: Schema.Int }))
+
+/** Mail that has expired and is yet to be removed. No command sees it, and only the head's `bytes` counts it. */
+export const Expired = Schema.Struct({
+  ids: Schema.Array(Schema.Struct({ from: Schema.Int, to: Schema.Int })),
+  /** The latest expiry that has been taken into account. */
+  last: Schema.Struct({ at: Schema.Int, id: Schema.Int }),
+})
 
 export interface State {
   readonly head: Head
   readonly groups: ReadonlyMap<string, Group>
   /** Messages that can't be fetched yet. */
   readonly delayed: typeof Delayed.Type
+  readonly expired: typeof Expired.Type | null
+  /** Large groups that the store still has in 0.1.0's form. */
+  readonly unpacked?: ReadonlyArray<string>
 }
 
 /** These keep the documents small enough to rewrite on every commit. */

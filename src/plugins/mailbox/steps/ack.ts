@@ -26,10 +26,9 @@ export const ack = (input: Input<"ack">, access: Access, groupName: string): Ste
         "Use a msg_id from fetch_messages, with the same group_name.",
       )
     if (before === undefined) return yield* notFetched([...ids][0])
-    const pending = new Map(before.pending.map((entry) => [entry.id, entry]))
 
     for (const id of ids) {
-      const entry = pending.get(id)
+      const entry = before.pending.get(id)
       if (renew_seconds !== undefined) {
         if (entry !== undefined && entry.until > now && entry.holder === holderOf(requester)) continue
         return yield* mailboxError(

@@ -26,7 +26,7 @@ const chooseMail = Effect.fnUntraced(function* (
   const taken: Array<Mail> = []
   let { cursors } = group
   let bytesLeft = input.max_bytes
-  let newLeasesLeft = input.auto_ack ? Infinity : maxPending - group.pending.length
+  let newLeasesLeft = input.auto_ack ? Infinity : maxPending - group.pending.size
   /** Says whether the mail was taken. The first always is, whatever its size. */
   const take = (mail: Mail) => {
     bytesLeft -= replyCost(mail)
@@ -71,7 +71,7 @@ export interface Fetched {
 }
 
 const checkMayReset = ({ now }: Transaction, state: State, group: Group, { requester }: Access) =>
-  state.head.shared && group.pending.some((entry) => isLeasedToOtherKey(entry, requester, now))
+  state.head.shared && group.pending.runs.some((entry) => isLeasedToOtherKey(entry, requester, now))
     ? Effect.fail(
         mailboxError(
           "conflict",
@@ -125,7 +125,7 @@ export const fetch = (
     if (!input.ungrouped) transaction.state = withGroup(state, storedName, group)
 
     const counts = Groups.counts(state, group, transaction)
-    const isAtLeaseLimit = taken.length === 0 && group.pending.length >= maxPending
+    const isAtLeaseLimit = taken.length === 0 && group.pending.size >= maxPending
     const output = {
       messages: taken.map((mail, index) => ({
         ...toMessage(mail),

@@ -1,12 +1,28 @@
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../../toolkit/core.ts"
 import { reset } from "../rules/group.ts"
+import { rangeWith } from "../rules/ranges.ts"
 import { type Group, lanes, type Mail, type State } from "../rules/state.ts"
 import type { Scan } from "../store/MailStore.ts"
 import type { Transaction } from "../Transaction.ts"
 
 export interface Reader {
   readonly scan: (scan: Scan) => Effect.Effect<ReadonlyArray<Mail>, StoreError>
+}
+
+/** A scan that passes over the mail which has expired and is yet to be removed. */
+export const skippingExpired = (state: State | undefined, scan: Reader["scan"]): Reader["scan"] => {
+  const expired = state?.expired?.ids
+  if (expired === undefined) return scan
+  return Effect.fnUntraced(function* (wanted: Scan) {
+    for (let { fromId } = wanted; ; yield* Effect.yieldNow) {
+      const page = yield* scan({ ...wanted, fromId: rangeWith(expired, fromId)?.to ?? fromId })
+      const live = page.filter((mail) => rangeWith(expired, mail.id) === undefined)
+      const last = page.at(-1)
+      if (live.length > 0 || last === undefined) return live
+      fromId = last.id + 1
+    }
+  })
 }
 
 /** A binary search for the first id from which all stored mail was sent at or after this time. */

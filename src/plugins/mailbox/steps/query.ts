@@ -1,16 +1,45 @@
 import * as Effect from "effect/Effect"
 import { type Input, type Message, maxPayloadBytes, type Output, type Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
+import { rangeFrom, type Ranges, subtract, toRanges, union } from "../rules/ranges.ts"
 // Reads the log outside the actor, so that a long search holds up no send.
 import { storedGroupName } from "../rules/readers.ts"
-import { type Lane, lanes, type Mail, type State } from "../rules/state.ts"
+import { type Group, type Lane, lanes, type Mail, type State } from "../rules/state.ts"
 import { replyCost } from "./fetch.ts"
 import { toMessage } from "./open.ts"
 import { idAtTime, type Reader } from "./position.ts"
 
+interface View {
+  readonly name: string
+  readonly state: State
+  readonly moment: Groups.Moment
+}
+
+/** The ids at which a lane's mail may have this status. The group's position tells, so a search can jump to them. */
+const candidateIds = (
+  { state, moment }: View,
+  group: Group,
+  lane: Lane,
+  status: Message["status"],
+): Ranges => {
+  if (status === undefined) return [{ from: 0, to: Infinity }]
+  if (status === "delayed")
+    return toRanges(state.delayed.filter((each) => each.lane === lane).map(({ id }) => id))
+  const { runs } = group.pending
+  const undelayed = (ids: Ranges) => subtract(ids, Groups.delayedIds(state.delayed))
+  const skipped = Groups.skippedIn(group, lane)
+  if (status === "skipped") return subtract(undelayed(skipped), runs)
+  if (status === "acked")
+    return subtract(subtract(undelayed([{ from: 0, to: group.cursors[lane] }]), skipped), runs)
+  const pending = runs.filter((run) => run.lane === lane && Groups.pendingStatus(run, moment) === status)
+  return status === "waiting"
+    ? union([...pending, ...undelayed([{ from: group.cursors[lane], to: Infinity }])])
+    : pending
+}
+
 export const query = Effect.fnUntraced(function* (
   reader: Reader,
-  view: { readonly name: string; readonly state: State; readonly moment: Groups.Moment },
+  view: View,
   input: Input<"query">,
   requester: Requester,
 ) {
@@ -26,22 +55,13 @@ export const query = Effect.fnUntraced(function* (
     (tags?.some((tag) => mail.tags.includes(tag)) ?? true) &&
     (status === undefined || statusOf(mail).status === status)
 
-  // The mailbox's state lists its delayed and pending mail by id, so a search by status can jump to those.
-  const listedMail = (status === "delayed" ? state.delayed : group.pending)
-    .filter((entry) => statusOf(entry).status === status)
-    .toSorted((a, b) => a.id - b.id)
-  const nextCandidate = (lane: Lane, from: number) => {
-    if (status === undefined) return from
-    if (status === "acked" || status === "skipped") return from < group.cursors[lane] ? from : Infinity
-    const listed = listedMail.find((entry) => entry.lane === lane && entry.id >= from)?.id ?? Infinity
-    return status === "waiting" ? Math.min(listed, Math.max(from, group.cursors[lane])) : listed
-  }
-
   /** Enough of one lane's matches to fill the reply, and one more. */
   const searchLane = Effect.fnUntraced(function* (lane: Lane) {
     const found: Array<Mail> = []
+    const candidates = candidateIds(view, group, lane, status)
+    const nextCandidate = (from: number) => Math.max(from, rangeFrom(candidates, from)?.from ?? Infinity)
     let bytes = 0
-    for (let fromId = nextCandidate(lane, start); fromId < state.head.laneEnds[lane];) {
+    for (let fromId = nextCandidate(start); fromId < state.head.laneEnds[lane];) {
       const page = yield* reader.scan({
         lane,
         fromId,
@@ -56,7 +76,7 @@ export const query = Effect.fnUntraced(function* (
         if (found.length > input.limit || bytes > input.max_bytes) return found
         bytes += replyCost(mail)
       }
-      fromId = nextCandidate(lane, (page.at(-1)?.id ?? Infinity) + 1)
+      fromId = nextCandidate((page.at(-1)?.id ?? Infinity) + 1)
       yield* Effect.yieldNow
     }
     return found

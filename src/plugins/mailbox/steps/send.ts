@@ -11,70 +11,11 @@ import {
   priorities,
   type Requester,
 } from "../protocol.ts"
-import { counts, skippedSpan, statusIn } from "../rules/group.ts"
-import { type Lane, lanes, type Mail, maxDelayed, sizeOf, type State } from "../rules/state.ts"
+import { type Lane, type Mail, maxDelayed, sizeOf } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
 import { findEarlierSend, rememberSend, retryMarkOf } from "./idempotency.ts"
 import { secondsAfter, mailboxNotFound, newMailbox, withCurrentOwner } from "./open.ts"
-
-const scanStep = { limit: 32, maxBytes: maxPayloadBytes }
-
-const mailboxFull = (transaction: Transaction, state: State) => {
-  const backlogs = [...state.groups].map(([name, group]) => {
-    const { waiting, in_flight, set_aside } = counts(state, group, transaction)
-    return { name, unacked: waiting + in_flight + set_aside }
-  })
-  const [slowest] = backlogs.toSorted((a, b) => b.unacked - a.unacked)
-  return slowest === undefined || slowest.unacked === 0
-    ? mailboxError(
-        "full",
-        `mailbox ${transaction.name} is full of mail that no group has acknowledged`,
-        "Retry once its reader has fetched and acknowledged some.",
-      )
-    : mailboxError(
-        "full",
-        `mailbox ${transaction.name} is full, and the group ${JSON.stringify(slowest.name)} has ${slowest.unacked} messages unacknowledged`,
-        "Retry once that group has caught up. If it is abandoned, an operator can remove it with `mqdesk mailboxes delete`.",
-      )
-}
-
-/** Chooses the oldest mail that some group has acknowledged and no group still needs, until enough is free. */
-const findRoom = Effect.fnUntraced(function* (
-  transaction: Transaction,
-  state: State,
-  needed: { count: number; bytes: number },
-  except: Mail | undefined,
-) {
-  const groups = [...state.groups.values()]
-  if (groups.length === 0) return yield* mailboxFull(transaction, state)
-  const statuses = groups.map((group) => statusIn(state, group, transaction))
-  const chosen: Array<Mail> = []
-  let bytes = 0
-  for (const lane of lanes.toReversed()) {
-    const end = Math.min(...groups.map((group) => group.cursors[lane]))
-    for (let fromId = 0; fromId < end;) {
-      const page = yield* transaction.scan({ lane, fromId, ...scanStep })
-      if (page.length === 0) break
-      for (const mail of page) {
-        const groupStatuses = statuses.map((statusOf) => statusOf(mail).status)
-        const skippedByAll = groupStatuses.every((status) => status === "skipped")
-        fromId = skippedByAll
-          ? Math.min(...groups.map((group) => skippedSpan(group, mail)?.to ?? Infinity))
-          : mail.id + 1
-        if (skippedByAll) break
-        if (
-          mail.id === except?.id ||
-          groupStatuses.some((status) => status !== "acked" && status !== "skipped")
-        )
-          continue
-        bytes += sizeOf(mail)
-        chosen.push(mail)
-        if (chosen.length >= needed.count && bytes >= needed.bytes) return chosen
-      }
-    }
-  }
-  return yield* mailboxFull(transaction, state)
-})
+import { findRoom } from "./room.ts"
 
 export const marksOf = (
   { idempotency_key, message_key }: Input<"send">,

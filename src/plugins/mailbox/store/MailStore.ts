@@ -4,7 +4,7 @@ import type * as Scope from "effect/Scope"
 import type { StoreError } from "../../../toolkit/core.ts"
 import type { Lane, Mail } from "../rules/state.ts"
 
-type Stored<A> = Effect.Effect<A, StoreError>
+export type Stored<A> = Effect.Effect<A, StoreError>
 
 /** Starts the names of a migration's unfinished copies, which `names` leaves out. No address starts with it. */
 export const hiddenPrefix = "."
@@ -51,6 +51,14 @@ export interface Scan {
   readonly tags?: ReadonlyArray<string> | undefined
 }
 
+export interface Expiry {
+  readonly at: number
+  readonly id: number
+  readonly lane: Lane
+}
+
+export const maxExpiriesListed = 5000
+
 /** Stores mail in id order, and commits by compare-and-set. It knows none of the mailbox rules. */
 export class MailStore extends Context.Service<
   MailStore,
@@ -65,11 +73,17 @@ export class MailStore extends Context.Service<
     readonly get: (uid: number, id: number, lane?: Lane) => Stored<Mail | undefined>
     readonly countFrom: (uid: number, id: number) => Stored<number>
     readonly mark: (uid: number, key: string) => Stored<Mark | undefined>
-    /** Some of the mail that has expired, no more than one commit should remove, and the earliest expiry among the rest. */
-    readonly expired: (
+    /**
+     * The first `maxExpiriesListed` of the stored mail that has expired, by time and then id, and a time
+     * before which none of the rest expires.
+     */
+    readonly expiries: (
       uid: number,
       now: number,
-    ) => Stored<{ readonly mail: ReadonlyArray<Mail>; readonly next: number | null }>
+      after?: Omit<Expiry, "lane">,
+    ) => Stored<{ readonly due: ReadonlyArray<Expiry>; readonly next: number | null }>
+    /** Finishes removing what deleted mailboxes held. */
+    readonly reclaim: Stored<void>
     readonly names: Stored<ReadonlyArray<string>>
     readonly namesToSweep: (now: number) => Stored<ReadonlyArray<string>>
     /** Calls back when another process may have changed the mailbox. */

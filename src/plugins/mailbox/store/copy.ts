@@ -1,7 +1,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Migration, Tally } from "../../../toolkit/State.ts"
-import { earliest } from "../rules/mailbox.ts"
+import { sweepTime } from "../rules/mailbox.ts"
 import { decodeState } from "./documents.ts"
 import { MailStore } from "./MailStore.ts"
 import { emptyCommit, makeStaging } from "./staging.ts"
@@ -20,7 +20,8 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
 
   const copy = Effect.fnUntraced(function* (name: string) {
     const { revision, documents } = yield* Effect.orDie(Effect.flatMap(from.load(name), Effect.fromNullishOr))
-    const { uid, count, expiresAt, nextExpiry } = (yield* decodeState({ revision, documents })).head
+    const { head, expired } = yield* decodeState({ revision, documents })
+    const { uid, count } = head
     const entry = `mailbox ${uid}`
     const result = (outcome: "copied" | "copied earlier" | "name taken") => ({ name, count, outcome })
     const finish = Effect.andThen(staging.close(uid, "keep"), ledger.put(entry, "done"))
@@ -37,7 +38,7 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
 
       yield* staging.fill(uid, revision)
       yield* ledger.put(entry, "publishing")
-      const sweepAt = earliest(expiresAt, nextExpiry)
+      const sweepAt = sweepTime({ head, expired })
       if ((yield* to.commit({ ...emptyCommit, name, uid, documents, sweepAt })) !== "conflict")
         return yield* Effect.as(finish, result("copied"))
     }

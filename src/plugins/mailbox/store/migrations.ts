@@ -19,4 +19,5 @@ export const migrations = [
      uid INTEGER NOT NULL, key TEXT NOT NULL, id INTEGER NOT NULL, expires_at INTEGER, PRIMARY KEY (uid, key)
    ) STRICT, WITHOUT ROWID;
    CREATE INDEX IF NOT EXISTS mail_marks_by_expiry ON mail_marks (expires_at) WHERE expires_at IS NOT NULL;`,
+  "CREATE TABLE IF NOT EXISTS mail_dropped (uid INTEGER PRIMARY KEY) STRICT",
 ]

@@ -3,8 +3,9 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Sqlite } from "../../../toolkit/core.ts"
-import type { Lane, Mail } from "../rules/state.ts"
-import { type Commit, MailStore } from "./MailStore.ts"
+import { type Lane, lanes, type Mail } from "../rules/state.ts"
+import { type Commit, type Expiry, MailStore, maxExpiriesListed, type Scan } from "./MailStore.ts"
+import { makeDropped } from "./sqliteDropped.ts"
 
 type Row = Record<string, SQLOutputValue>
 
@@ -41,16 +42,18 @@ const toNames = (rows: ReadonlyArray<Row>) => rows.map((row) => row.name as stri
 const selectRevision = "SELECT uid, commits FROM mailboxes WHERE name = ?"
 
 /** Gives the function that applies a commit, inside a write transaction. */
-const prepareCommit = ({ database }: Sqlite["Service"], clock: Clock.Clock) => {
+const prepareCommit = (
+  { database }: Sqlite["Service"],
+  clock: Clock.Clock,
+  dropContents: (uid: number) => void,
+) => {
   const sql = (text: string) => database.prepare(text)
   const mailbox = sql(selectRevision)
   const putMailbox = sql(
     "INSERT INTO mailboxes VALUES (?, ?, 1, ?) ON CONFLICT DO UPDATE SET commits = commits + 1, sweep_at = excluded.sweep_at RETURNING uid, commits",
   )
   const dropMailbox = sql("DELETE FROM mailboxes WHERE name = ?")
-  const dropContents = ["mail", "mail_documents", "mail_marks"].map((table) =>
-    sql(`DELETE FROM ${table} WHERE uid = ?`),
-  )
+  const dropDocuments = sql("DELETE FROM mail_documents WHERE uid = ?")
   const putDocument = sql("INSERT OR REPLACE INTO mail_documents VALUES (?, ?, ?)")
   const dropDocument = sql("DELETE FROM mail_documents WHERE uid = ? AND key = ?")
   const putMail = sql("INSERT INTO mail VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
@@ -65,7 +68,8 @@ const prepareCommit = ({ database }: Sqlite["Service"], clock: Clock.Clock) => {
     if (revisionOf(mailbox.get(name)) !== expected) return "conflict"
     if (dropped !== undefined) {
       dropMailbox.run(name)
-      for (const statement of dropContents) statement.run(dropped)
+      dropDocuments.run(dropped)
+      dropContents(dropped)
     }
     if (uid === undefined) return { revision: undefined }
     for (const [key, value] of change.documents) {
@@ -97,32 +101,81 @@ const prepareCommit = ({ database }: Sqlite["Service"], clock: Clock.Clock) => {
   }
 }
 
-const prepareReads = ({
-  database,
-  read,
-}: Sqlite["Service"]): Omit<MailStore["Service"], "commit" | "watch"> => {
+const inLane = "FROM mail WHERE uid = ? AND lane = ? AND id >= ?"
+const searchedPerTurn = 250
+const countedPerTurn = 20_000
+const namesPerTurn = 5000
+
+/** The reads that may pass over any number of rows. They let other calls run between one window and the next. */
+const prepareLongReads = ({ database, read }: Sqlite["Service"]) => {
+  const sql = (text: string) => database.prepare(text)
+  const window = sql(
+    `SELECT count(*) AS count, max(id) AS last FROM (SELECT id ${inLane} ORDER BY id LIMIT ?)`,
+  )
+  const scanTags = sql(
+    `SELECT * ${inLane} AND id <= ? AND tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(tags, json_quote(value))) ORDER BY id LIMIT ?`,
+  )
+  const namesAfter = sql("SELECT name FROM mailboxes WHERE name > ? ORDER BY name LIMIT ?")
+  const windowFrom = (uid: number, lane: Lane, fromId: number, size: number) =>
+    read(() => window.get(uid, lane, fromId, size) as { count: number; last: number })
+
+  return {
+    searchTags: Effect.fnUntraced(function* (uid: number, { lane, fromId, limit, maxBytes, tags }: Scan) {
+      while (true) {
+        const { count, last } = yield* windowFrom(uid, lane, fromId, searchedPerTurn)
+        const found = yield* read(() =>
+          readUpTo(scanTags.iterate(uid, lane, fromId, last, JSON.stringify(tags), limit), maxBytes),
+        )
+        if (found.length > 0 || count < searchedPerTurn) return found
+        fromId = last + 1
+        yield* Effect.yieldNow
+      }
+    }),
+    countFrom: Effect.fnUntraced(function* (uid: number, id: number) {
+      let total = 0
+      for (const lane of lanes) {
+        for (let fromId = id; ; yield* Effect.yieldNow) {
+          const { count, last } = yield* windowFrom(uid, lane, fromId, countedPerTurn)
+          total += count
+          if (count < countedPerTurn) break
+          fromId = last + 1
+        }
+      }
+      return total
+    }),
+    names: Effect.gen(function* () {
+      const names: Array<string> = []
+      while (true) {
+        const page = yield* read(() => toNames(namesAfter.all(names.at(-1) ?? "", namesPerTurn)))
+        names.push(...page)
+        if (page.length < namesPerTurn) return names
+        yield* Effect.yieldNow
+      }
+    }),
+  }
+}
+
+const prepareReads = (
+  sqlite: Sqlite["Service"],
+): Omit<MailStore["Service"], "commit" | "watch" | "reclaim"> => {
+  const { database, read } = sqlite
+  const { searchTags, countFrom, names } = prepareLongReads(sqlite)
   const sql = (text: string) => database.prepare(text)
   const mailbox = sql(selectRevision)
   const documents = sql(
     "SELECT uid, commits, key, value FROM mailboxes JOIN mail_documents USING (uid) WHERE name = ?",
   )
-  const inLane = "SELECT * FROM mail WHERE uid = ? AND lane = ? AND id >= ?"
-  const scanAll = sql(`${inLane} ORDER BY id LIMIT ?`)
+  const scanAll = sql(`SELECT * ${inLane} ORDER BY id LIMIT ?`)
   const scanKey = sql(
-    `${inLane.replace("mail", "mail INDEXED BY mail_by_key")} AND key = ? ORDER BY id LIMIT ?`,
+    `SELECT * ${inLane.replace("mail", "mail INDEXED BY mail_by_key")} AND key = ? ORDER BY id LIMIT ?`,
   )
-  const scanTags = sql(
-    `${inLane} AND tags IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(?) WHERE instr(tags, json_quote(value))) ORDER BY id LIMIT ?`,
-  )
-  const inAnyLane = "FROM mail WHERE uid = ? AND lane IN (0, 1, 2)"
-  const byId = sql(`SELECT * ${inAnyLane} AND id = ?`)
-  const count = sql(`SELECT count(*) AS count ${inAnyLane} AND id >= ?`)
+  const byId = sql("SELECT * FROM mail WHERE uid = ? AND lane IN (0, 1, 2) AND id = ?")
   const mark = sql("SELECT id, expires_at FROM mail_marks WHERE uid = ? AND key = ?")
-  const expired = sql("SELECT * FROM mail WHERE uid = ? AND expires_at <= ? ORDER BY expires_at LIMIT 1000")
-  const nextExpiry = sql(
-    "SELECT expires_at FROM mail WHERE uid = ? AND expires_at IS NOT NULL ORDER BY expires_at LIMIT 1 OFFSET ?",
+  const expiries = sql(
+    `SELECT expires_at AS at, id, lane FROM mail INDEXED BY mail_by_expiry
+     WHERE uid = ?1 AND expires_at BETWEEN ?2 AND ?4 AND (expires_at > ?2 OR id > ?3) ORDER BY expires_at, id LIMIT ?5`,
   )
-  const names = sql("SELECT name FROM mailboxes ORDER BY name")
+  const nextExpiry = sql("SELECT min(expires_at) AS at FROM mail WHERE uid = ? AND expires_at > ?")
   const namesToSweep = sql("SELECT name FROM mailboxes WHERE sweep_at <= ?")
 
   return {
@@ -135,29 +188,28 @@ const prepareReads = ({
           : { revision, documents: new Map(rows.map((row) => [row.key as string, row.value as string])) }
       }),
     revision: (name) => read(() => revisionOf(mailbox.get(name))),
-    scan: (uid, { lane, fromId, limit, maxBytes, key, tags }) =>
-      read(() => {
-        if (key !== undefined) return readUpTo(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes)
-        return readUpTo(
-          tags
-            ? scanTags.iterate(uid, lane, fromId, JSON.stringify(tags), limit)
-            : scanAll.iterate(uid, lane, fromId, limit),
-          maxBytes,
-        )
-      }),
+    scan: (uid, scan) => {
+      const { lane, fromId, limit, maxBytes, key, tags } = scan
+      if (key !== undefined)
+        return read(() => readUpTo(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes))
+      return tags
+        ? searchTags(uid, scan)
+        : read(() => readUpTo(scanAll.iterate(uid, lane, fromId, limit), maxBytes))
+    },
     get: (uid, id) => read(() => byId.all(uid, id).map(toMail)[0]),
-    countFrom: (uid, id) => read(() => Number(count.get(uid, id)?.count)),
+    countFrom,
     mark: (uid, key) =>
       read(() => {
         const row = mark.get(uid, key)
         return row && { id: row.id as number, expiresAt: row.expires_at as number | null }
       }),
-    expired: (uid, now) =>
+    expiries: (uid, now, after = { at: 0, id: -1 }) =>
       read(() => {
-        const mail = readUpTo(expired.iterate(uid, now), 16 * 1024 * 1024)
-        return { mail, next: (nextExpiry.get(uid, mail.length)?.expires_at ?? null) as number | null }
+        const due = expiries.all(uid, after.at, after.id, now, maxExpiriesListed) as Array<Row & Expiry>
+        const next = due.length === maxExpiriesListed ? now : (nextExpiry.get(uid, now)?.at as number | null)
+        return { due, next }
       }),
-    names: read(() => toNames(names.all())),
+    names,
     namesToSweep: (now) => read(() => toNames(namesToSweep.all(now))),
   }
 }
@@ -166,9 +218,11 @@ export const layerSqlite = Layer.effect(
   MailStore,
   Effect.gen(function* () {
     const sqlite = yield* Sqlite
-    const applyCommit = prepareCommit(sqlite, yield* Clock.Clock)
+    const { drop, reclaim } = yield* makeDropped(sqlite)
+    const applyCommit = prepareCommit(sqlite, yield* Clock.Clock, drop)
     return {
       ...prepareReads(sqlite),
+      reclaim,
       commit: (commit) => sqlite.write(() => applyCommit(commit)),
       // One service has the data folder, and the operator's commands add no mail.
       watch: () => Effect.void,

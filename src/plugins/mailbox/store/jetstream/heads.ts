@@ -3,9 +3,9 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { BoundedMap } from "../../../../lib/BoundedMap.ts"
 import { JetStream } from "../../../../toolkit/core.ts"
 import type { Commit } from "../MailStore.ts"
+import { WeightedCache } from "../WeightedCache.ts"
 import { makeCommitter, maxBatchMessages } from "./committer.ts"
 import { makeContention } from "./contention.ts"
 import type { Log } from "./log.ts"
@@ -29,6 +29,11 @@ interface Head {
   readonly seq: number
   readonly record: HeadRecord
 }
+
+const maxCachedCharacters = 32_000_000
+
+const weightOf = ({ record }: Head) =>
+  Object.values(record.documents ?? {}).reduce((sum, text) => sum + text.length, 10_000)
 
 const revisionOf = (head: Head | undefined) => (head?.record.documents ? String(head.seq) : undefined)
 
@@ -59,7 +64,7 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
   const write = yield* makeCommitter(yield* JetStream)
   const contention = yield* makeContention
   const readRecord = records.reader(HeadRecord)
-  const cache = new BoundedMap<string, Head>(1000)
+  const cache = new WeightedCache<string, Head>(maxCachedCharacters)
   const headSubject = (name: string) => records.subject(`head.${toToken(name)}`)
 
   const read = Effect.fnUntraced(function* (name: string) {
@@ -67,7 +72,7 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
     if (found === undefined) return undefined
     if (found.seq !== cache.get(name)?.seq) yield* finishRemovals(records, found.meta)
     const head = { seq: found.seq, record: found.meta }
-    cache.set(name, head)
+    cache.set(name, head, weightOf(head))
     return head
   })
 
@@ -102,7 +107,7 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
     }
     yield* finishRemovals(records, record)
     const written = { seq: lastSeq - headSpan + 1, record }
-    cache.set(name, written)
+    cache.set(name, written, weightOf(written))
     return { revision: revisionOf(written) }
   }, Effect.uninterruptible)
 

@@ -10,6 +10,7 @@ import { makeMarkReader } from "./marks.ts"
 import { makeRecords, type Records } from "./records.ts"
 import { nameIn, subscribe, toToken } from "./subjects.ts"
 import { makeNamesToSweep } from "./sweeps.ts"
+import { makeExpiries } from "./timers.ts"
 
 const ensureMailStream = ({ ensureStream, subject }: JetStream["Service"]) =>
   ensureStream("mail", {
@@ -50,6 +51,7 @@ export const layerJetStream = Layer.effect(
     const records = makeRecords(jetStream, yield* ensureMailStream(jetStream))
     const log = makeLog(records)
     const heads = yield* makeHeads(records, log)
+    const expiries = makeExpiries(records)
     const readMark = makeMarkReader(records)
     const namesToSweep = makeNamesToSweep(records)
 
@@ -65,7 +67,9 @@ export const layerJetStream = Layer.effect(
       scan: (uid, scan) => traced("MailStore.scan", log.scan(uid, scan)),
       get: (uid, id, lane) => traced("MailStore.get", log.get(uid, id, lane)),
       countFrom: (uid, id) => traced("MailStore.countFrom", log.countFrom(uid, id)),
-      expired: (uid, now) => traced("MailStore.expired", log.expired(uid, now)),
+      expiries: (uid, now, after) => traced("MailStore.expiries", expiries(uid, now, after)),
+      // The server purges a mailbox as part of the commit that deletes it.
+      reclaim: Effect.void,
       mark: (uid, key) => traced("MailStore.mark", readMark(uid, key)),
       names: traced("MailStore.names", listNames(records)),
       namesToSweep: (now) => traced("MailStore.namesToSweep", namesToSweep(now)),

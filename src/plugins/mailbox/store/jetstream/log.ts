@@ -3,8 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { BoundedMap } from "../../../../lib/BoundedMap.ts"
 import { type Lane, lanes, type Mail } from "../../rules/state.ts"
-import type { MailStore, Scan } from "../MailStore.ts"
+import type { MailStore, Scan, Stored } from "../MailStore.ts"
 import type { Found, Records, Selector } from "./records.ts"
+import { packTimer } from "./timers.ts"
 
 const Envelope = Schema.Struct({
   id: Schema.Int,
@@ -18,32 +19,35 @@ const Envelope = Schema.Struct({
   expiresAt: Schema.NullOr(Schema.Int),
 })
 
-/** Follows the mail that it is for, so that expiries can be listed without reading payloads. */
-const Timer = Schema.Struct({ at: Schema.Int, id: Schema.Int, lane: Schema.Literals(lanes) })
-
 const maxScanMessages = 100
-const maxExpiredPerCommit = 200
 
-const makeExpiryFinder = (records: Records, get: MailStore["Service"]["get"]) => {
-  const readTimer = records.reader(Timer)
-  /** By mailbox: the timers read so far, and the stream sequence from which to look for more. */
-  const timers = new BoundedMap<number, { nextSeq: number; known: Array<typeof Timer.Type> }>(1000)
+const isWanted = ({ key, tags }: Scan, mail: Pick<Mail, "key" | "tags">) =>
+  (key === undefined || mail.key === key) && (tags?.some((tag) => mail.tags.includes(tag)) ?? true)
 
-  return Effect.fnUntraced(function* (uid: number, now: number) {
-    const list = timers.get(uid) ?? { nextSeq: 1, known: [] }
-    timers.set(uid, list)
-    const nextTimer = () => readTimer({ seq: list.nextSeq, next_by_subj: records.subject(`timer.${uid}.*`) })
-    for (let found = yield* nextTimer(); found !== undefined; found = yield* nextTimer()) {
-      list.known.push(found.meta)
-      list.nextSeq = found.seq + 1
+/** Gives the function that passes over a lane in bulk, and reads only the mail that has the key or a tag. */
+const makeSearch = (records: Records, read: (selector: Selector) => Stored<Mail | undefined>) => {
+  const readEnvelopes = records.bulkReader(Envelope)
+  return Effect.fnUntraced(function* (filter: string, firstSeq: number, scan: Scan) {
+    const found: Array<Mail> = []
+    while (found.length === 0) {
+      const seqs: Array<number> = []
+      yield* readEnvelopes(filter, firstSeq, (seq, envelope) => {
+        if (envelope === undefined || isWanted(scan, envelope)) seqs.push(seq)
+        firstSeq = seq + 1
+        return seqs.length >= Math.min(scan.limit, maxScanMessages) ? "stop" : undefined
+      })
+      let bytes = 0
+      for (const seq of seqs) {
+        const mail = bytes < scan.maxBytes ? yield* read({ seq }) : undefined
+        if (mail !== undefined) found.push(mail)
+        bytes += mail?.payload.length ?? 0
+      }
+      if (seqs.length > 0) continue
+      // Only the stream's leader knows that there is no more.
+      const late = yield* read({ seq: firstSeq, next_by_subj: filter })
+      return late === undefined ? [] : [late]
     }
-    list.known.sort((a, b) => a.at - b.at)
-    const due = list.known.slice(0, maxExpiredPerCommit).filter((timer) => timer.at <= now)
-    const found = yield* Effect.forEach(due, ({ id, lane }) => get(uid, id, lane), { concurrency: 16 })
-    const next = list.known[due.length]?.at ?? null
-    // A timer is forgotten only once its mail is seen to be gone, since the commit that follows may fail.
-    list.known.splice(0, due.length, ...due.filter((_, index) => found[index] !== undefined))
-    return { mail: found.filter((mail) => mail !== undefined), next }
+    return found
   })
 }
 
@@ -86,7 +90,9 @@ export const makeLog = (records: Records) => {
     }
   })
 
-  const scan = Effect.fnUntraced(function* (uid: number, { lane, fromId, limit, maxBytes }: Scan) {
+  const search = makeSearch(records, read)
+  const scan = Effect.fnUntraced(function* (uid: number, wanted: Scan) {
+    const { lane, fromId, limit, maxBytes } = wanted
     const first = yield* firstFrom(uid, lane, fromId)
     if (first === undefined) return []
     // Ids are dense, so the following ones can be asked for together. Those of other lanes simply miss.
@@ -99,7 +105,8 @@ export const makeLog = (records: Records) => {
     const mail = [first, ...following.filter((each) => each !== undefined)]
     const last = mail.at(-1) ?? first
     bookmarks.set(`${uid}.${lane}`, { id: last.id + 1, seq: seqOf(last) + 1 })
-    return mail
+    if (mail.length < 10 || mail.some((each) => isWanted(wanted, each))) return mail
+    return yield* search(mailSubject(uid, lane, "*"), seqOf(last) + 1, wanted)
   })
 
   const get: MailStore["Service"]["get"] = (uid, id, lane) =>
@@ -118,12 +125,11 @@ export const makeLog = (records: Records) => {
     scan,
     get,
     countFrom,
-    expired: makeExpiryFinder(records, get),
     pack: (uid: number, { payload, ...envelope }: Mail) => {
       const { id, lane, expiresAt: at } = envelope
       return [
         ...records.pack(mailSubject(uid, lane, id), envelope, payload),
-        ...(at === null ? [] : records.pack(subject(`timer.${uid}.${id}`), { at, id, lane })),
+        ...(at === null ? [] : packTimer(records, uid, { at, id, lane })),
       ]
     },
     /** The stream messages of mail that was read from here, its timer included. */

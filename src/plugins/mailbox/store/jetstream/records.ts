@@ -6,6 +6,7 @@ import * as Schema from "effect/Schema"
 import { apiCodeOf } from "../../../../lib/nats/jetStreamApi.ts"
 import { decoder } from "../../../../lib/schema/codecs.ts"
 import { type JetStream, StoreError } from "../../../../toolkit/core.ts"
+import { consumerFrom, makeVisitAll } from "./bulk.ts"
 
 export interface Outgoing {
   readonly subject: string
@@ -95,11 +96,22 @@ const makeReaders = ({ manager, attempt }: JetStream["Service"], stream: string)
 
 export const makeRecords = (jetStream: JetStream["Service"], stream: string) => {
   const { manager, attempt } = jetStream
+  const visitAll = makeVisitAll(jetStream, stream)
   return {
     /** A subject of the mail stream. */
     subject: (rest: string) => jetStream.subject(`mail.${rest}`),
     pack: makePacker(jetStream),
     reader: makeReaders(jetStream, stream),
+    /** Visits the `meta` of each matching record, which is undefined if its first message doesn't hold all of it. */
+    bulkReader: <A>(schema: Schema.Codec<A, unknown>) => {
+      const decode = Schema.decodeUnknownSync(Schema.fromJsonString(schema))
+      return (filter: string, firstSeq: number, visit: (seq: number, meta?: A) => "stop" | void) =>
+        visitAll(filter, firstSeq, ({ seq, data }) => {
+          const bytes = Buffer.from(data.buffer, data.byteOffset, data.length)
+          const end = bytes.indexOf("\n")
+          return visit(seq, end < 0 ? undefined : decode(bytes.toString("utf8", 0, end)))
+        })
+    },
     /** Safe to repeat, since a sequence number is never used again. */
     erase: (seqs: ReadonlyArray<number>) =>
       Effect.forEach(
@@ -119,18 +131,9 @@ export const makeRecords = (jetStream: JetStream["Service"], stream: string) => 
         (info) => Object.keys(info.state.subjects ?? {}),
       ),
     /** How many messages match from this sequence number on. Only a consumer can say. */
-    count: (filter_subject: string, opt_start_seq: number) =>
+    count: (filter: string, firstSeq: number) =>
       attempt(async () => {
-        const config = {
-          filter_subject,
-          opt_start_seq,
-          deliver_policy: "by_start_sequence",
-          ack_policy: "none",
-          mem_storage: true,
-          num_replicas: 0,
-          inactive_threshold: 5e9,
-        } as const
-        const { name, num_pending } = await manager.consumers.add(stream, config)
+        const { name, num_pending } = await manager.consumers.add(stream, consumerFrom(filter, firstSeq))
         await manager.consumers.delete(stream, name)
         return num_pending
       }),
