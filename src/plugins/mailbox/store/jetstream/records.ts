@@ -106,7 +106,7 @@ export const makeRecords = (jetStream: JetStream["Service"], stream: string) => 
     bulkReader: <A>(schema: Schema.Codec<A, unknown>) => {
       const decode = Schema.decodeUnknownSync(Schema.fromJsonString(schema))
       return (filter: string, firstSeq: number, visit: (seq: number, meta?: A) => "stop" | void) =>
-        visitAll(filter, firstSeq, ({ seq, data }) => {
+        visitAll(filter, firstSeq, (seq, data) => {
           const bytes = Buffer.from(data.buffer, data.byteOffset, data.length)
           const end = bytes.indexOf("\n")
           return visit(seq, end < 0 ? undefined : decode(bytes.toString("utf8", 0, end)))
