@@ -10,18 +10,21 @@ export interface ListedKey {
   readonly caller: Caller
   /** The agent names that it was given beside its own. */
   readonly agents: ReadonlyArray<string>
+  readonly isExpired: () => boolean
 }
 
 /** A new array after each change, so that a plugin can keep an index of it. */
 export type KeyList = ReadonlyArray<ListedKey>
 
 const listOf = memoize((known: KnownKeys): KeyList =>
-  [...known.values()]
-    .filter((key) => !key.isExpired())
-    .map(({ caller, stored }) => ({ caller, agents: stored.agents ?? [] })),
+  [...known.values()].map(({ caller, stored, isExpired }) => ({
+    caller,
+    agents: stored.agents ?? [],
+    isExpired,
+  })),
 )
 
-/** The API keys that work, without their secrets. */
+/** The API keys that have not been revoked, without their secrets. */
 export class KeyDirectory extends Context.Service<
   KeyDirectory,
   {

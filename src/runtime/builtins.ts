@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { version } from "../lib/version.ts"
 import { Catalog } from "../toolkit/Catalog.ts"
+import { allowEntries } from "../toolkit/Confinement.ts"
 import * as Tool from "../toolkit/Tool.ts"
 import * as Toolset from "../toolkit/Toolset.ts"
 import { alwaysPresent } from "./View.ts"
@@ -31,8 +32,10 @@ const listToolsets = Tool.make({
         tool_count: Schema.Int,
       }),
     ),
+    confined_to: Schema.optional(Schema.Array(Schema.String)),
   }),
-  handler: (_, call) => Views.useSync((views) => ({ toolsets: views.of(call).groups })),
+  handler: (_, call) =>
+    Views.useSync((views) => ({ toolsets: views.of(call).groups, confined_to: allowEntries(call.caller) })),
 })
 
 const brokerStatus = (startedAt: number, node_name: string) =>

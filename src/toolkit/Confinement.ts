@@ -1,4 +1,5 @@
 // Confines a key to some topics, subjects, queues or mailboxes. A tool says what it touches, and the pipeline checks.
+import * as Effect from "effect/Effect"
 import type { Call, Handled } from "./Call.ts"
 import type { Caller } from "./Caller.ts"
 
@@ -50,7 +51,7 @@ export type Touches<Input, R = never> =
       /** Whose patterns decide. Without it the names are only recorded, and confined keys are kept out. */
       readonly in?: Namespace
       /** A confined key must be allowed each one. `audit.targets` records them, so none may be a secret. */
-      readonly names?: (input: Input, call: Call) => ReadonlyArray<string>
+      readonly names?: (input: Input, call: Call) => ReadonlyArray<string> | Handled<ReadonlyArray<string>, R>
       /** Finds the names to check, in place of `names`, where only the broker knows them. */
       readonly lookUp?: (input: Input, call: Call) => Handled<ReadonlyArray<string>, R>
       /** The handler keeps to what is `visible`, so a call that names nothing may run. */
@@ -76,6 +77,19 @@ export const forInput = <Input, R>(
     ...(lookUp && { lookUp: (_, call) => lookUp(input, call) }),
   }
 }
+
+/** The names that a call declares, which are none if it declares nothing. */
+export const namesOf = <R>(
+  touched: Touched<R> | undefined,
+  call: Call,
+): Handled<ReadonlyArray<string>, R> => {
+  const names = (typeof touched === "object" && touched.names?.(undefined, call)) || []
+  return Effect.isEffect(names) ? names : Effect.succeed(names)
+}
+
+/** A confined caller's patterns, as `--allow` takes them. */
+export const allowEntries = ({ allow }: Caller): Array<string> | undefined =>
+  allow && [...allow].flatMap(([plugin, patterns]) => patterns.map((each) => `${plugin}:${each}`))
 
 /** Groups `PLUGIN:PATTERN` entries by plugin. One without a colon allows nothing. */
 export const parseAllow = (entries: ReadonlyArray<string>): NonNullable<Caller["allow"]> => {

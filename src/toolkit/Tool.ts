@@ -140,14 +140,14 @@ const schemaMismatch = (problems: ReadonlyArray<Problem>) => {
   })
 }
 
-const build = <Input, A, R>(
-  options: Options<Input, R> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
+const build = <Input, A, R, RTouches>(
+  options: Options<Input, RTouches> & { readonly handler: (input: Input, call: Call) => Handled<A, R> },
   outputSchema: JsonShape.JsonShape | undefined,
   toOutput: (result: A) => Output,
 ) => {
   const inputSchema = JsonShape.fromSchema(options.input, "error")
   const decode = lenientDecoder(options.input, inputSchema)
-  return fromJsonSchema<R>({
+  return fromJsonSchema<R | RTouches>({
     ...options,
     inputSchema,
     outputSchema,
@@ -163,14 +163,14 @@ const build = <Input, A, R>(
 }
 
 /** A tool whose result is an object, sent as structured content and as JSON text. */
-export const make = <Input, A, R = never>(
-  options: Options<Input, R> & {
+export const make = <Input, A, R = never, RTouches = never>(
+  options: Options<Input, RTouches> & {
     readonly output: Schema.Codec<A, unknown>
     readonly handler: (input: Input, call: Call) => Handled<NoInfer<A>, R>
     /** Chooses the content blocks. `json` is the serialized result. */
     readonly present?: (result: NoInfer<A>, json: string) => ReadonlyArray<Content>
   },
-): Tool<Exclude<R, Scope.Scope>> => {
+): Tool<Exclude<R | RTouches, Scope.Scope>> => {
   const encode = jsonEncoder(options.output)
   const outputSchema = { type: "object", ...JsonShape.fromSchema(options.output, "ignore") }
   return build(options, outputSchema, (result) => {
@@ -182,11 +182,11 @@ export const make = <Input, A, R = never>(
 const encodeBlocks = jsonEncoder(Schema.Array(Content))
 
 /** A tool whose result is content blocks alone, such as prose or an image. */
-export const unstructured = <Input, R = never>(
-  options: Options<Input, R> & {
+export const unstructured = <Input, R = never, RTouches = never>(
+  options: Options<Input, RTouches> & {
     readonly handler: (input: Input, call: Call) => Handled<ReadonlyArray<Content>, R>
   },
-): Tool<Exclude<R, Scope.Scope>> =>
+): Tool<Exclude<R | RTouches, Scope.Scope>> =>
   build(options, undefined, (content) => {
     checked(encodeBlocks, content)
     return { content }

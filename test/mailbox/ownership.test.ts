@@ -154,11 +154,12 @@ describeWithStoreSettings("agent names and inboxes", (store) => {
     expect(payloads(await admin.fetch("bob.inbox"))).toEqual(["old"])
   })
 
-  it("leave discovery when their key expires", async () => {
+  it("leave discovery when their key expires, and stay that key's", async () => {
     const { key, alice } = await startOffice(store)
     const brief = await key("brief", { expires: Duration.seconds(1) })
     expect((await brief.register("temp")).registered).toBe(true)
     await expect.poll(alice.discover, { timeout: 5000 }).toEqual([])
+    for (const name of ["temp", "brief"]) expect((await alice.register(name)).code).toBe("conflict")
   })
 
   it("can be transferred and removed by an administrator", async () => {

@@ -5,6 +5,7 @@ import { Effect } from "effect"
 import { expect, it } from "vitest"
 import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Mailboxes } from "../../src/plugins/mailbox/Mailboxes.ts"
+import { nativeOwner } from "../../src/plugins/mailbox/protocol.ts"
 import { describeWithStoreSettings } from "../support/stores.ts"
 import { payloads, startOffice } from "./privacySupport.ts"
 import { requester, texts } from "./stores.ts"
@@ -59,6 +60,20 @@ describeWithStoreSettings("a shared mailbox", (store) => {
     expect(payloads(await eve.call("fetch_messages", workers))).toEqual(["task"])
   })
 
+  it("keeps leased mail from another key's delete", async () => {
+    const { app, alice } = await startQueue()
+    await alice.fetch("team")
+    const deleteAs = (owner) =>
+      app.run(
+        Mailboxes.use((mailboxes) =>
+          mailboxes.delete({ mail_address: "team", msg_id: 0 }, requester(owner)),
+        ).pipe(Effect.match({ onSuccess: (reply) => reply.deleted, onFailure: (error) => error.reason })),
+      )
+    expect(await deleteAs(nativeOwner)).toBe("conflict")
+    await alice.call("ack_message", { mail_address: "team", msg_id: 0 })
+    expect(await deleteAs(nativeOwner)).toBe(true)
+  })
+
   it("refuses an idempotency key that was used for other content", async () => {
     const { alice } = await startQueue()
     const send = (payload, more?) => alice.send("team", payload, { idempotency_key: "1", ...more })
@@ -93,7 +108,8 @@ describeWithStoreSettings("private mail", (store) => {
       )
     expect((await eve.create("oauth.ada.inbox")).code).toBe("conflict")
     await eve.as({ auto: "create" }).send("oauth.ada.inbox", "first")
-    await eve.create("oauth.ada.inbox", { shared: true })
+    expect((await eve.create("oauth.ada.inbox", { shared: true })).code).toBe("conflict")
+    expect(payloads(await eve.fetch("oauth.ada.inbox"))).toBe("permission_denied")
     expect(await fetchAs("oauth:ada")).toEqual(["first"])
     expect((await alice.send("oauth.ada.inbox", "old")).owner).toBe("oauth:ada")
     expect(payloads(await eve.fetch("oauth.ada.inbox"))).toBe("permission_denied")
@@ -102,6 +118,25 @@ describeWithStoreSettings("private mail", (store) => {
     expect(await fetchAs(successor)).toBe("not_found")
     await alice.send("oauth.ada.inbox", "new")
     expect(await fetchAs(successor)).toEqual(["new"])
+  })
+
+  it("is audited under the inbox that its reader really has", async () => {
+    const { app, alice, eve } = await startOffice(store, { audit: { targets: true } })
+    await eve.as({ agent: "a-b", auto: "inbox" }).fetch()
+    const { mail_address } = await alice.as({ agent: "a_b", auto: "inbox" }).fetch()
+    expect(mail_address).not.toBe("a.b.inbox")
+    expect(await app.auditRecords()).toContainEqual(
+      expect.objectContaining({ key: "alice", operation: "fetch_messages", targets: [mail_address] }),
+    )
+  })
+
+  it("outlives the ttl that its inbox's earlier owner set", async () => {
+    const { key, alice, eve } = await startOffice(store)
+    for (const name of ["bob.inbox", "witness"]) await eve.create(name, { ttl: 2 })
+    await alice.send("bob.inbox", "kept")
+    const bob = await key("bob")
+    await expect.poll(async () => (await eve.fetch("witness")).code, { timeout: 5000 }).toBe("not_found")
+    expect(payloads(await bob.fetch())).toEqual(["kept"])
   })
 
   it("is out of a confined key's reach unless it is listed", async () => {
@@ -125,10 +160,14 @@ describeWithStoreSettings("private mail", (store) => {
       worker.call("query_mailbox", { mail_address: "teams.tasks" }),
       worker.call("ack_message", { mail_address: "teams.tasks", msg_id: 0 }),
       worker.register("w", { payload: '{"mailbox":"teams.tasks"}' }),
-      worker.call("unregister_agent", { name: "teams.tasks" }),
+      worker.register("payroll", { mailbox: "team.tasks" }),
     ]))
       expect(refused.code).toBe("permission_denied")
+    for (const name of ["teams.tasks", "nobody"])
+      expect(await worker.call("unregister_agent", { name })).toEqual({ name, unregistered: false })
+    expect(await admin.discover()).toEqual(["team.tasks", "teams.tasks"])
     expect(await worker.discover()).toEqual(["team.tasks"])
+    expect((await worker.call("list_toolsets")).confined_to).toEqual(["mailbox:team.*"])
     expect((await worker.fetch("team.task")).message).toMatch(/did you mean team\.tasks\?$/)
     expect((await admin.fetch("worker.inbox")).code).toBe("not_found")
     expect(await app.auditRecords()).toContainEqual(

@@ -65,7 +65,11 @@ export const ids = (reply) => reply.messages.map((message) => message.msg_id)
 export const counts = ({ waiting, in_flight, set_aside }) => [waiting, in_flight, set_aside]
 
 const keys = Effect.succeed(
-  ["alice", "bob", "ann", "ben"].map((name) => ({ caller: { name, owner: name }, agents: [] })),
+  ["alice", "bob", "ann", "ben"].map((name) => ({
+    caller: { name, owner: name },
+    agents: [],
+    isExpired: () => false,
+  })),
 )
 const keyDirectory = Layer.succeed(KeyDirectory, { recent: keys, latest: keys })
 
@@ -76,8 +80,9 @@ const startReplica = Effect.fnUntraced(function* (storeLayer, limits, wrap) {
   const fibers = FiberDiagnostics.makeUnsafe()
   const services = yield* buildApart(
     Mailboxes.layer.pipe(
+      Layer.provideMerge(Actors.layer),
       Layer.provideMerge(ownership),
-      Layer.provideMerge(Layer.mergeAll(Actors.layer, Directory.layer, keyDirectory)),
+      Layer.provideMerge(Layer.merge(Directory.layer, keyDirectory)),
       Layer.provideMerge(Layer.effect(MailStore, MailStore.useSync(wrap))),
       Layer.provide(storeLayer),
       Layer.provide(Layer.merge(settingsLayer({ mailbox: limits }), Supervisor.layer(fibers))),

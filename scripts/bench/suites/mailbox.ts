@@ -44,13 +44,10 @@ function fill(data_dir: string, mail_address: string, count: number): Promise<vo
     Config.resolve(builtIn, [{ origin: "the benchmark", values: { data_dir } }]),
   )
   const layer = Mailboxes.layer.pipe(
+    Layer.provide(Actors.layer),
     Layer.provide(ownership),
     Layer.provide(
-      Layer.mergeAll(
-        Actors.layer,
-        Directory.layer,
-        Layer.succeed(KeyDirectory, { recent: noKeys, latest: noKeys }),
-      ),
+      Layer.merge(Directory.layer, Layer.succeed(KeyDirectory, { recent: noKeys, latest: noKeys })),
     ),
     Layer.provide(Layer.provideMerge(layerSqlite, state.inSqlite(builtIn))),
     Layer.provide(settings),

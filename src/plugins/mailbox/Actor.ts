@@ -49,6 +49,8 @@ export interface Environment {
   readonly store: MailStore["Service"]
   readonly limits: Limits
   readonly clock: Clock.Clock
+  /** Gets a mailbox whose time is up, and may give it back without an expiry. */
+  readonly beforeExpiry: (name: string, state: State) => Effect.Effect<State, MailboxError>
   /** Called with a mailbox's state after each batch. */
   readonly onState: (name: string, state: State | undefined) => void
   /** Called in the very turn in which the actor stops taking commands, and perhaps again later. */
@@ -151,11 +153,13 @@ const commit = ({ name, environment: { store } }: Actor, transaction: Transactio
 
 /** One transaction. It runs no commands while more mail has expired than one commit can hide. */
 const tryBatch = Effect.fnUntraced(function* (actor: Actor) {
-  const { store, limits, clock, onState } = actor.environment
+  const { store, limits, clock, beforeExpiry, onState } = actor.environment
   const { revision, state } = actor.cached ?? (yield* load(actor))
   actor.cached = undefined
   actor.lastBatchAt = clock.currentTimeMillisUnsafe()
   const transaction = new Transaction(store, limits, actor.name, state, actor.lastBatchAt)
+  if (state && (state.head.expiresAt ?? Infinity) <= transaction.now)
+    transaction.state = yield* beforeExpiry(actor.name, state)
   const isUpToDate = yield* transaction.catchUp(
     expiredPerBatch[actor.inbox.size + actor.running.size > 0 ? "busy" : "idle"],
   )
@@ -205,7 +209,10 @@ const runBatch = Effect.fnUntraced(
     }
     return yield* new StoreError({ message: "other replicas kept changing the mailbox" })
   },
-  (batch, actor) => Effect.catch(batch, (error) => failAll(actor, unavailable(error))),
+  (batch, actor) =>
+    Effect.catch(batch, (error) =>
+      failAll(actor, error._tag === "MailboxError" ? error : unavailable(error)),
+    ),
 )
 
 /** Wakes the actor whenever another replica changes the mailbox. */

@@ -18,6 +18,7 @@ import {
 } from "./Actor.ts"
 import { makeDepths } from "./depths.ts"
 import { type MailboxError, mailboxError } from "./MailboxError.ts"
+import { Owners } from "./ownership/Owners.ts"
 import { mailboxSettings } from "./settings.ts"
 import { MailStore } from "./store/MailStore.ts"
 
@@ -50,6 +51,7 @@ const make = Effect.gen(function* () {
     store: yield* MailStore,
     limits: yield* mailboxSettings.read,
     clock: yield* Clock.Clock,
+    beforeExpiry: (yield* Owners).beforeExpiry,
     onState: depths.record,
     onStop: (actor) => {
       if (actors.get(actor.name) === actor) actors.delete(actor.name)

@@ -6,14 +6,14 @@ import * as Layer from "effect/Layer"
 import { nearest } from "../../lib/schema/nearest.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { Actors } from "./Actors.ts"
-import { MailboxError, unavailable } from "./MailboxError.ts"
+import { MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
 import { type Access, makeAccess } from "./ownership/Access.ts"
 import { AgentNames } from "./ownership/AgentNames.ts"
 import { Owners } from "./ownership/Owners.ts"
 import type { Handlers, Input, Output, Requester } from "./protocol.ts"
 import { mayRead } from "./rules/mailbox.ts"
-import { withOwnerSuffix } from "./rules/readers.ts"
-import type { Group } from "./rules/state.ts"
+import { isLeasedToOtherKey, withOwnerSuffix } from "./rules/readers.ts"
+import type { Group, State } from "./rules/state.ts"
 import { ack } from "./steps/ack.ts"
 import { fetch, type Fetched, undoFetch } from "./steps/fetch.ts"
 import { create, openForReading } from "./steps/open.ts"
@@ -96,10 +96,24 @@ const queryMail = Effect.fnUntraced(function* (
   return yield* Effect.mapError(query(reader, view, input, access.requester), unavailable)
 })
 
+const leasedToOtherKey = mailboxError(
+  "conflict",
+  "the message is leased to another key",
+  "Retry once it is acknowledged or its lease has ended.",
+)
+
+const isHeldByOthers = ({ head, groups }: State, id: number, requester: Requester, now: number) =>
+  head.owner !== requester.owner &&
+  groups.values().some(({ pending }) => {
+    const lease = pending.get(id)
+    return lease !== undefined && isLeasedToOtherKey(lease, requester, now)
+  })
+
 const deleteMail = (ask: Ask, { mail_address, msg_id }: Input<"delete">, access: Access) =>
   ask(mail_address, {
     step: Effect.fnUntraced(function* (transaction) {
       const state = yield* openForReading(transaction, access)
+      if (isHeldByOthers(state, msg_id, access.requester, transaction.now)) return yield* leasedToOtherKey
       const mail = yield* transaction.get(msg_id)
       if (mail !== undefined) transaction.remove(state, [mail])
       return { msg_id, deleted: mail !== undefined }

@@ -50,6 +50,7 @@ export const layer = Layer.mergeAll(Catalog.add(toolset), Lag.add(lagSource), sw
   Layer.provideMerge(Handlers.layer),
   Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
   Layer.provideMerge(Mailboxes.layer),
+  Layer.provideMerge(Actors.layer),
   Layer.provideMerge(ownership),
-  Layer.provideMerge(Layer.merge(Actors.layer, Directory.layer)),
+  Layer.provideMerge(Directory.layer),
 )

@@ -13,7 +13,10 @@ import { counts } from "./rules/group.ts"
 import { MailStore } from "./store/MailStore.ts"
 
 /** What the functions below need besides the store. */
-export const layer = Layer.provideMerge(ownership, Layer.merge(Actors.layer, Directory.layerWithoutModel))
+export const layer = Actors.layer.pipe(
+  Layer.provideMerge(ownership),
+  Layer.provideMerge(Directory.layerWithoutModel),
+)
 
 export type Services = Layer.Success<typeof layer>
 

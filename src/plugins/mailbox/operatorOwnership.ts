@@ -112,6 +112,6 @@ export const listAgents = Effect.gen(function* () {
       name,
       owner: showOwner(grants, grants.ofName(name)?.owner ?? owner),
       inbox: address,
-      registered: directory.listings.has(name),
+      registered: directory.listings.get(name)?.agent.owner === (grants.ofName(name)?.owner ?? owner),
     }))
 })

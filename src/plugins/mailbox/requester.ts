@@ -1,13 +1,13 @@
+// Turns an MCP call into an mq9 requester.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Call, Client } from "../../toolkit/Call.ts"
-// Turns an MCP call into an mq9 requester.
 import { allows } from "../../toolkit/Confinement.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { mailboxNamespace } from "./confinement.ts"
 import { runCommand } from "./handlers.ts"
 import { toToolError } from "./MailboxError.ts"
-import { usualInbox } from "./ownership/addresses.ts"
+import { AgentNames } from "./ownership/AgentNames.ts"
 import { type CommandName, type Input, Label, type Requester } from "./protocol.ts"
 
 const behaviours = new Set(["inbox", "presence", "create"])
@@ -38,10 +38,15 @@ export const requesterOf = (client: Client & Partial<Call>): Requester | ToolErr
   }
 }
 
-/** The address that a call names, or else the caller's usual inbox. The handler checks the inbox that it really has. */
-export const addressOrInbox = (address: string | undefined, { caller, options }: Client): Array<string> => [
-  address ?? usualInbox(options.agent || caller.name, caller.owner),
-]
+/** The address that a call names, or else its caller's inbox. */
+export const addressOrInbox = (address: string | undefined, call: Call) => {
+  if (address !== undefined) return Effect.succeed([address])
+  const requester = requesterOf(call)
+  if (requester instanceof ToolError) return Effect.fail(requester)
+  return AgentNames.use((names) => names.resolve(requester.agent, requester.owner, false)).pipe(
+    Effect.mapBoth({ onSuccess: ({ inbox }) => [inbox], onFailure: toToolError }),
+  )
+}
 
 /** Runs a command on behalf of a tool's caller. */
 export const runForCaller = <Name extends CommandName>(call: Call, name: Name, input: Input<Name>) => {

@@ -3,14 +3,11 @@ import * as Effect from "effect/Effect"
 import { quote } from "../../lib/schema/nearest.ts"
 import type { Call, Handled } from "../../toolkit/Call.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
-import { allows, isReachable, type Touched } from "../../toolkit/Confinement.ts"
+import { allowEntries, allows, isReachable, namesOf, type Touched } from "../../toolkit/Confinement.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 
-const refuse = ({ allow }: Caller, message: string) => {
-  const entries = [...(allow ?? [])].flatMap(([plugin, patterns]) =>
-    patterns.map((each) => `${plugin}:${each}`),
-  )
-  const suggestions = [`This key is confined to ${entries.join(", ") || "nothing"}.`]
+const refuse = (caller: Caller, message: string) => {
+  const suggestions = [`This key is confined to ${allowEntries(caller)?.join(", ") || "nothing"}.`]
   return Effect.fail(new ToolError({ code: "permission_denied", message, suggestions }))
 }
 
@@ -22,8 +19,8 @@ export const checkConfinement = (
   if (touched === "nothing") return Effect.void
   if (touched?.in === undefined || !isReachable(touched, caller))
     return refuse(caller, "a confined key may not make this call")
-  const { in: namespace, names, lookUp, isFiltered } = touched
-  const found = lookUp?.(undefined, call) ?? Effect.succeed(names?.(undefined, call) ?? [])
+  const { in: namespace, lookUp, isFiltered } = touched
+  const found = lookUp?.(undefined, call) ?? namesOf(touched, call)
   return Effect.flatMap(found, (all) => {
     if (all.length === 0 && !isFiltered) return refuse(caller, `a confined key must name a ${namespace.noun}`)
     const outside = all.find((name) => !allows(namespace, caller, name))

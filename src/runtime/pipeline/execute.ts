@@ -8,8 +8,9 @@ import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { RateLimit } from "../../access/RateLimit.ts"
 import { Settings } from "../../config/Settings.ts"
-import type { Call, Handled, Prepared, Request } from "../../toolkit/Call.ts"
+import type { Call, Handled, Request } from "../../toolkit/Call.ts"
 import { confirmed } from "../../toolkit/Caller.ts"
+import { namesOf } from "../../toolkit/Confinement.ts"
 import type { Operation, Reply, Work } from "../../toolkit/Pipeline.ts"
 import { Shutdown } from "../../toolkit/Shutdown.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
@@ -53,21 +54,21 @@ const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call =
   return { caller, sessionId, options, address, requestId, progress, stopping, ifUndelivered }
 }
 
-const namesIn = ({ touched }: Prepared<unknown, unknown>, call: Call) => {
-  const declared = touched?.()
-  return typeof declared === "object" ? declared.names?.(undefined, call) : undefined
-}
-
 const decodeAndRun = <A>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>
   Effect.flatMap(
     Effect.suspend(() => work.prepare(call)),
     (prepared): Handled<A, unknown> => {
-      if (withTargets) attempt.targets = namesIn(prepared, call)
       const { recordWrite } = attempt
       const run = recordWrite ? () => Effect.flatMap(recordWrite(), prepared.run) : prepared.run
-      return call.caller.allow === undefined
-        ? run()
-        : Effect.flatMap(checkConfinement(prepared.touched?.(), call), run)
+      const runIfAllowed = () =>
+        call.caller.allow === undefined
+          ? run()
+          : Effect.flatMap(checkConfinement(prepared.touched?.(), call), run)
+      if (!withTargets) return runIfAllowed()
+      return Effect.flatMap(namesOf(prepared.touched?.(), call), (names) => {
+        attempt.targets = names
+        return runIfAllowed()
+      })
     },
   )
 

@@ -6,6 +6,7 @@ import type { Requester } from "../protocol.ts"
 import type { Head } from "../rules/state.ts"
 import { inboxSuffix, isTokenInbox, isTokenName, isUniqueInbox, plainInbox } from "./addresses.ts"
 import { AgentNames } from "./AgentNames.ts"
+import { unclaimed } from "./Grants.ts"
 import { Owners } from "./Owners.ts"
 
 type Lookup<A> = Effect.Effect<A, MailboxError>
@@ -18,7 +19,7 @@ export interface Access {
   /** Who owns the mailbox if it is made now, and whether only for want of a holder. Undefined if nobody may. */
   readonly firstOwner: Lookup<{ readonly owner: string; readonly isHolder: boolean } | undefined>
   readonly holderOfName: (agent: string) => Lookup<string | undefined>
-  readonly isRevoked: (owner: string) => Lookup<boolean>
+  readonly hasStopped: (owner: string) => Lookup<boolean>
   /** If the mailbox is an inbox whose name has passed from this owner to a later key, that key's inbox. */
   readonly successorInbox: (
     owner: string,
@@ -42,7 +43,8 @@ export const makeAccess = Effect.gen(function* () {
     if (holder !== undefined)
       return { owner: holder.owner, isHolder: holder.agent !== null || holder.owner !== asker }
     if (isUniqueInbox(address)) return undefined
-    if (!address.endsWith(inboxSuffix) || isTokenInbox(address)) return { owner: asker, isHolder: false }
+    if (isTokenInbox(address)) return { owner: unclaimed, isHolder: false }
+    if (!address.endsWith(inboxSuffix)) return { owner: asker, isHolder: false }
     const namesake = yield* names.namesakeOf(grants, address, asker)
     if (namesake !== undefined) return { owner: namesake, isHolder: true }
     // An agent may be claiming this inbox on another replica.
@@ -76,9 +78,9 @@ export const makeAccess = Effect.gen(function* () {
       holderOfName: (agent) =>
         Effect.map(names.holderOf(grants, agent, requester.owner), (held) => held?.owner),
       // Recent keys may lack one that was just made.
-      isRevoked: (owner) =>
-        grants.isRevoked(owner)
-          ? Effect.map(owners.latest, (now) => now.isRevoked(owner))
+      hasStopped: (owner) =>
+        grants.hasStopped(owner)
+          ? Effect.map(owners.latest, (now) => now.hasStopped(owner))
           : Effect.succeed(false),
       successorInbox: (owner) =>
         isTokenInbox(address) || (address.endsWith(inboxSuffix) && grants.isRevoked(owner))

@@ -17,9 +17,13 @@ export interface Grants {
   readonly ofName: (agent: string) => Grant | undefined
   /** The grants whose inbox may have this address, best first. */
   readonly ofAddress: (address: string) => ReadonlyArray<Grant>
-  /** Whether this owner was a key that no longer works. */
   readonly isRevoked: (owner: string) => boolean
+  /** Whether this owner's key is revoked or expired. An expired one can be renewed, so it keeps its names. */
+  readonly hasStopped: (owner: string) => boolean
 }
+
+/** Owns a token's inbox that was sent to before the token first called. No key can have this name. */
+export const unclaimed = "(unclaimed)"
 
 /** Callers that have no stored key. */
 const builtIn = ["operator", nativeOwner].map((name) => ({ agent: name, owner: name }))
@@ -36,10 +40,13 @@ export const grantsOf = memoize((keys: Effect.Success<KeyDirectory["Service"]["l
     for (const address of new Set([usualInbox, uniqueInbox].map((of) => of(grant.agent, grant.owner))))
       byAddress.set(address, [...(byAddress.get(address) ?? []), grant])
   }
-  const owners = new Set(all.map((grant) => grant.owner))
+  const owners = new Set([unclaimed, ...all.map((grant) => grant.owner)])
+  const byOwner = new Map(keys.map((key) => [key.caller.owner, key]))
+  const isRevoked = (owner: string) => !owners.has(owner) && !isTokenName(nameOfOwner(owner))
   return {
     ofName: (agent) => byName.get(agent) ?? bySkeleton.get(skeletonOf(agent)),
     ofAddress: (address) => byAddress.get(address) ?? [],
-    isRevoked: (owner) => !owners.has(owner) && !isTokenName(nameOfOwner(owner)),
+    isRevoked,
+    hasStopped: (owner) => byOwner.get(owner)?.isExpired() ?? isRevoked(owner),
   }
 })

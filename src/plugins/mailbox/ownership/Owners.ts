@@ -7,7 +7,8 @@ import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import { KeyDirectory } from "../../../toolkit/core.ts"
 import { mailboxError, unavailable } from "../MailboxError.ts"
-import { type Head, lanes } from "../rules/state.ts"
+import { passTo } from "../rules/mailbox.ts"
+import { type Head, lanes, type State } from "../rules/state.ts"
 import { decodeHead } from "../store/documents.ts"
 import { MailStore } from "../store/MailStore.ts"
 import { inboxSuffix, isTokenInbox, isTokenName, isUniqueInbox, plainInbox } from "./addresses.ts"
@@ -75,9 +76,10 @@ const makeLookups = Effect.gen(function* () {
   const inspect = Effect.fnUntraced(function* (grants: Grants, address: string, asker: string) {
     const snapshot = yield* Effect.mapError(store.load(address), unavailable)
     const head = snapshot && (yield* Effect.mapError(decodeHead(snapshot), unavailable))
-    if (head === undefined || (head.expiresAt ?? Infinity) <= (yield* Clock.currentTimeMillis))
-      return undefined
+    if (head === undefined) return undefined
     const owner = yield* ownerOf(grants, address, head, asker)
+    const isPassed = head.owner !== null && owner !== head.owner
+    if (!isPassed && (head.expiresAt ?? Infinity) <= (yield* Clock.currentTimeMillis)) return undefined
     return {
       owner,
       shared: head.shared && owner === head.owner,
@@ -107,8 +109,17 @@ const make = Effect.gen(function* () {
     return yield* contested
   })
 
+  /** The mailbox under its new owner, if it has passed to one, who is not bound by the last owner's `ttl`. */
+  const beforeExpiry = Effect.fnUntraced(function* (address: string, state: State) {
+    const { head } = state
+    if (head.owner === null || !address.endsWith(inboxSuffix)) return state
+    const owner = yield* lookups.ownerOf(yield* latest, address, head, head.owner)
+    return owner === null || owner === head.owner ? state : passTo(state, owner, "holder")
+  })
+
   return {
     ...lookups,
+    beforeExpiry,
     reserve,
     latest,
     recent,

@@ -4,9 +4,11 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { quote } from "../../../lib/schema/nearest.ts"
+import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { mailboxError } from "../MailboxError.ts"
 import { outOfReach } from "../ownership/Access.ts"
+import { usualInbox } from "../ownership/addresses.ts"
 import { AgentNames, nameTaken } from "../ownership/AgentNames.ts"
 import type { Grants } from "../ownership/Grants.ts"
 import { Owners } from "../ownership/Owners.ts"
@@ -27,9 +29,16 @@ const notYours = (name: string) =>
     "Use the key that registered it.",
   )
 
-/** An entry lapses when its key is revoked, or when another key is given its name. */
+const nameOutOfReach = (name: string, owner: string) =>
+  mailboxError(
+    "forbidden",
+    `this key may not use ${usualInbox(name, owner)}, the inbox of the name ${quote(name)}`,
+    "Register under the key's own name, one given with --agents, or one whose inbox its --allow patterns include.",
+  )
+
+/** An entry lapses when its key stops working, or when another key is given its name. */
 const isInForce = (grants: Grants, { name, agent: { owner } }: Listing) =>
-  !grants.isRevoked(owner) && (grants.ofName(name)?.owner ?? owner) === owner
+  !grants.hasStopped(owner) && (grants.ofName(name)?.owner ?? owner) === owner
 
 const isInReach = ({ owner, mayUse }: Requester, agent: Agent) =>
   // No pattern but `*` includes the empty address.
@@ -78,8 +87,15 @@ const makeCheckName = Effect.gen(function* () {
   const owners = yield* Owners
   const names = yield* AgentNames
 
-  return Effect.fnUntraced(function* (name: string, { owner }: Requester, shouldClaim: boolean) {
+  return Effect.fnUntraced(function* (name: string, { owner, mayUse }: Requester, shouldClaim: boolean) {
     const grants = yield* owners.latest
+    // A name brings its inbox with it.
+    if (
+      grants.ofName(name)?.owner !== owner &&
+      name !== nameOfOwner(owner) &&
+      !mayUse(usualInbox(name, owner))
+    )
+      return yield* nameOutOfReach(name, owner)
     const holder = shouldClaim
       ? yield* names.resolve(name, owner, true)
       : yield* names.holderOf(grants, name, owner)
@@ -171,13 +187,14 @@ export class Registry extends Context.Service<
         register: yield* makeRegister,
 
         unregister: Effect.fnUntraced(function* ({ name }, requester) {
+          const isHidden = (agent: Agent) => agent.owner !== requester.owner && !isInReach(requester, agent)
           const before = yield* directory.change(name, (current) => {
+            if (current && isHidden(current)) return Effect.succeed(current)
             if (current && current.owner !== requester.owner && !requester.administrator)
               return Effect.fail(notYours(name))
-            return current && !isInReach(requester, current)
-              ? Effect.fail(outOfReach("this agent's mailbox"))
-              : Effect.undefined
+            return Effect.undefined
           })
+          if (before && isHidden(before)) return { name, unregistered: false }
           // An administrator who removes another key's agent frees its name too.
           if (before && before.owner !== requester.owner) yield* names.release(name)
           return { name, unregistered: before !== undefined }

@@ -19,7 +19,8 @@ const registerAgent = Tool.make({
   output: Register.successSchema,
   touches: {
     in: mailboxNamespace,
-    names: ({ mailbox, payload }, call) => addressOrInbox(mailbox ?? cardMailbox(payload), call),
+    names: ({ name }) => [name],
+    lookUp: ({ mailbox, payload }, call) => addressOrInbox(mailbox ?? cardMailbox(payload), call),
   },
   handler: (input, call) => runForCaller(call, "register", input),
 })

@@ -5,7 +5,7 @@ import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import type { Step } from "../Actor.ts"
 import { MailboxError, mailboxError } from "../MailboxError.ts"
 import type { Access } from "../ownership/Access.ts"
-import { isTokenInbox } from "../ownership/addresses.ts"
+import { unclaimed } from "../ownership/Grants.ts"
 import { type Input, type Message, type Output, priorities, type Requester } from "../protocol.ts"
 import { empty, mayRead, passTo } from "../rules/mailbox.ts"
 import type { Mail, State } from "../rules/state.ts"
@@ -80,8 +80,11 @@ export const openForReading = (
 const makeForCreate = Effect.fnUntraced(function* ({ name }: Transaction, access: Access) {
   const { requester } = access
   const first = yield* access.firstOwner
-  const isForToken = isTokenInbox(name) && !first?.isHolder
-  if (first === undefined || isForToken || (first.owner !== requester.owner && !requester.administrator))
+  if (
+    first === undefined ||
+    first.owner === unclaimed ||
+    (first.owner !== requester.owner && !requester.administrator)
+  )
     return yield* mailboxError(
       "conflict",
       `the address ${name} belongs to another key`,

@@ -68,7 +68,7 @@ export const send = (input: Input<"send">, access: Access): Step<Output<"send"> 
     const owner = state.head.owner ?? requester.owner
     const successor = state.head.shared ? undefined : yield* access.successorInbox(owner)
     if (successor !== undefined) return { forwardTo: successor.inbox }
-    const isAbandoned = !state.head.shared && (yield* access.isRevoked(owner))
+    const isAbandoned = !state.head.shared && (yield* access.hasStopped(owner))
     const reply = { mail_address, owner: nameOfOwner(owner), ...(isAbandoned && { hint: revokedHint }) }
 
     const earlier = yield* findEarlierSend(transaction, input, requester)
