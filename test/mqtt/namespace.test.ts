@@ -61,3 +61,14 @@ it.for([
   const touches = touchesOf({ method, path })
   expect([touches.in, touches.names(input)]).toEqual([undefined, names])
 })
+
+it.for([
+  ["a/*", "a/#"],
+  ["a*", "a/#"],
+  ["*", "#"],
+  ["a/*/b", "a/+/b"],
+  ["a/x*/**", "a/+/#"],
+])("%s is refused, with the spelling %s", ([pattern, spelling]) => {
+  expect(topics.problemWith(pattern)).toContain(`as in "${spelling}"`)
+  expect(topics.problemWith(spelling)).toBeUndefined()
+})

@@ -166,20 +166,51 @@ describeWithBroker("nats", "a key confined to some NATS subjects", () => {
     const { tools } = (await scene.app.rpc("tools/list", {}, { secret })).result
     const own = tools.filter(({ name }) => isNats(name))
     expect(own.map(({ name }) => name)).toEqual((await scene.app.toolNames()).filter(isNats))
-    for (const { name: stream } of (await scene.ok("list_streams")).items) {
-      const values = { stream, consumer: "any", bucket: stream.replace("KV_", ""), subject: ">" }
+    const streams = (await scene.ok("list_streams")).items.map(({ name }) => name)
+    const succeeded = Object.fromEntries(own.map(({ name }) => [name, []]))
+    const consumers = { ORDERS: "shipping", EVENTS: "mine", PAYROLL: "payroll" }
+    for (const stream of streams) {
+      const values = { stream, consumer: consumers[stream] ?? "any", bucket: stream.replace("KV_", "") }
       for (const { name, inputSchema } of own) {
+        const subject = inputSchema.required?.includes("subject") && { subject: "payroll.a" }
         const args = Object.fromEntries(
-          Object.entries(values).filter(([key]) => key in inputSchema.properties),
+          Object.entries({ ...values, ...subject }).filter(([key]) => key in inputSchema.properties),
         )
-        const { isError, content } = await scene.app.callTool(name, args, { secret })
+        const result = await scene.app.callTool(name, args, { secret })
+        const { isError, content } = result
+        if (isError)
+          expect(errorOf(result).code, `${name} ${stream}`).toBe(
+            subject ? "permission_denied" : "invalid_arguments",
+          )
+        else succeeded[name].push(stream)
         // An error repeats the name that it was given.
         const text = isError
-          ? content[0].text.replace(stream, "").replace(values.bucket, "")
+          ? content[0].text.replace(stream, "").replace(values.bucket, "").replace("payroll.a", "")
           : content[0].text
         expect(text, `${name} ${stream}`).not.toMatch(outside)
       }
     }
+    const visible = [
+      "BOTH",
+      "EVENTS",
+      "IMPORTS",
+      "KV_config",
+      "KV_orders",
+      "NARROWED",
+      "ORDERS",
+      "ORDERS_COPY",
+    ]
+    expect(succeeded).toEqual({
+      nats_list_streams: streams,
+      nats_describe_stream: visible,
+      nats_list_consumers: visible,
+      nats_read_messages: visible,
+      nats_diagnose_consumer_lag: ["EVENTS", "ORDERS"],
+      nats_kv_read: ["KV_config", "KV_orders"],
+      nats_publish: [],
+      nats_request: [],
+      nats_subscribe_collect: [],
+    })
   })
 
   it("sees only its own consumers in the lag source", async () => {

@@ -60,3 +60,13 @@ it("a stream's stored subjects follow transforms and circles of sources", () => 
     ["f.>"],
   ])
 })
+
+it.for([
+  ["orders*", "orders.>"],
+  ["orders>", "orders.>"],
+  ["eu*.paid", "*.paid"],
+  ["a.*x", "a.*"],
+])("%s is refused, with the spelling %s", ([pattern, spelling]) => {
+  expect(namespace.problemWith(pattern)).toContain(`as in "${spelling}"`)
+  expect(namespace.problemWith(spelling)).toBeUndefined()
+})

@@ -32,9 +32,9 @@ describeWithBroker("rocketmq", "a key confined to some RocketMQ topics", () => {
   let cluster, app, secret, othersMessage
   const rpc = (method, params) => app.rpc(method, params, { secret })
   const call = (name, args) => app.call(name, args, { secret })
-  const data = async (name, args) => {
+  const data = async (name, args, partial = false) => {
     const result = await call(name, args)
-    expect(result.structuredContent, result.content[0].text).toMatchObject({ partial: false })
+    expect(result.structuredContent, result.content[0].text).toMatchObject({ partial })
     expect(JSON.stringify(result)).not.toMatch(outside)
     return result.structuredContent.data
   }
@@ -116,15 +116,35 @@ describeWithBroker("rocketmq", "a key confined to some RocketMQ topics", () => {
     expect((await find({ topic: "%DLQ%billing", key: "k" })).count).toBe(3)
     for (const message_id of [othersMessage.msgId, othersMessage.offsetMsgId])
       expect((await find({ topic: "orders", message_id })).count).toBe(0)
-    expect(errorOf(await call("find_messages", { topic: "%DLQ%archive", key: "k" })).code).toBe(
-      "invalid_arguments",
-    )
-    for (const consumer_group of ["billing", "archive"]) {
-      const first = await data("peek_dead_letters", { consumer_group, limit: 2 })
+    for (const [consumer_group, partial] of [
+      ["billing", false],
+      ["archive", true],
+    ]) {
+      const first = await data("peek_dead_letters", { consumer_group, limit: 2 }, partial)
       expect(first).toMatchObject({ count: 2, total_count: 3, has_more: true })
-      const rest = await data("peek_dead_letters", { consumer_group, cursor: first.next_cursor })
+      const rest = await data("peek_dead_letters", { consumer_group, cursor: first.next_cursor }, partial)
       expect(rest).toMatchObject({ count: 1, has_more: false, items: [{ payload: "for orders" }] })
     }
+  })
+
+  it("is told why a shared group's dead-letter topic is closed", async () => {
+    const topic = "%DLQ%archive"
+    for (const [name, args] of [
+      ["describe_topic", { topic, cluster: "main" }],
+      ["find_messages", { topic, key: "k" }],
+    ])
+      expect(errorOf(await call(name, args))).toMatchObject({
+        code: "permission_denied",
+        message: expect.stringContaining("may hold messages from topics that this key may not use"),
+      })
+  })
+
+  it("is prompted to call only tools that it has", async () => {
+    const params = { name: "diagnose_consumer_lag", arguments: { cluster: "main", ...billing } }
+    const toolsIn = (reply) => JSON.stringify(reply.result).match(/rocketmq_\w+/g)
+    const listed = (await rpc("tools/list")).result.tools.map(({ name }) => name)
+    expect(listed).toEqual(expect.arrayContaining(toolsIn(await rpc("prompts/get", params))))
+    expect(toolsIn(await app.rpc("prompts/get", params))).toContain("rocketmq_describe_broker")
   })
 
   /** One request to every tool, template and prompt that the key is listed. */
@@ -234,6 +254,23 @@ describeWithBroker("rocketmq", "a key confined to some RocketMQ topics", () => {
     for (const consumer of (await source.list("main")).value)
       if (await app.run(source.isVisibleTo(caller, consumer))) shown.push(consumer)
     expect(shown).toEqual([{ cluster: "main", source: "orders", name: "billing" }])
+  })
+
+  it("gets dead letters that name no origin if the group is its own, and otherwise a partial result", async () => {
+    const stage = async (consumer_group, read) => {
+      await cluster.createGroup(consumer_group)
+      for (const topic of read) await cluster.commit(consumer_group, topic, "broker-a", 0, 1)
+      await cluster.createTopic(`%DLQ%${consumer_group}`, { queues: 1 })
+      return cluster.send(`%DLQ%${consumer_group}`, 3, { key: "k", body: "bare" })
+    }
+    const [[sent]] = await Promise.all([stage("own", ["orders"]), stage("mixed", ["orders", "payroll"])])
+    expect(await data("peek_dead_letters", { consumer_group: "own" })).toMatchObject({
+      count: 3,
+      total_count: 3,
+    })
+    for (const message_id of [sent.msgId, sent.offsetMsgId])
+      expect((await data("find_messages", { topic: "%DLQ%own", message_id })).count).toBe(1)
+    expect((await data("peek_dead_letters", { consumer_group: "mixed" }, true)).items).toEqual([])
   })
 
   it("is audited with its topic and group", async () => {

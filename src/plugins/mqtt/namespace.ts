@@ -1,3 +1,4 @@
+import { quote } from "../../lib/schema/nearest.ts"
 // What `--allow mqtt:FILTER` selects.
 import type { Caller } from "../../toolkit/Caller.ts"
 import { allows, type Namespace } from "../../toolkit/Confinement.ts"
@@ -7,10 +8,20 @@ import { contains, filterProblem, intersection } from "./topics.ts"
 const redirectingPrefix = /^\$(share|queue|exclusive|delayed)(\/|$)/
 const subscriptionPrefix = /^\$(share\/[^/]+|queue|exclusive)\//
 
+/** MQTT would take a `*` as a letter, and the key would reach nothing. */
+const wildcardProblem = (pattern: string) => {
+  if (!pattern.includes("*")) return undefined
+  const respelt = pattern
+    .replace(/\/?\*+$/, "/#")
+    .replace(/^\/#$/, "#")
+    .replaceAll(/[^/]*\*[^/]*/g, "+")
+  return `* is no wildcard in MQTT; use + for one level and # for all the rest, as in ${quote(respelt)}`
+}
+
 const problemWith = (pattern: string) =>
   redirectingPrefix.test(pattern)
     ? "give the topic filter without $share, $queue, $exclusive or $delayed"
-    : filterProblem(pattern)
+    : (wildcardProblem(pattern) ?? filterProblem(pattern))
 
 export const topics: Namespace = {
   plugin: "mqtt",

@@ -22,8 +22,13 @@ export interface Workflow {
   readonly warnings: Set<string>
   /** Whether the caller may know a topic's figures. A retry or dead-letter topic may mix several teams' messages. */
   readonly mayUse: (topic: string) => Effect.Effect<boolean, AdminError>
-  readonly mayRead: (message: MessageRecord) => boolean
+  /** `isOwnTopic` is `mayUse` of the message's topic. It decides for a dead letter that doesn't name its origin. */
+  readonly mayRead: (message: MessageRecord, isOwnTopic: boolean) => boolean
 }
+
+/** Gives no count, which would be a figure of others' topics. */
+export const withheldWarning =
+  "some messages are left out and not counted, since they may come from topics that this key may not use"
 
 export const masterOf = (set: BrokerSet): Endpoint | undefined =>
   set.members.find((member) => member.brokerId === 0)

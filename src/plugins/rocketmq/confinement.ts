@@ -149,7 +149,10 @@ export const confine = Effect.fnUntraced(function* (workflow: Workflow, caller: 
     ...workflow,
     session: confineSession(workflow.session, ownership),
     mayUse: ownership.mayUse,
-    mayRead: ({ topic, properties }) =>
-      isAllowed(topic) || (isRetryOrDeadLetter(topic) && isAllowed(properties.get("RETRY_TOPIC") ?? topic)),
+    mayRead: ({ topic, properties }, isOwnTopic) => {
+      if (isAllowed(topic)) return true
+      const origin = properties.get("RETRY_TOPIC")
+      return isRetryOrDeadLetter(topic) && (origin === undefined ? isOwnTopic : isAllowed(origin))
+    },
   } satisfies Workflow
 })

@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { didYouMean, quote } from "../../lib/schema/nearest.ts"
-import { invalidArguments, type ToolError } from "../../toolkit/ToolError.ts"
+import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 
 export const Name = Schema.Trim.check(
   Schema.isNonEmpty({ message: "must not be blank" }),
@@ -43,3 +43,11 @@ export const unknownName = (kind: Kind, name: string, known: Iterable<string>): 
     `there is no ${kind} ${quote(name)}${didYouMean(name, known)}`,
     `${listingTools[kind]} lists the ${kind}s.`,
   )
+
+/** For the retry or dead-letter topic of a group that a confined key sees only in part. */
+export const sharedTopic = (topic: string): ToolError =>
+  new ToolError({
+    code: "permission_denied",
+    message: `${quote(topic)} may hold messages from topics that this key may not use`,
+    suggestions: ["rocketmq_peek_dead_letters shows the group's dead letters from this key's topics."],
+  })

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import * as Clusters from "../../toolkit/Clusters.ts"
+import { isReachable } from "../../toolkit/Confinement.ts"
 import { text } from "../../toolkit/Content.ts"
 import * as Prompt from "../../toolkit/Prompt.ts"
 import { complete } from "./completion.ts"
@@ -45,14 +46,16 @@ export const prompts = [
     }),
     touches: touchesNamed,
     complete,
-    render: (target) =>
+    render: (target, { caller }) =>
       runbook(
         "Find out why this RocketMQ consumer group is behind.",
         target,
         [
           "Call rocketmq_diagnose_consumer_lag with the target. Its root causes are ranked, and each cites its evidence.",
           "For figures by queue, call rocketmq_get_consumer_lag; for the topic's layout, rocketmq_describe_topic.",
-          "If a cause names a broker, call rocketmq_describe_broker.",
+          isReachable(touchesBroker, caller)
+            ? "If a cause names a broker, call rocketmq_describe_broker."
+            : "If a cause names a broker, say that an operator should look at it, since this key can't.",
         ],
         "the severity, the likeliest cause with its evidence, what is unknown, and the next action with a way to verify it.",
       ),

@@ -13,7 +13,7 @@ import type { Endpoint, QueueRange } from "../AdminSession.ts"
 import { deadLetterTopic } from "../names.ts"
 import { findGroup } from "../queries/inventory.ts"
 import { sum } from "../wire.ts"
-import { askMasters, type Workflow } from "../Workflow.ts"
+import { askMasters, withheldWarning, type Workflow } from "../Workflow.ts"
 import { Message, toMessage } from "./Message.ts"
 
 export const deadLetterFields = {
@@ -53,15 +53,19 @@ interface Reading {
   readonly broker: Endpoint
   readonly range: QueueRange
   readonly maxPayloadBytes: number
+  readonly isWhollyOwn: boolean
 }
 
 /** The slots before `end`, newest first, without those that the caller may not read. */
 const readSlots = Effect.fnUntraced(function* (reading: Reading, end: bigint, max: number) {
-  const { workflow, broker, range, maxPayloadBytes } = reading
+  const { workflow, broker, range, maxPayloadBytes, isWhollyOwn } = reading
   const length = Math.min(max, Math.max(0, Number(end - range.minOffset)))
   const readSlot = Effect.fnUntraced(function* (offset: bigint) {
     const record = yield* workflow.session.messageAt(broker, range.topic, range.queueId, offset)
-    if (record && !workflow.mayRead(record)) return []
+    if (record && !workflow.mayRead(record, isWhollyOwn)) {
+      workflow.warnings.add(withheldWarning)
+      return []
+    }
     const storeTime = record?.storeTime ?? Number.MAX_SAFE_INTEGER
     return [{ offset, storeTime, message: record && toMessage(broker, record, maxPayloadBytes) }]
   })
@@ -115,7 +119,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
     const name = `${range.brokerName}/${range.queueId}`
     const resumeAt = resumeOffsets[name] ?? range.maxOffset
     const end = resumeAt < range.maxOffset ? resumeAt : range.maxOffset
-    const reading = { workflow, broker, range, maxPayloadBytes }
+    const reading = { workflow, broker, range, maxPayloadBytes, isWhollyOwn }
     // Even a group that is wholly the caller's may once have read another topic.
     const page = isWhollyOwn ? yield* readPage(reading, end, limit) : undefined
     if (page !== undefined) return { name, range, end, ...page }

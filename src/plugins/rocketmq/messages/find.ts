@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import type { MessageRecord } from "../AdminSession.ts"
 import { findTopic } from "../queries/inventory.ts"
-import { askEach, type Workflow } from "../Workflow.ts"
+import { askEach, withheldWarning, type Workflow } from "../Workflow.ts"
 import { idOf, keysOf, Message, toMessage } from "./Message.ts"
 import { locateOffsetId } from "./offsetId.ts"
 
@@ -34,13 +34,19 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const text = by === "id" && /^[\da-f]{32,}$/i.test(search.text) ? search.text.toUpperCase() : search.text
   const located = yield* findTopic(workflow, topic)
   const isInTime = ({ storeTime }: MessageRecord) => storeTime >= from && storeTime <= to
+  // `findTopic` finds only topics that the caller may use.
+  const mayShow = (record: MessageRecord) => {
+    const isReadable = workflow.mayRead(record, true)
+    if (!isReadable) workflow.warnings.add(withheldWarning)
+    return isReadable
+  }
 
   const members = located.route.brokers.flatMap((set) => set.members)
   const place = by === "id" ? yield* locateOffsetId(text, members) : undefined
   if (place !== undefined) {
     const record = yield* session.messageAtPosition(place.broker, topic, place.position)
     const items =
-      record && isInTime(record) && workflow.mayRead(record)
+      record?.topic === topic && isInTime(record) && mayShow(record)
         ? [toMessage(place.broker, record, maxPayloadBytes)]
         : []
     return { topic, items, count: items.length, has_more: false }
@@ -53,8 +59,8 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const isMatch = (record: MessageRecord) =>
     record.topic === topic &&
     isInTime(record) &&
-    workflow.mayRead(record) &&
-    (by === "id" ? idOf(record) === text : keysOf(record).includes(text))
+    (by === "id" ? idOf(record) === text : keysOf(record).includes(text)) &&
+    mayShow(record)
   const matches = answers
     .flatMap(([broker, records]) => records.filter(isMatch).map((record) => ({ broker, record })))
     .toSorted(

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { unknownIfAllAnswered } from "../../../toolkit/Clusters.ts"
 import { byCodePoint } from "../../../toolkit/Paging.ts"
 import type { Endpoint } from "../AdminSession.ts"
-import { isBuiltInGroup, isRetryOrDeadLetter, unknownName } from "../names.ts"
+import { isBuiltInGroup, isRetryOrDeadLetter, sharedTopic, unknownName } from "../names.ts"
 import { askMasters, findMasters, masterOf, type Masters, type Workflow } from "../Workflow.ts"
 
 export const topicTables = (workflow: Workflow) => askMasters(workflow, workflow.session.topicConfigs)
@@ -62,5 +62,11 @@ export const findTopic = Effect.fnUntraced(function* (workflow: Workflow, topic:
   const located = yield* locateTopic(workflow, topic)
   if (located !== undefined) return located
   const tables = yield* topicTables(workflow)
-  return yield* unknownIfAllAnswered(tables.failures, unknownName("topic", topic, namesIn(tables)))
+  const names = namesIn(tables)
+  const isShared = names.includes(topic) && !(yield* workflow.mayUse(topic))
+  const others = names.filter((name) => name !== topic)
+  return yield* unknownIfAllAnswered(
+    tables.failures,
+    isShared ? sharedTopic(topic) : unknownName("topic", topic, others),
+  )
 })
