@@ -12,8 +12,8 @@ const allow = (topic) => ({ topic, permission: "allow", action: "subscribe" })
 const deny = (topic) => ({ topic, permission: "deny", action: "subscribe" })
 
 /** A client with a persistent session, which listens from before its CONNACK. */
-const session = (url, username, password = "pw") => {
-  const login = { username, password, clientId: username, clean: false, reconnectPeriod: 0 }
+const session = (url, username, password = "pw", clientId = username) => {
+  const login = { username, password, clientId, clean: false, reconnectPeriod: 0 }
   const client = connect(url, { ...login, manualConnect: true, resubscribe: false })
   onTestFinished(() => client.endAsync(true))
   const topics = []
@@ -26,17 +26,22 @@ const session = (url, username, password = "pw") => {
 const driver = (app, url, secrets = new Map()) => {
   const expectStatus = async (status, ...request) =>
     expect(await rest(app, ...request)).toMatchObject({ status })
+  // Only Mosquitto has anything to warn of.
+  const edit = async (...request) => {
+    const { status, body } = await rest(app, ...request)
+    expect(status).toBe(body?.warning === undefined ? 204 : 200)
+    return body?.warning
+  }
   return {
     app,
     url,
     addUser: (user_id) => expectStatus(201, "POST", users, { user_id, password: "pw" }),
-    deleteUser: (name) => expectStatus(204, "DELETE", `${users}/${name}`),
-    setRules: (username, list) =>
-      expectStatus(204, "PUT", `${rules}/users/${username}`, { username, rules: list }),
-    deleteRules: (name) => expectStatus(204, "DELETE", `${rules}/users/${name}`),
+    deleteUser: (name) => edit("DELETE", `${users}/${name}`),
+    setRules: (username, list) => edit("PUT", `${rules}/users/${username}`, { username, rules: list }),
+    deleteRules: (name) => edit("DELETE", `${rules}/users/${name}`),
     send: async (topic) => expect((await publish(app, { topic, qos: 1 })).isError).toBeFalsy(),
-    subscribed: async (name, filters) => {
-      const opened = session(url, name, secrets.get(name))
+    subscribed: async (name, filters, clientId = name) => {
+      const opened = session(url, name, secrets.get(name), clientId)
       await opened.open()
       await opened.client.subscribeAsync(filters, { qos: 1 })
       return opened
@@ -48,7 +53,7 @@ const onMosquitto = async () => {
   const broker = await mosquittoForTest({ dynamicSecurity: admin })
   const app = await appForTest({ url: broker.url, ...admin })
   await expect.poll(async () => (await rest(app, "GET", users)).status, longWait).toBe(200)
-  return driver(app, broker.url)
+  return { ...driver(app, broker.url), restart: () => broker.start() }
 }
 
 /** Keys log in much faster than users, whose passwords are hashed. */
@@ -135,6 +140,7 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
     (await device(url, admin)).publishAsync("$CONTROL/dynamic-security/v1", JSON.stringify({ commands }), {
       qos: 1,
     })
+  const denyAll = ["#", "$SYS/#"].map((topic) => ({ topic, permission: "deny" }))
   const acl = (acltype, topic, allowed = true) => ({ acltype, topic, allow: allowed })
 
   it("keeps what an operator's roles and groups give, to this user and to others", async () => {
@@ -160,6 +166,8 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
       await broker.subscribed("ann", ["payroll/#"]),
       await broker.subscribed("bob", ["payroll/#"]),
     ]
+    // Absent, it keeps its subscription, so the receive ACLs decide.
+    await ann.client.endAsync()
     await broker.deleteRules("ann")
     const topics = ["payroll/x", "payroll/shared/no", "payroll/shared/yes"]
     expect(await deliveredOf(broker, ann, "ann", topics, [])).toEqual(["payroll/shared/yes"])
@@ -169,14 +177,94 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
       rules: [allow("end")],
       other_roles: ["open"],
       groups: ["staff"],
+      receive_overrides: [{ topic: "payroll/x", permission: "deny" }],
+      receive_fallback: [{ topic: "payroll/shared/#", permission: "allow" }, ...denyAll],
     })
   })
 
-  it("delivers again once the rule is back", async () => {
+  const withUsers = async (filters) => {
+    const broker = await onMosquitto()
+    for (const [name, filter] of Object.entries(filters)) {
+      await broker.addUser(name)
+      expect(await broker.setRules(name, [allow(filter)])).toBeUndefined()
+    }
+    return broker
+  }
+
+  it("gives a user who resumes another's session only its own topics", async () => {
+    const broker = await withUsers({ ann: "payroll/#", low: "lab/#" })
+    await (await broker.subscribed("ann", ["payroll/#"], "pc")).client.endAsync()
+    await broker.send("payroll/queued")
+    await broker.setRules("ann", [])
+    const low = await broker.subscribed("low", ["lab/#"], "pc")
+    for (const topic of ["payroll/x", "lab/x"]) await broker.send(topic)
+    await expect.poll(() => low.topics, longWait).toEqual(["lab/x"])
+  })
+
+  it("lets a later role or group grant what was withdrawn, across a restart too", async () => {
+    const broker = await withUsers({ ann: "hr/#", bob: "hr/#", cy: "hr/#" })
+    for (const name of ["ann", "bob", "cy"]) await broker.deleteRules(name)
+    const subscribe = acl("subscribePattern", "hr/#")
+    await asOperator(
+      broker.url,
+      { command: "createRole", rolename: "hr", acls: [subscribe, acl("publishClientReceive", "hr/#")] },
+      { command: "createRole", rolename: "bare", acls: [subscribe] },
+      { command: "createGroup", groupname: "staff" },
+      { command: "addGroupRole", groupname: "staff", rolename: "hr" },
+      { command: "addClientRole", username: "ann", rolename: "hr" },
+      { command: "addGroupClient", groupname: "staff", username: "bob" },
+      { command: "addClientRole", username: "cy", rolename: "bare" },
+    )
+    // A role that allows only subscribing meets the fallback, which shows, until the rules are put again.
+    expect((await rest(broker.app, "GET", `${rules}/users/cy`)).body.receive_fallback).toEqual(denyAll)
+    await broker.setRules("cy", [])
+    await broker.restart()
+    const readers = await Promise.all(["ann", "bob", "cy"].map((name) => broker.subscribed(name, ["hr/#"])))
+    await (await device(broker.url, admin)).publishAsync("hr/x", "", { qos: 1 })
+    await expect
+      .poll(() => readers.map(({ topics }) => topics), longWait)
+      .toEqual([["hr/x"], ["hr/x"], ["hr/x"]])
+  })
+
+  describe.for([
+    ["replacing the rules", (broker) => broker.setRules("old", [allow("lab/#")])],
+    ["a deny rule", (broker) => broker.setRules("old", [deny("jobs/#"), allow("#")])],
+    ["deleting the rules", (broker) => broker.deleteRules("old")],
+    ["deleting the user", (broker) => broker.deleteUser("old")],
+  ])("%s", ([, withdraw]) => {
+    const shareGroup = async () => {
+      const broker = await withUsers({ old: "#", worker: "#" })
+      const old = await broker.subscribed("old", ["$share/g/jobs/#"])
+      return { broker, old, worker: await broker.subscribed("worker", ["$share/g/jobs/#"]) }
+    }
+
+    it("takes a connected client out of its share group", async () => {
+      const { broker, worker } = await shareGroup()
+      await withdraw(broker)
+      const topics = ["jobs/a", "jobs/b", "jobs/c", "jobs/d"]
+      for (const topic of topics) await broker.send(topic)
+      await expect.poll(() => worker.topics, longWait).toEqual(topics)
+    })
+
+    it("warns that an absent client stays in its share group, with a remedy that works", async () => {
+      const { broker, old, worker } = await shareGroup()
+      await old.client.endAsync()
+      expect(await withdraw(broker)).toMatch(
+        /"old".*offline.*\$share group.*lost.*client id and a clean start/,
+      )
+      for (const topic of ["jobs/a", "jobs/a"]) await broker.send(topic)
+      await (await device(broker.url, { ...admin, clientId: "old", clean: true })).endAsync()
+      for (const topic of ["jobs/b", "jobs/c"]) await broker.send(topic)
+      await expect.poll(() => worker.topics, longWait).toEqual(["jobs/a", "jobs/b", "jobs/c"])
+    })
+  })
+
+  it("delivers to an absent client's subscription again once the rule is back", async () => {
     const broker = await onMosquitto()
     await broker.addUser("ann")
     await broker.setRules("ann", [allow("payroll/#")])
     const ann = await broker.subscribed("ann", ["payroll/#"])
+    await ann.client.endAsync()
     await broker.setRules("ann", [])
     await broker.setRules("ann", [allow("payroll/#")])
     expect(await deliveredOf(broker, ann, "ann", ["payroll/x"], [allow("payroll/#")])).toEqual(["payroll/x"])

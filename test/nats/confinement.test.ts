@@ -178,9 +178,10 @@ describeWithBroker("nats", "a key confined to some NATS subjects", () => {
         )
         const result = await scene.app.callTool(name, args, { secret })
         const { isError, content } = result
+        const isBucket = name === "nats_read_messages" && /^KV_(config|orders)$/.test(stream)
         if (isError)
           expect(errorOf(result).code, `${name} ${stream}`).toBe(
-            subject ? "permission_denied" : "invalid_arguments",
+            subject ? "permission_denied" : isBucket ? "invalid_arguments" : "not_found",
           )
         else succeeded[name].push(stream)
         // An error repeats the name that it was given.
@@ -204,7 +205,7 @@ describeWithBroker("nats", "a key confined to some NATS subjects", () => {
       nats_list_streams: streams,
       nats_describe_stream: visible,
       nats_list_consumers: visible,
-      nats_read_messages: visible,
+      nats_read_messages: visible.filter((stream) => !stream.startsWith("KV_")),
       nats_diagnose_consumer_lag: ["EVENTS", "ORDERS"],
       nats_kv_read: ["KV_config", "KV_orders"],
       nats_publish: [],

@@ -123,7 +123,10 @@ export const make = <
   const decode = lenientDecoder(argumentsOf(options))
   const encode = success && jsonEncoder(success)
   const answerWith = (result: A) =>
-    toAnswer(typeof status === "number" ? status : status(result), encode && checked(encode, result))
+    toAnswer(
+      typeof status === "number" ? status : status(result),
+      encode && result !== undefined ? checked(encode, result) : undefined,
+    )
 
   const route: Route<R> = {
     method,

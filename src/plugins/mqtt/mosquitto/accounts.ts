@@ -30,10 +30,23 @@ export const rolePriority = 1000
 /** Rules live in a role of the user's own, so that an operator's roles are never edited. */
 export const roleOf = (username: string) => `mqdesk/${username}`
 
-/** Stops the subscriptions that the user's former rules allowed. */
+/** Stops former subscriptions that an operator's role would still let the user receive. */
 export const withdrawnRoleOf = (username: string) => `mqdesk-withdrawn/${username}`
 
-const hasRole = ({ roles }: Account, name: string) => roles.some(({ rolename }) => rolename === name)
+/** Names a role and a group. Only through a group can a role come after those of the user's other groups. */
+export const fallbackOf = (username: string) => `mqdesk-fallback/${username}`
+
+/** Below an operator's groups, which have -1 unless given more. */
+const fallbackPriority = -1000
+
+const hasGroup = ({ groups }: Account, name: string) => groups.some(({ groupname }) => groupname === name)
+
+export const hasFallback = (account: Account) => hasGroup(account, fallbackOf(account.username))
+
+export const otherGroupsOf = ({ username, groups }: Account) =>
+  groups.map(({ groupname }) => groupname).filter((name) => name !== fallbackOf(username))
+
+export const hasRole = ({ roles }: Account, name: string) => roles.some(({ rolename }) => rolename === name)
 
 export const hasOwnRole = (account: Account) => hasRole(account, roleOf(account.username))
 
@@ -68,14 +81,17 @@ export const findAcls = (link: Link, rolename: string) =>
     orUndefined,
   )
 
+const Group = Schema.Struct({ group: Schema.Struct({ roles: Account.fields.roles }) })
+
+const rolesOfGroup = (link: Link, groupname: string) =>
+  Effect.map(query(link, { command: "getGroup", groupname }, Group), ({ group }) =>
+    group.roles.map(({ rolename }) => rolename),
+  )
+
 /** The ACLs of the user's other roles and then of its groups, in the order in which Mosquitto checks them. */
 export const otherAclsOf = Effect.fnUntraced(function* (link: Link, account: Account) {
-  const Group = Schema.Struct({ group: Schema.Struct({ roles: Account.fields.roles }) })
-  const groups = yield* Effect.forEach(account.groups, ({ groupname }) =>
-    query(link, { command: "getGroup", groupname }, Group),
-  )
-  const inherited = groups.flatMap(({ group }) => group.roles.map(({ rolename }) => rolename))
-  const lists = yield* Effect.forEach([...otherRolesOf(account), ...inherited], (name) =>
+  const inherited = yield* Effect.forEach(otherGroupsOf(account), (name) => rolesOfGroup(link, name))
+  const lists = yield* Effect.forEach([...otherRolesOf(account), ...inherited.flat()], (name) =>
     findAcls(link, name),
   )
   return lists.flatMap((acls) => acls ?? [])
@@ -95,7 +111,7 @@ const fingerprint = (acls: ReadonlyArray<Acl>) =>
     .toSorted()
     .join("\n")
 
-/** Creates the role or replaces its ACLs. Says whether that changed anything. */
+/** Creates the role or replaces its ACLs. */
 export const storeRole = Effect.fnUntraced(function* (
   link: Link,
   rolename: string,
@@ -105,10 +121,9 @@ export const storeRole = Effect.fnUntraced(function* (
   const isWanted = (found: ReadonlyArray<Acl> | undefined) =>
     found !== undefined && fingerprint(found) === fingerprint(acls)
   const before = yield* stored
-  if (isWanted(before)) return false
+  if (isWanted(before)) return
   const command = before === undefined ? "createRole" : "modifyRole"
   yield* change(link, { command, rolename, acls }, Effect.map(stored, isWanted))
-  return true
 })
 
 /** Gives the user the role, unless it has it. That disconnects the user. */
@@ -121,17 +136,29 @@ export const assignRole = (link: Link, account: Account, rolename: string, prior
         Effect.map(getAccount(link, account.username), (now) => hasRole(now, rolename)),
       )
 
+/** Puts the user in the group of its fallback role, unless it is there. That disconnects the user. */
+export const assignFallback = Effect.fnUntraced(function* (link: Link, account: Account) {
+  const { username } = account
+  const groupname = fallbackOf(username)
+  const roles = yield* orUndefined(rolesOfGroup(link, groupname))
+  if (roles === undefined) yield* change(link, { command: "createGroup", groupname })
+  if (!roles?.includes(groupname))
+    yield* change(link, { command: "addGroupRole", groupname, rolename: groupname })
+  if (!hasFallback(account))
+    yield* change(link, { command: "addGroupClient", groupname, username, priority: fallbackPriority })
+})
+
 export const aclsByRole = (link: Link) =>
   Effect.map(
     query(link, { command: "listRoles", verbose: true }, Schema.Struct({ roles: Schema.Array(Role) })),
     ({ roles }) => new Map(roles.map(({ rolename, acls }) => [rolename, acls])),
   )
 
-export const deleteOwnRole = (link: Link, username: string) =>
+export const deleteRole = (link: Link, rolename: string) =>
   change(
     link,
-    { command: "deleteRole", rolename: roleOf(username) },
-    Effect.map(findAcls(link, roleOf(username)), (acls) => acls === undefined),
+    { command: "deleteRole", rolename },
+    Effect.map(findAcls(link, rolename), (acls) => acls === undefined),
   ).pipe(orUndefined, Effect.asVoid)
 
 export const lockOutError = (what: string) =>

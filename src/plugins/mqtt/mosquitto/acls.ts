@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import { ruleEffectFields } from "../rest/managementShapes.ts"
-import { filterProblem } from "../topics.ts"
+import { filterProblem, intersection } from "../topics.ts"
 import type { Acl } from "./accounts.ts"
 
 const topicProblem = (topic: string) =>
@@ -41,18 +41,31 @@ const aclTypes = {
 export const withSys = (filter: string) =>
   filter === "#" ? [filter, "$SYS/#"] : [...new Set([filter, filter.replace(/^\+/, () => "$SYS")])]
 
+/** Mosquitto compares a shared subscription with its prefix on. One that gets past a denial loses its group's messages. */
+const asShared = (filter: string) => `$share/+/${filter}`
+
+const filtersOf = (acltype: string, { topic, permission }: Rule, earlier: ReadonlyArray<Rule>) => {
+  if (permission === "allow" || acltype === "publishClientSend") return [topic]
+  if (acltype === "publishClientReceive") return withSys(topic)
+  const hasException = earlier.some(
+    (rule) =>
+      rule.permission === "allow" &&
+      rule.action !== "publish" &&
+      intersection(rule.topic, topic) !== undefined,
+  )
+  return hasException ? [topic] : [topic, asShared(topic)]
+}
+
 /** The first rule that matches wins, so it gets the highest priority. */
 export const toAcls = (rules: ReadonlyArray<Rule>): Array<Acl> =>
-  rules.flatMap(({ topic, permission, action }, index) =>
-    aclTypes[action].flatMap((acltype) =>
-      (acltype === "publishClientReceive" && permission === "deny" ? withSys(topic) : [topic]).map(
-        (filter) => ({
-          acltype,
-          topic: filter,
-          allow: permission === "allow",
-          priority: rules.length - index,
-        }),
-      ),
+  rules.flatMap((rule, index) =>
+    aclTypes[rule.action].flatMap((acltype) =>
+      filtersOf(acltype, rule, rules.slice(0, index)).map((topic) => ({
+        acltype,
+        topic,
+        allow: rule.permission === "allow",
+        priority: rules.length - index,
+      })),
     ),
   )
 
@@ -60,9 +73,7 @@ export const toRules = (acls: ReadonlyArray<Acl>): Array<Rule> => {
   const rules = new Map<string, Rule>()
   const implied = new Set(
     acls.flatMap(({ topic, priority }) =>
-      withSys(topic)
-        .slice(1)
-        .map((sys) => `${priority} ${sys}`),
+      [...withSys(topic).slice(1), asShared(topic)].map((filter) => `${priority} ${filter}`),
     ),
   )
   for (const { acltype, topic, allow, priority } of acls.toSorted((a, b) => b.priority - a.priority)) {
@@ -74,3 +85,11 @@ export const toRules = (acls: ReadonlyArray<Acl>): Array<Rule> => {
   }
   return [...rules.values()]
 }
+
+export const ReceiveRule = Schema.Struct({ topic: Schema.String, permission: ruleEffectFields.permission })
+
+export const toReceiveRules = (acls: ReadonlyArray<Acl> = []): Array<typeof ReceiveRule.Type> =>
+  acls
+    .filter(({ acltype }) => acltype === "publishClientReceive")
+    .toSorted((a, b) => b.priority - a.priority)
+    .map(({ topic, allow }) => ({ topic, permission: allow ? "allow" : "deny" }))

@@ -12,22 +12,24 @@ import {
   type Account,
   type Acl,
   aclsByRole,
-  assignRole,
-  deleteOwnRole,
+  deleteRole,
+  fallbackOf,
   findAcls,
   getAccount,
+  hasFallback,
   hasOwnRole,
+  hasRole,
   listAccounts,
   lockOutError,
+  otherGroupsOf,
   otherRolesOf,
   roleOf,
-  rolePriority,
-  storeRole,
+  withdrawnRoleOf,
 } from "./accounts.ts"
-import { NewRule, Rule, toAcls, toRules } from "./acls.ts"
-import { change } from "./dynamicSecurity.ts"
+import { NewRule, ReceiveRule, Rule, toAcls, toReceiveRules, toRules } from "./acls.ts"
+import { leftoversAnswer, leftoversOf } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
-import { prepareForAcls } from "./withdrawal.ts"
+import { replaceAcls } from "./withdrawal.ts"
 
 const params = { username: Field.required(Name, "An existing user's name.") }
 const rules = Field.required(
@@ -42,31 +44,41 @@ const UserRules = Schema.Struct({
   rules: Schema.Array(Rule),
   other_roles: Schema.Array(Schema.String),
   groups: Schema.Array(Schema.String),
+  receive_overrides: Field.required(
+    Schema.Array(ReceiveRule),
+    "What withdrawn rules left. Checked before other_roles and groups.",
+  ),
+  receive_fallback: Field.required(
+    Schema.Array(ReceiveRule),
+    "Checked last. After changing other_roles or groups, put the rules again to renew both lists.",
+  ),
 })
 
-const toRow = (account: Account, acls: ReadonlyArray<Acl> = []) => ({
+const toRow = (account: Account, roles: ReadonlyMap<string, ReadonlyArray<Acl> | undefined>) => ({
   username: account.username,
-  rules: hasOwnRole(account) ? toRules(acls) : [],
+  rules: hasOwnRole(account) ? toRules(roles.get(roleOf(account.username)) ?? []) : [],
   other_roles: otherRolesOf(account),
-  groups: account.groups.map(({ groupname }) => groupname),
+  groups: otherGroupsOf(account),
+  receive_overrides: hasRole(account, withdrawnRoleOf(account.username))
+    ? toReceiveRules(roles.get(withdrawnRoleOf(account.username)))
+    : [],
+  receive_fallback: hasFallback(account) ? toReceiveRules(roles.get(fallbackOf(account.username))) : [],
 })
 
-const storeRules = Effect.fnUntraced(function* (link: Link, account: Account, wanted: ReadonlyArray<Rule>) {
-  const { username } = account
-  const acls = toAcls(wanted)
-  const withdraws = yield* prepareForAcls(link, account, acls)
-  const hasChanged = yield* storeRole(link, roleOf(username), acls)
-  yield* assignRole(link, account, roleOf(username), rolePriority)
-  // Mosquitto checks a client's queued messages again only when it reconnects. An empty modifyClient disconnects it.
-  const narrows =
-    withdraws || wanted.some(({ permission, action }) => permission === "deny" && action !== "publish")
-  if (hasChanged && narrows)
-    yield* change(link, { command: "modifyClient", username }, Effect.succeed(username === link.username))
+const readRow = Effect.fnUntraced(function* (link: Link, username: string) {
+  const account = yield* getAccount(link, username)
+  const roles = yield* Effect.forEach(
+    [roleOf(username), withdrawnRoleOf(username), fallbackOf(username)],
+    (name) => Effect.map(findAcls(link, name), (acls) => [name, acls] as const),
+  )
+  return toRow(account, new Map(roles))
 })
 
 const deleteRules = Effect.fnUntraced(function* (link: Link, username: string) {
-  yield* prepareForAcls(link, yield* getAccount(link, username), [])
-  yield* deleteOwnRole(link, username)
+  const account = yield* getAccount(link, username)
+  const withdraws = (hasOwnRole(account) || hasFallback(account)) && (yield* replaceAcls(link, account, []))
+  yield* deleteRole(link, roleOf(username))
+  return leftoversOf(withdraws ? [username] : [])
 })
 
 /** Checks every entry before it changes any. */
@@ -86,7 +98,10 @@ const storeAll = Effect.fnUntraced(function* (
     }
     checked.set(username, [account, wanted])
   }
-  for (const [account, wanted] of checked.values()) yield* storeRules(link, account, wanted)
+  const narrowed = yield* Effect.filter(checked.values(), ([account, wanted]) =>
+    replaceAcls(link, account, toAcls(wanted)),
+  )
+  return leftoversOf(narrowed.map(([{ username }]) => username))
 })
 
 const userRulesPath = `${rulesPath}/users` as const
@@ -109,12 +124,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
         username.includes(query.like_username ?? ""),
       )
       const acls = yield* aclsByRole(link)
-      return pageOf(
-        found,
-        query,
-        (account) => toRow(account, acls.get(roleOf(account.username))),
-        found.length,
-      )
+      return pageOf(found, query, (account) => toRow(account, acls), found.length)
     }),
   }),
   route({
@@ -122,6 +132,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: userRulesPath,
     description: `Add access rules for existing users who have none yet. ${ifNoRuleMatches}`,
     body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
+    ...leftoversAnswer,
     handler: ({ body }) => editLock.withPermit(storeAll(link, body, "add")),
   }),
   route({
@@ -130,8 +141,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     description: `Read a user's access rules. ${ifNoRuleMatches}`,
     params,
     success: UserRules,
-    handler: ({ username }) =>
-      Effect.zipWith(getAccount(link, username), findAcls(link, roleOf(username)), toRow),
+    handler: ({ username }) => readRow(link, username),
   }),
   route({
     method: "PUT",
@@ -139,6 +149,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     description: `Replace a user's access rules. This may disconnect the user. ${ifNoRuleMatches}`,
     params,
     body: Entry,
+    ...leftoversAnswer,
     handler: ({ username, body }) =>
       body.username === username
         ? editLock.withPermit(storeAll(link, [body], "replace"))
@@ -149,6 +160,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: oneUserRulesPath,
     description: "Delete a user's access rules, which disconnects the user.",
     params,
+    ...leftoversAnswer,
     handler: ({ username }) => editLock.withPermit(deleteRules(link, username)),
   }),
 ]

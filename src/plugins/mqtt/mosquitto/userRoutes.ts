@@ -6,8 +6,17 @@ import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { usersRoute, Name, oneUser, Password } from "../rest/managementShapes.ts"
 import { route } from "../rest/route.ts"
 import { stringProblem } from "../topics.ts"
-import { type Account, deleteOwnRole, getAccount, listAccounts, lockOutError } from "./accounts.ts"
+import {
+  type Account,
+  deleteRole,
+  getAccount,
+  listAccounts,
+  lockOutError,
+  roleOf,
+  withdrawnRoleOf,
+} from "./accounts.ts"
 import { change } from "./dynamicSecurity.ts"
+import { leftoversAnswer, leftoversOf } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
 import { createUser, prepareForDeletion } from "./withdrawal.ts"
 
@@ -79,13 +88,16 @@ export const userRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     method: "DELETE",
     ...oneUser,
     description: "Delete a user and its rules, and disconnect it.",
+    ...leftoversAnswer,
     handler: ({ user_id: username }) =>
       Effect.gen(function* () {
         if (username === link.username) yield* lockOutError("deleting")
-        yield* prepareForDeletion(link, username)
+        const couldSubscribe = yield* prepareForDeletion(link, username)
         // The account goes first, so that it is never left without its deny rules.
         yield* change(link, { command: "deleteClient", username })
-        yield* deleteOwnRole(link, username)
+        yield* deleteRole(link, roleOf(username))
+        yield* deleteRole(link, withdrawnRoleOf(username))
+        return leftoversOf(couldSubscribe ? [username] : [])
       }).pipe(editLock.withPermit),
   }),
 ]

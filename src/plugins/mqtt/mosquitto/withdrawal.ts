@@ -1,24 +1,28 @@
-// Mosquitto checks the right to subscribe only when a client subscribes. The subscription then lasts as long as its
-// session, through any disconnection, and by default every client may receive every topic. That default is shared by
-// all users, so a withdrawn filter gets a receive denial instead, in a role just below the user's rules.
+// Mosquitto checks a subscription when it is made, and again only when it disconnects the client itself. An absent
+// client's session keeps it, and goes to whoever gives its client id. By default every client may receive every topic.
+// That default is shared, so each user with rules gets one of its own: a fallback role that is checked last.
 import * as Effect from "effect/Effect"
-import type { ToolError } from "../../../toolkit/ToolError.ts"
+import * as Equal from "effect/Equal"
 import { withoutPrefix } from "../namespace.ts"
 import { contains, intersection } from "../topics.ts"
 import {
   type Account,
   type Acl,
   allowedByDefault,
+  assignFallback,
   assignRole,
+  deleteRole,
+  fallbackOf,
   findAcls,
   getAccount,
+  hasFallback,
   otherAclsOf,
   roleOf,
   rolePriority,
   storeRole,
   withdrawnRoleOf,
 } from "./accounts.ts"
-import { withSys } from "./acls.ts"
+import { toReceiveRules, withSys } from "./acls.ts"
 import { change } from "./dynamicSecurity.ts"
 import type { Link } from "./Link.ts"
 
@@ -66,55 +70,121 @@ export const withdrawalAcls = (
   ]
 }
 
+const receivable = (acls: ReadonlyArray<Acl>) =>
+  acls.filter(({ acltype, allow }) => allow && acltype === receive).map(({ topic }) => topic)
+
+const isWithin = (filters: ReadonlyArray<string>, filter: string) =>
+  filters.some((other) => contains(other, filter))
+
+/** Denies receiving all but the `granted` filters. Needless where the defaults deny it, or let everyone subscribe. */
+const fallbackAcls = (granted: ReadonlyArray<string>, defaults: ReadonlySet<string>): Array<Acl> =>
+  defaults.has("subscribe") || !defaults.has(receive)
+    ? []
+    : [
+        ...[...new Set(granted)].map((topic) => ({ acltype: receive, topic, allow: true, priority: 1 })),
+        ...withSys("#")
+          .filter((topic) => !granted.includes(topic))
+          .map((topic) => ({ acltype: receive, topic, allow: false, priority: 0 })),
+      ]
+
 const withdrawnBy = (acls: ReadonlyArray<Acl> = []) =>
   acls.filter(({ acltype }) => acltype === "unsubscribePattern").map(({ topic }) => topic)
 
-/** Adds to the user's withdrawn filters, and works out the exceptions afresh. Says whether there are any such filters. */
-const withdraw = Effect.fnUntraced(function* (
+interface Access {
+  readonly others: ReadonlyArray<Acl>
+  readonly defaults: ReadonlySet<string>
+}
+
+/** An operator's ACL that allows receiving decides before the fallback, so what is lost there needs an earlier denial. */
+const overrideOthers = Effect.fnUntraced(function* (
   link: Link,
-  username: string,
-  filters: ReadonlyArray<string>,
-  otherAcls: Effect.Effect<ReadonlyArray<Acl>, ToolError>,
+  account: Account,
+  lost: ReadonlyArray<string>,
+  { others, defaults }: Access,
 ) {
-  const rolename = withdrawnRoleOf(username)
-  const withdrawn = [...new Set([...withdrawnBy(yield* findAcls(link, rolename)), ...filters])].toSorted()
-  if (withdrawn.length === 0) return false
-  yield* storeRole(link, rolename, withdrawalAcls(withdrawn, yield* otherAcls, yield* allowedByDefault(link)))
-  return true
+  const rolename = withdrawnRoleOf(account.username)
+  const stored = yield* findAcls(link, rolename)
+  const exposed = [...withdrawnBy(stored), ...lost].flatMap((filter) => overlaps(filter, receivable(others)))
+  if (exposed.length === 0) return stored && (yield* deleteRole(link, rolename))
+  yield* storeRole(link, rolename, withdrawalAcls([...new Set(exposed)].toSorted(), others, defaults))
+  return yield* assignRole(link, account, rolename, withdrawnRolePriority)
 })
 
 const ownAcls = (link: Link, username: string) =>
   Effect.map(findAcls(link, roleOf(username)), (acls) => acls ?? [])
 
-/** Call it before the user's ACLs become `next`, so that there is no gap. Says whether `next` withdraws a filter. */
-export const prepareForAcls = Effect.fnUntraced(function* (
+/** The receive denials of `next`, unless it has just the receive ACLs of `own`. Even a new order can narrow. */
+const deniedBy = (next: ReadonlyArray<Acl>, own: ReadonlyArray<Acl>) => {
+  const rules = toReceiveRules(next)
+  return Equal.equals(rules, toReceiveRules(own))
+    ? []
+    : rules.filter(({ permission }) => permission === "deny").map(({ topic }) => topic)
+}
+
+const storeOwnRole = Effect.fnUntraced(function* (link: Link, account: Account, acls: ReadonlyArray<Acl>) {
+  yield* storeRole(link, roleOf(account.username), acls)
+  yield* assignRole(link, yield* getAccount(link, account.username), roleOf(account.username), rolePriority)
+})
+
+/** Mosquitto drops the subscriptions that the user may no longer make, and checks its queue when it is back. */
+const disconnect = (link: Link, username: string) =>
+  change(link, { command: "modifyClient", username }, Effect.succeed(username === link.username))
+
+/** Makes `next` the user's own ACLs. Says whether that withdraws anything that it could subscribe to. */
+export const replaceAcls = Effect.fnUntraced(function* (
   link: Link,
   account: Account,
   next: ReadonlyArray<Acl>,
 ) {
   const { username } = account
-  const before = subscribable(yield* ownAcls(link, username))
+  const own = yield* ownAcls(link, username)
   const kept = subscribable(next)
-  const lost = before.filter((filter) => !kept.some((other) => contains(other, filter)))
-  if (yield* withdraw(link, username, lost, otherAclsOf(link, account)))
-    yield* assignRole(link, account, withdrawnRoleOf(username), withdrawnRolePriority)
-  return lost.length > 0
+  const lost = subscribable(own).filter((filter) => !isWithin(kept, filter))
+  // mqdesk's own sessions end with their connections, so nothing remains.
+  if (username === link.username) {
+    yield* storeOwnRole(link, account, next)
+    if (lost.length > 0) yield* disconnect(link, username)
+    return false
+  }
+  const others = yield* otherAclsOf(link, account)
+  const defaults = yield* allowedByDefault(link)
+  const reached = defaults.has("subscribe") ? withSys("#") : subscribable([...own, ...others])
+  const newlyDenied = deniedBy(next, own).flatMap((filter) => overlaps(filter, reached))
+  const withdraws = lost.length > 0 || newlyDenied.length > 0
+
+  // Assigning a role or group disconnects too, and would put the subscriptions out of reach, so they go first.
+  // The old receive ACLs stay until the fallback is in place.
+  if (withdraws) {
+    const isReceive = ({ acltype }: Acl) => acltype === receive
+    yield* storeOwnRole(link, account, [...next.filter((acl) => !isReceive(acl)), ...own.filter(isReceive)])
+    yield* disconnect(link, username)
+  }
+  // A rule's receive ACL misses the `$SYS` of a leading wildcard.
+  const implied = kept.filter((filter) => !receivable(next).includes(filter))
+  yield* storeRole(link, fallbackOf(username), fallbackAcls([...implied, ...subscribable(others)], defaults))
+  yield* overrideOthers(link, account, lost, { others, defaults })
+  yield* assignFallback(link, account)
+  yield* storeOwnRole(link, account, next)
+  if (withdraws) yield* disconnect(link, username)
+  return withdraws
 })
 
-/** A deleted user's sessions stay at the broker, where a later user of its name would resume them. */
+/** A deleted user's sessions stay, where a later user of its name would resume them. Says whether it could subscribe. */
 export const prepareForDeletion = Effect.fnUntraced(function* (link: Link, username: string) {
-  const others = yield* otherAclsOf(link, yield* getAccount(link, username))
-  const lost = subscribable([...(yield* ownAcls(link, username)), ...others])
-  yield* withdraw(link, username, lost, Effect.succeed([]))
+  const account = yield* getAccount(link, username)
+  const acls = [...(yield* ownAcls(link, username)), ...(yield* otherAclsOf(link, account))]
+  const defaults = yield* allowedByDefault(link)
+  const couldSubscribe = subscribable(acls).length > 0 || defaults.has("subscribe")
+  if (couldSubscribe || hasFallback(account))
+    yield* storeRole(link, fallbackOf(username), fallbackAcls([], defaults))
+  return couldSubscribe
 })
 
-/** Creates a user, who can't log in before it has the denials that an earlier user of its name left. */
+/** Creates a user, who can't log in before it has the fallback that an earlier user of its name left. */
 export const createUser = Effect.fnUntraced(function* (link: Link, username: string, password: string) {
-  const rolename = withdrawnRoleOf(username)
-  if ((yield* findAcls(link, rolename)) === undefined)
+  if ((yield* findAcls(link, fallbackOf(username))) === undefined)
     return yield* change(link, { command: "createClient", username, password })
-  // Not through createClient's `roles`: Mosquitto 2.0 would keep a dangling pointer if the role were deleted.
   yield* change(link, { command: "createClient", username })
-  yield* assignRole(link, { username, roles: [], groups: [] }, rolename, withdrawnRolePriority)
+  yield* assignFallback(link, { username, roles: [], groups: [] })
   yield* change(link, { command: "setClientPassword", username, password })
 })
