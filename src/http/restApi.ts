@@ -44,9 +44,9 @@ const toRefusal = (error: ToolError) => {
   return refusal(error.status ?? status, error.apiCode ?? code, error.message, retry)
 }
 
-const toResponse = ({ status, type, text }: Answer) =>
+const toResponse = ({ status, type, text, warning }: Answer) =>
   text === ""
-    ? HttpServerResponse.empty({ status })
+    ? HttpServerResponse.empty({ status, headers: warning ? { "mqdesk-warning": warning } : undefined })
     : HttpServerResponse.text(text, {
         status,
         contentType: type === "json" ? "application/json" : "text/plain; charset=utf-8",

@@ -170,7 +170,7 @@ describeWithBroker("mosquitto", "Mosquitto with dynamic security", () => {
     await expect.poll(() => received, longWait).toEqual(["open"])
 
     expect((await api("PUT", `${rules}/pump`, { username: "pump", rules: given.slice(0, 1) })).status).toBe(
-      200,
+      204,
     )
     await expect((await login("pw")).publishAsync("plant/flow", "x", { qos: 1 })).rejects.toThrow(
       /not authorized/i,

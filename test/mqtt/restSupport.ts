@@ -12,5 +12,6 @@ export const rest = async (app: App, method: string, path: string, body?: unknow
   })
   const text = await response.text()
   const isJson = response.headers.get("content-type")?.includes("json")
-  return { status: response.status, text, body: isJson ? JSON.parse(text) : undefined }
+  const warning = response.headers.get("mqdesk-warning") ?? undefined
+  return { status: response.status, text, body: isJson ? JSON.parse(text) : undefined, warning }
 }

@@ -28,9 +28,9 @@ const driver = (app, url, secrets = new Map()) => {
     expect(await rest(app, ...request)).toMatchObject({ status })
   // Only Mosquitto has anything to warn of.
   const edit = async (...request) => {
-    const { status, body } = await rest(app, ...request)
-    expect(status).toBe(body?.warning === undefined ? 204 : 200)
-    return body?.warning
+    const { status, warning } = await rest(app, ...request)
+    expect(status).toBe(204)
+    return warning
   }
   return {
     app,
@@ -249,9 +249,7 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
     it("warns that an absent client stays in its share group, with a remedy that works", async () => {
       const { broker, old, worker } = await shareGroup()
       await old.client.endAsync()
-      expect(await withdraw(broker)).toMatch(
-        /"old".*offline.*\$share group.*lost.*client id and a clean start/,
-      )
+      expect(await withdraw(broker)).toMatch(/offline.*\$share group.*lost.*client id and a clean start/)
       for (const topic of ["jobs/a", "jobs/a"]) await broker.send(topic)
       await (await device(broker.url, { ...admin, clientId: "old", clean: true })).endAsync()
       for (const topic of ["jobs/b", "jobs/c"]) await broker.send(topic)

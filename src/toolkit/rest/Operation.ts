@@ -28,6 +28,8 @@ export interface Answer {
   readonly type: "json" | "text" | "binary"
   readonly text: string
   readonly contentType?: string
+  /** What a 204 has to say. It goes in a header, so it is fixed ASCII text. */
+  readonly warning?: string | undefined
 }
 
 type Node = Readonly<Record<string, unknown>>

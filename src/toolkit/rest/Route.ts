@@ -66,6 +66,8 @@ export interface Options<Params extends Fields, Query extends Fields, Body, A, R
   /** Left out for a 204. A string is sent as plain text. */
   readonly success?: Schema.Codec<A, unknown>
   readonly status?: number | ((result: NoInfer<A>) => number)
+  /** For a route without `success`: fixed text about what the change leaves undone. */
+  readonly warning?: (result: A) => string | undefined
   /** Whether the tool also gives structured content. */
   readonly structured?: boolean
   /** Without it, the route is closed to confined keys. */
@@ -119,14 +121,16 @@ export const make = <
 >(
   options: Options<Params, Query, Body, A, R> & Policy,
 ): Route<Exclude<R, Scope.Scope>> => {
-  const { method, path, success, status = success ? 200 : 204 } = options
+  const { method, path, success, warning, status = success ? 200 : 204 } = options
   const decode = lenientDecoder(argumentsOf(options))
   const encode = success && jsonEncoder(success)
-  const answerWith = (result: A) =>
-    toAnswer(
+  const answerWith = (result: A) => {
+    const answer = toAnswer(
       typeof status === "number" ? status : status(result),
-      encode && result !== undefined ? checked(encode, result) : undefined,
+      encode && checked(encode, result),
     )
+    return warning ? { ...answer, warning: warning(result) } : answer
+  }
 
   const route: Route<R> = {
     method,

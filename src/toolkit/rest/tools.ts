@@ -70,11 +70,11 @@ const markerRefusal = invalidArguments(
 )
 
 const toOutput = (answer: Answer, structured: boolean): Tool.Output => {
-  const { status, type, contentType } = answer
+  const { status, type, contentType, warning } = answer
   const shown =
     type === "binary"
       ? JSON.stringify({ content_type: contentType, base64: answer.text })
-      : answer.text || JSON.stringify({ status })
+      : answer.text || JSON.stringify({ status, warning })
   return { content: [text(shown)], ...(structured && { structuredJson: shown }), answer }
 }
 

@@ -27,7 +27,7 @@ import {
   withdrawnRoleOf,
 } from "./accounts.ts"
 import { NewRule, ReceiveRule, Rule, toAcls, toReceiveRules, toRules } from "./acls.ts"
-import { leftoversAnswer, leftoversOf } from "./leftovers.ts"
+import { warnOfLeftovers } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
 import { replaceAcls } from "./withdrawal.ts"
 
@@ -78,7 +78,7 @@ const deleteRules = Effect.fnUntraced(function* (link: Link, username: string) {
   const account = yield* getAccount(link, username)
   const withdraws = (hasOwnRole(account) || hasFallback(account)) && (yield* replaceAcls(link, account, []))
   yield* deleteRole(link, roleOf(username))
-  return leftoversOf(withdraws ? [username] : [])
+  return withdraws
 })
 
 /** Checks every entry before it changes any. */
@@ -101,7 +101,7 @@ const storeAll = Effect.fnUntraced(function* (
   const narrowed = yield* Effect.filter(checked.values(), ([account, wanted]) =>
     replaceAcls(link, account, toAcls(wanted)),
   )
-  return leftoversOf(narrowed.map(([{ username }]) => username))
+  return narrowed.length > 0
 })
 
 const userRulesPath = `${rulesPath}/users` as const
@@ -132,7 +132,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: userRulesPath,
     description: `Add access rules for existing users who have none yet. ${ifNoRuleMatches}`,
     body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
-    ...leftoversAnswer,
+    warning: warnOfLeftovers,
     handler: ({ body }) => editLock.withPermit(storeAll(link, body, "add")),
   }),
   route({
@@ -149,7 +149,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     description: `Replace a user's access rules. This may disconnect the user. ${ifNoRuleMatches}`,
     params,
     body: Entry,
-    ...leftoversAnswer,
+    warning: warnOfLeftovers,
     handler: ({ username, body }) =>
       body.username === username
         ? editLock.withPermit(storeAll(link, [body], "replace"))
@@ -160,7 +160,7 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: oneUserRulesPath,
     description: "Delete a user's access rules, which disconnects the user.",
     params,
-    ...leftoversAnswer,
+    warning: warnOfLeftovers,
     handler: ({ username }) => editLock.withPermit(deleteRules(link, username)),
   }),
 ]

@@ -16,7 +16,7 @@ import {
   withdrawnRoleOf,
 } from "./accounts.ts"
 import { change } from "./dynamicSecurity.ts"
-import { leftoversAnswer, leftoversOf } from "./leftovers.ts"
+import { warnOfLeftovers } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
 import { createUser, prepareForDeletion } from "./withdrawal.ts"
 
@@ -88,7 +88,7 @@ export const userRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     method: "DELETE",
     ...oneUser,
     description: "Delete a user and its rules, and disconnect it.",
-    ...leftoversAnswer,
+    warning: warnOfLeftovers,
     handler: ({ user_id: username }) =>
       Effect.gen(function* () {
         if (username === link.username) yield* lockOutError("deleting")
@@ -97,7 +97,7 @@ export const userRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
         yield* change(link, { command: "deleteClient", username })
         yield* deleteRole(link, roleOf(username))
         yield* deleteRole(link, withdrawnRoleOf(username))
-        return leftoversOf(couldSubscribe ? [username] : [])
+        return couldSubscribe
       }).pipe(editLock.withPermit),
   }),
 ]
