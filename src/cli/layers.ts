@@ -30,6 +30,7 @@ import * as lagSources from "../runtime/lagSources.ts"
 import { logging } from "../runtime/logging.ts"
 import * as pipeline from "../runtime/pipeline/layer.ts"
 import { Telemetry } from "../runtime/Telemetry.ts"
+import { UnreadReplies } from "../runtime/UnreadReplies.ts"
 import * as views from "../runtime/Views.ts"
 import { AuditStore } from "../store/AuditStore.ts"
 import * as store from "../store/layer.ts"
@@ -78,7 +79,7 @@ const configured = (settings: Settings["Service"], plugins: Plugins) =>
 
 const runtime = Layer.mergeAll(Dispatcher.layer, builtins.layer, RestApi.layer, lagSources.layer).pipe(
   Layer.provideMerge(Layer.merge(pipeline.layer, InFlight.layer)),
-  Layer.provideMerge(Layer.mergeAll(views.layer, Telemetry.layer, Shutdown.layer)),
+  Layer.provideMerge(Layer.mergeAll(views.layer, Telemetry.layer, Shutdown.layer, UnreadReplies.layer)),
 )
 
 /** A failure that says nothing of itself is hard to trace to its plugin. */

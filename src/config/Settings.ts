@@ -90,6 +90,12 @@ const coreFields = {
       256 * mebibyte,
       "The bodies of all open requests; more large ones get 503.",
     ),
+    unread_bytes: Field.withDefault(
+      Field.positiveInt,
+      128 * mebibyte,
+      "Replies over 64 KiB that clients have yet to read; more are `rate_limited`.",
+    ),
+    unread_bytes_per_key: Field.withDefault(Field.positiveInt, 32 * mebibyte, "The same, for one key."),
     calls_in_flight_per_key: Field.withDefault(
       Field.positiveInt,
       12_000,

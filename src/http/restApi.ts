@@ -12,6 +12,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import { Settings } from "../config/Settings.ts"
+import { countedBytes } from "../runtime/UnreadReplies.ts"
 import type { Caller } from "../toolkit/Caller.ts"
 import { isReachable } from "../toolkit/Confinement.ts"
 import { addPublicRoute, entrance } from "../toolkit/Http.ts"
@@ -24,6 +25,7 @@ import type { Output } from "../toolkit/Tool.ts"
 import type { ErrorCode, ToolError } from "../toolkit/ToolError.ts"
 import { readBody } from "./body.ts"
 import { refusal } from "./refusal.ts"
+import { textUntilSent } from "./sent.ts"
 
 const statuses: Partial<Record<ErrorCode, readonly [number, string]>> = {
   invalid_arguments: [400, "BAD_REQUEST"],
@@ -44,13 +46,14 @@ const toRefusal = (error: ToolError) => {
   return refusal(error.status ?? status, error.apiCode ?? code, error.message, retry)
 }
 
-const toResponse = ({ status, type, text, warning }: Answer) =>
-  text === ""
-    ? HttpServerResponse.empty({ status, headers: warning ? { "mqdesk-warning": warning } : undefined })
-    : HttpServerResponse.text(text, {
-        status,
-        contentType: type === "json" ? "application/json" : "text/plain; charset=utf-8",
-      })
+const toResponse = (request: HttpServerRequest, { status, type, text, warning }: Answer) => {
+  if (text === "")
+    return HttpServerResponse.empty({ status, headers: warning ? { "mqdesk-warning": warning } : undefined })
+  const options = { status, contentType: type === "json" ? "application/json" : "text/plain; charset=utf-8" }
+  return countedBytes(text) === 0
+    ? HttpServerResponse.text(text, options)
+    : textUntilSent(request, text, options)
+}
 
 const noRoute = refusal(404, "NOT_FOUND", "This broker has no such route. /api-docs lists the routes.")
 
@@ -126,7 +129,7 @@ export const layer = HttpRouter.use(
       }
       const call = { client, id: "", from: "rest_api" as const, progress: () => Effect.void }
       return yield* Effect.match(pipeline.callTool(call, tool, args, answerOf), {
-        onSuccess: toResponse,
+        onSuccess: (answer) => toResponse(request, answer),
         onFailure: (error) =>
           error._tag === "UnknownTool" ? outsideRights(route, caller) : toRefusal(error),
       })

@@ -8,6 +8,7 @@ import { Settings } from "../config/Settings.ts"
 import { Views } from "../runtime/Views.ts"
 import type { Client } from "../toolkit/Call.ts"
 import { capabilities, failed, instructions, makeAnswer, type Peer, type Reply, runHooks } from "./answer.ts"
+import { makeAnswerBatch } from "./batch.ts"
 import { InFlight } from "./InFlight.ts"
 import { invalidRequest, isId, type Message, resultText, type RpcRequest } from "./jsonrpc.ts"
 import { type Revision, type Revisions, served, serverInfo } from "./revisions.ts"
@@ -30,7 +31,7 @@ export class Dispatcher extends Context.Service<
   static readonly layer = Layer.effect(
     Dispatcher,
     Effect.gen(function* () {
-      const { mcp, limits } = yield* Settings
+      const { mcp } = yield* Settings
       const revisions = served(mcp.protocols)
       const views = yield* Views
       const inFlight = yield* InFlight
@@ -54,15 +55,11 @@ export class Dispatcher extends Context.Service<
         return Effect.undefined
       }
 
-      const handleBatch = Effect.fnUntraced(function* (messages: ReadonlyArray<Message>, peer: Peer) {
-        if (!peer.revision.handshake)
-          return failed(null, invalidRequest(`Revision ${peer.revision.version} has no batches`))
-        const replies = yield* Effect.forEach(messages, (message) => handleOne(message, peer), {
-          concurrency: limits.batch_length,
-        })
-        const texts = replies.flatMap((reply) => reply?.text ?? [])
-        return texts.length === 0 ? undefined : { text: `[${texts.join(",")}]`, status: 200 }
-      })
+      const answerBatch = yield* makeAnswerBatch(handleOne)
+      const handleBatch = (messages: ReadonlyArray<Message>, peer: Peer) =>
+        peer.revision.handshake
+          ? answerBatch(messages, peer)
+          : Effect.succeed(failed(null, invalidRequest(`Revision ${peer.revision.version} has no batches`)))
 
       return {
         revisions,

@@ -1,6 +1,4 @@
 // Puts a reply on the wire as JSON or as an event stream, as the client accepts.
-import type { ServerResponse } from "node:http"
-import { toServerResponse } from "@effect/platform-node/NodeHttpServerRequest"
 import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
@@ -8,6 +6,7 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { maxImmediateLength, textUntilSent, untilSent } from "../http/sent.ts"
 import type { Reply } from "./answer.ts"
 
 export interface Accepts {
@@ -56,23 +55,6 @@ export const whole = (
     : HttpServerResponse.text(event(reply.text), asEvents)
 }
 
-/** Up to this length, a reply is handed to the operating system in the call that writes it. */
-const maxImmediateLength = 16 * 1024
-
-/**
- * Ends a body once all of it has left the process. A disconnect before then interrupts the request, so its Scope
- * closes with a failure and what the call consumed is given back.
- */
-const untilSent = (request: HttpServerRequest) =>
-  Stream.fromEffectDrain(
-    Effect.callback<void>((resume) => {
-      const response = toServerResponse(request) as ServerResponse
-      response.write("", (error) =>
-        resume(error || response.socket?.destroyed ? Effect.interrupt : Effect.void),
-      )
-    }),
-  )
-
 /** Like `whole`, for the reply to a call, which may have to be undone if the reply is cut off. */
 export const confirmed = (
   request: HttpServerRequest,
@@ -87,9 +69,9 @@ export const confirmed = (
     reply.text.length <= maxImmediateLength
   )
     return response
-  const text = Stream.encodeText(Stream.succeed(accepts.json ? reply.text : event(reply.text)))
-  const body = Stream.concat(text, untilSent(request))
-  return HttpServerResponse.stream(body, accepts.json ? { contentType: "application/json" } : asEvents)
+  return accepts.json
+    ? textUntilSent(request, reply.text, { contentType: "application/json" })
+    : textUntilSent(request, event(reply.text), asEvents)
 }
 
 const keepAlives = Stream.map(Stream.tick("15 seconds"), () => ": keep-alive\n\n")

@@ -24,7 +24,8 @@ const maxCompletions = 100
 
 /** Candidates that start with the typed text come first, then those that hold it. */
 const narrow = (candidates: ReadonlyArray<string>, typed: string) => {
-  const position = (candidate: string) => candidate.toLowerCase().indexOf(typed.toLowerCase())
+  const wanted = typed.toLowerCase()
+  const position = (candidate: string) => candidate.toLowerCase().indexOf(wanted)
   const values = [
     ...candidates.filter((each) => position(each) === 0),
     ...candidates.filter((each) => position(each) > 0),

@@ -1,5 +1,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { tooMuchUnread } from "../runtime/pipeline/errors.ts"
+import { countedBytes, UnreadReplies } from "../runtime/UnreadReplies.ts"
 import type { View } from "../runtime/View.ts"
 import { Views } from "../runtime/Views.ts"
 import type { Request } from "../toolkit/Call.ts"
@@ -7,7 +9,7 @@ import { Pipeline } from "../toolkit/Pipeline.ts"
 import type { Output } from "../toolkit/Tool.ts"
 import type { ToolError } from "../toolkit/ToolError.ts"
 import { invalidParams } from "./jsonrpc.ts"
-import { fieldsOf, listTtlMs, type Method, withParams } from "./Method.ts"
+import { fieldsOf, listTtlMs, type Method, toRpcError, withParams } from "./Method.ts"
 import { checkCapabilities, type Revision } from "./revisions.ts"
 
 const CallParams = Schema.Struct({
@@ -24,6 +26,7 @@ const successText = (revision: Revision, { content, structuredJson }: Output) =>
 export const make = Effect.gen(function* () {
   const views = yield* Views
   const pipeline = yield* Pipeline
+  const unread = yield* UnreadReplies
   const lists = new WeakMap<View, string>()
 
   const failureText = (request: Request, revision: Revision, tool: string, error: ToolError) => {
@@ -36,7 +39,12 @@ export const make = Effect.gen(function* () {
     const view = views.of(request.client)
     const fields = lists.get(view) ?? fieldsOf({ tools: view.listedTools.map((tool) => tool.descriptor) })
     lists.set(view, fields)
-    return Effect.succeed(revision.result(fields, listTtlMs))
+    const text = revision.result(fields, listTtlMs)
+    const bytes = countedBytes(text)
+    if (bytes === 0) return Effect.succeed(text)
+    return Effect.flatMap(unread.hold(request.client.caller.name, bytes), (isHeld) =>
+      isHeld ? Effect.succeed(text) : Effect.fail(toRpcError(tooMuchUnread)),
+    )
   }
 
   const call = withParams(CallParams, (params, request, revision) => {

@@ -86,6 +86,8 @@ export const auditRoute = Route.make({
   }) =>
     AuditLog.use((log) =>
       log.newestFirst.pipe(
+        // A search may pass over millions of records, so other calls get a turn after each stored group.
+        Stream.mapArrayEffect((records) => Effect.as(Effect.yieldNow, records)),
         Stream.filter(({ targets }) => target === undefined || (targets?.includes(target) ?? false)),
         Stream.filter(({ time }) => time >= earliest && time <= latest),
         Stream.map(toRow),

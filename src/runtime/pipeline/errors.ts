@@ -55,6 +55,20 @@ export const tooLarge = (bytes: number, limit: number): ToolError =>
     message: `the result is ${bytes} bytes, and the limit is ${limit}`,
   })
 
+export const tooMuchUnread = new ToolError({
+  code: "rate_limited",
+  message: "too many large replies are waiting to be read",
+  suggestions: ["Read or close the replies that are open, or ask for less, then retry."],
+  retryAfterMs: 1000,
+})
+
+/** Not `rate_limited`, which says that a write changed nothing. */
+export const resultDropped = new ToolError({
+  code: "output_too_large",
+  message: "the call ran, but its result was dropped, since too many large replies are waiting to be read",
+  suggestions: ["Read or close the replies that are open. Check the call's effect before you repeat it."],
+})
+
 export const crashed = new ToolError({ code: "internal_error", message: "the call failed unexpectedly" })
 
 export const unrecorded = new ToolError({

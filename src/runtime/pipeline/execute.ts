@@ -17,16 +17,32 @@ import type { ToolError } from "../../toolkit/ToolError.ts"
 import { makeDeadlines } from "../deadlines.ts"
 import type { Running } from "../runInterruptibly.ts"
 import { logFields } from "../Telemetry.ts"
+import { maxUncountedBytes, UnreadReplies } from "../UnreadReplies.ts"
 import type { Attempt } from "./Attempt.ts"
 import { checkConfinement } from "./confine.ts"
 import * as errors from "./errors.ts"
 import { makeWatch } from "./standings.ts"
 
-const capped = <A extends Reply>(reply: A, maxBytes: number) => {
-  // A UTF-16 unit takes at most three bytes, so most results need no counting.
-  const bytes = reply.text.length * 3 <= maxBytes ? 0 : Buffer.byteLength(reply.text)
-  return bytes <= maxBytes ? Effect.succeed(reply) : Effect.fail(errors.tooLarge(bytes, maxBytes))
-}
+/** Gives the function that lets a reply through if it is within its cap and the budget for unread replies. */
+const makeCap = Effect.map(
+  UnreadReplies,
+  (unread) =>
+    <A extends Reply>(
+      attempt: Attempt,
+      reply: A,
+      maxBytes: number,
+    ): Effect.Effect<A, ToolError, Scope.Scope> => {
+      // A UTF-16 unit takes at most three bytes, so most results need no counting.
+      if (reply.text.length * 3 <= Math.min(maxBytes, maxUncountedBytes)) return Effect.succeed(reply)
+      const bytes = Buffer.byteLength(reply.text)
+      if (bytes > maxBytes) return Effect.fail(errors.tooLarge(bytes, maxBytes))
+      if (bytes <= maxUncountedBytes) return Effect.succeed(reply)
+      const canRepeat = attempt.recordWrite === undefined || attempt.undos.length > 0
+      return Effect.flatMap(unread.hold(attempt.request.client.caller.name, bytes), (isHeld) =>
+        isHeld ? Effect.succeed(reply) : Effect.fail(canRepeat ? errors.tooMuchUnread : errors.resultDropped),
+      )
+    },
+)
 
 /** A defect's text may hold a secret, so only the log gets it. */
 const hideDefect = (defect: unknown, request: Request) =>
@@ -76,6 +92,7 @@ export const makeExecute = Effect.gen(function* () {
   const { limits, audit } = yield* Settings
   const rateLimit = yield* RateLimit
   const withDeadline = yield* makeDeadlines
+  const capped = yield* makeCap
   const watch = yield* makeWatch
   const stopping = (yield* Shutdown).await
   const coreServices = Context.omit(Scope.Scope)(yield* Effect.context<never>()) as Context.Context<unknown>
@@ -105,7 +122,7 @@ export const makeExecute = Effect.gen(function* () {
       // The watch may be waiting for a store that is silent, so a reply is checked on its own.
       Effect.flatMap((result) =>
         ifStillAdmitted(attempt, () =>
-          capped(toReply(result), Math.min(maxResultBytes, limits.result_bytes)),
+          capped(attempt, toReply(result), Math.min(maxResultBytes, limits.result_bytes)),
         ),
       ),
       Effect.catchDefect((defect) => hideDefect(defect, request)),
@@ -113,8 +130,8 @@ export const makeExecute = Effect.gen(function* () {
   }
 
   /** Each attempt takes from its key's rate, whether or not it is then permitted. */
-  const rateLimited = <A, E>({ request }: Attempt, next: () => Effect.Effect<A, E>) =>
-    Effect.suspend((): Effect.Effect<A, E | ToolError> => {
+  const rateLimited = <A, E, R>({ request }: Attempt, next: () => Effect.Effect<A, E, R>) =>
+    Effect.suspend((): Effect.Effect<A, E | ToolError, R> => {
       const retryAfterMs = rateLimit.takeCall(request.client.caller.name)
       return retryAfterMs > 0 ? Effect.fail(errors.tooFast(limits.calls_per_second, retryAfterMs)) : next()
     })
@@ -124,7 +141,7 @@ export const makeExecute = Effect.gen(function* () {
     attempt: Attempt,
     work: Work<A> & Partial<Operation<A>>,
     toReply: (result: A) => B,
-  ): Effect.Effect<B, ToolError> => {
+  ): Effect.Effect<B, ToolError, Scope.Scope> => {
     const runIfRoom = (name: string, limit: number, busy: ToolError) => {
       attempt.leave = rateLimit.enter(name, limit)
       return attempt.leave ? runAdmitted(attempt, work, toReply) : Effect.fail(busy)

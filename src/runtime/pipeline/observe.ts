@@ -62,7 +62,7 @@ export const makeObserve = Effect.gen(function* () {
     request: Request,
     { name, access, isManagement = false }: Audited,
     label: string,
-    run: (attempt: Attempt) => Effect.Effect<A, E>,
+    run: (attempt: Attempt) => Effect.Effect<A, E, Scope.Scope>,
   ): Effect.Effect<A, E, Scope.Scope> => {
     const startedAt = clock.currentTimeMillisUnsafe()
     const { span, end } = telemetry.begin(request, label)

@@ -1,0 +1,96 @@
+// A batch's reply is capped as one result, and replies that nobody reads have a budget.
+import { once } from "node:events"
+import { request } from "node:http"
+import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
+import { errorOf, startApp } from "../support/app.ts"
+
+const mebibyte = 1024 * 1024
+const payload = "x".repeat(mebibyte)
+let app
+
+beforeAll(async () => {
+  const limits = {
+    result_bytes: 20 * mebibyte,
+    unread_bytes_per_key: 21 * mebibyte,
+    unread_bytes: 35 * mebibyte,
+  }
+  app = await startApp({ settings: { limits } })
+})
+afterAll(() => app.stop())
+
+const toolCall = (id, name, args, _meta) => ({
+  jsonrpc: "2.0",
+  id,
+  method: "tools/call",
+  params: { name, arguments: args, _meta },
+})
+
+const mailboxWith = async (name, count, options) => {
+  const { mail_address } = (await app.callTool("create_mailbox", { name }, options)).structuredContent
+  for (let sent = 0; sent < count; sent++)
+    await app.callTool("send_message", { mail_address, payload }, options)
+  return mail_address
+}
+
+describe("a batch", () => {
+  it("fits one result, and gives back the mail whose reply it drops", async () => {
+    const mail_address = await mailboxWith("batched", 1)
+    const fetchOf = (group) => ({
+      mail_address,
+      group_name: `g${group}`,
+      start_at: "earliest",
+      wait_seconds: 0,
+    })
+    const batch = Array.from({ length: 30 }, (_, id) => toolCall(id, "fetch_messages", fetchOf(id)))
+    const text = await (await app.post(batch)).text()
+    expect(text.length).toBeLessThanOrEqual(20 * mebibyte)
+    const replies = JSON.parse(text)
+    expect(replies.map(({ id }) => id)).toEqual(batch.map(({ id }) => id))
+    expect(replies.some(({ error }) => error?.data.code === "output_too_large")).toBe(true)
+    expect(replies.filter(({ result }) => result?.structuredContent)).toHaveLength(9)
+    for (const { id, result } of replies) {
+      const again = await app.callTool("fetch_messages", fetchOf(id))
+      expect(again.structuredContent.messages).toHaveLength(result?.structuredContent ? 0 : 1)
+    }
+  })
+})
+
+/** Sends a call, and reads no more of the reply than its start. */
+const leaveUnread = async (secret, message) => {
+  const headers = { authorization: `Bearer ${secret}`, "content-type": "application/json" }
+  const sent = request(app.url, { method: "POST", headers, agent: false }).end(JSON.stringify(message))
+  const [response] = await once(sent, "response")
+  // An event stream starts before its reply is built.
+  await new Promise((resolve) => response.on("data", (chunk) => chunk.length > 1000 && resolve(response.pause())))
+  response.on("error", () => {})
+  return () => sent.destroy()
+}
+
+describe("unread replies", () => {
+  it.each([
+    ["json", undefined],
+    ["events", { progressToken: 1 }],
+  ])("as %s fill their key's budget, then the total, until they are closed", async (kind, meta) => {
+    const [first, second, third] = await Promise.all(
+      ["a", "b", "c"].map(async (name) => {
+        const { api_secret: secret } = await app.createKey({ name: `${kind}-${name}`, role: "administrator" })
+        const mail_address = await mailboxWith(`${kind}.${name}`, 7, { secret })
+        const args = { mail_address, max_bytes: 8_000_000 }
+        return {
+          hold: () => leaveUnread(secret, toolCall(1, "query_mailbox", args, meta)),
+          query: () => app.callTool("query_mailbox", args, { secret }),
+          status: () => app.callTool("broker_status", {}, { secret }),
+        }
+      }),
+    )
+    const closeFirst = await first.hold()
+    expect(errorOf(await first.query()).code).toBe("rate_limited")
+    expect((await first.status()).isError).toBeUndefined()
+    expect((await second.query()).isError).toBeUndefined()
+    const closeSecond = await second.hold()
+    expect(errorOf(await third.query()).code).toBe("rate_limited")
+    closeFirst()
+    closeSecond()
+    await vi.waitFor(async () => expect((await first.query()).isError).toBeUndefined(), 5000)
+  })
+})
