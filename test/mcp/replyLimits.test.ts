@@ -61,7 +61,9 @@ const leaveUnread = async (secret, message) => {
   const sent = request(app.url, { method: "POST", headers, agent: false }).end(JSON.stringify(message))
   const [response] = await once(sent, "response")
   // An event stream starts before its reply is built.
-  await new Promise((resolve) => response.on("data", (chunk) => chunk.length > 1000 && resolve(response.pause())))
+  await new Promise((resolve) =>
+    response.on("data", (chunk) => chunk.length > 1000 && resolve(response.pause())),
+  )
   response.on("error", () => {})
   return () => sent.destroy()
 }

@@ -98,6 +98,22 @@ describeWithBroker("rocketmq", "RocketMQ's message tools", () => {
     expect(await show(Buffer.from([255, 0]))).toMatchObject({ payload: "/wA=", payload_encoding: "base64" })
   })
 
+  it("reads a large body in parts that each fit max_bytes", async () => {
+    const body = 'é"\n'.repeat(5000)
+    const [{ offsetMsgId }] = await cluster.send("orders", 1, { body })
+    const parts = []
+    for (let payload_offset = 0; payload_offset !== undefined;) {
+      const sizes = { max_payload_bytes: 200_000, max_bytes: 20_000, payload_offset }
+      const result = await find({ message_id: offsetMsgId, ...sizes })
+      expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThanOrEqual(20_000)
+      const [item] = await dataOf(result).then(({ items }) => items)
+      parts.push(item.payload)
+      payload_offset = item.next_payload_offset
+    }
+    expect(parts.length).toBeGreaterThan(1)
+    expect(parts.join("")).toBe(body)
+  })
+
   it("never dials the address in an offset id, nor shows another topic's message", async () => {
     const bystander = await startFake(() => {})
     const message_id = `7F000001${hex(Number(bystander.address.split(":")[1]), 4)}${hex(0, 8)}`

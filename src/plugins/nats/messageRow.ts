@@ -1,24 +1,54 @@
 import type { MsgHdrs } from "@nats-io/transport-node"
 import * as Schema from "effect/Schema"
+import { replyBytes } from "../../toolkit/Batch.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as Payload from "../../toolkit/Payload.ts"
 
 export const messageFields = {
   headers: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)),
+  omitted_headers: Schema.optionalKey(Schema.Int),
   ...Payload.payloadOutput,
 }
 
 /** On a copied or republished message, the server's headers name the stream and subject that it came from. */
 const mayNameOthers = (header: string) => /^nats-(?!msg-id$|ttl$|service-error)/i.test(header)
 
-export const messageRow = (caller: Caller, data: Uint8Array, headers: MsgHdrs | undefined) => {
-  const pairs =
-    headers
-      ?.keys()
-      .filter((name) => caller.allow === undefined || !mayNameOthers(name))
-      .map((name) => [name, headers.values(name).join(", ")] as const) ?? []
+/** What a reply needs beside its messages. */
+export const envelopeBytes = 500
+
+/** Headers get up to half of a reply, so that they can't crowd out the payload. */
+const showHeaders = (caller: Caller, headers: MsgHdrs, maxBytes: number) => {
+  const all = [...headers]
+    .filter(([name]) => caller.allow === undefined || !mayNameOthers(name))
+    .map(([name, values]) => [name, values.join(", ")] as const)
+  let bytesLeft = maxBytes / 2 - envelopeBytes
+  const shown = all.filter((header) => {
+    const bytes = replyBytes(header)
+    if (bytes > bytesLeft) return false
+    bytesLeft -= bytes
+    return true
+  })
   return {
-    ...(pairs.length > 0 && { headers: Object.fromEntries(pairs) }),
-    ...Payload.showPayload(Buffer.from(data.buffer, data.byteOffset, data.length)),
+    ...(shown.length > 0 && { headers: Object.fromEntries(shown) }),
+    ...(shown.length < all.length && { omitted_headers: all.length - shown.length }),
   }
 }
+
+/** The part of a message that a call asks for. */
+export interface Part {
+  readonly max_bytes: number
+  readonly payload_offset?: number | undefined
+}
+
+export const messageRow = (caller: Caller, data: Uint8Array, headers: MsgHdrs | undefined, part: Part) => ({
+  ...(headers && showHeaders(caller, headers, part.max_bytes)),
+  ...Payload.showPayload(
+    Buffer.from(data.buffer, data.byteOffset, data.length),
+    part.max_bytes,
+    part.payload_offset,
+  ),
+})
+
+/** Cuts a row that is a reply's only one. */
+export const fitAlone = <Row extends Payload.EncodedPayload>(row: Row, part: Part) =>
+  Payload.cutToFit(row, part.max_bytes - envelopeBytes, part.payload_offset)

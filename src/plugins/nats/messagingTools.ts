@@ -10,7 +10,7 @@ import * as Tool from "../../toolkit/Tool.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 import { checkPublish, checkRequest } from "./confinement/publishing.ts"
 import { streamCapturing } from "./lookup.ts"
-import { messageFields, messageRow } from "./messageRow.ts"
+import { fitAlone, messageFields, messageRow, type Part } from "./messageRow.ts"
 import { mayUse, touchesSubject } from "./namespace.ts"
 import { denied, type Link, Nats, toToolError, unreachable } from "./Nats.ts"
 import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
@@ -97,6 +97,7 @@ const request = Tool.make({
   input: Schema.Struct({
     ...outgoing,
     timeout_seconds: Field.withDefault(Field.intBetween(1, 30), 5, "How long to wait for the reply."),
+    max_bytes: Collect.maxBytesField,
   }).check(Payload.isEncodedAsStated),
   output: Schema.Struct(messageFields),
   touches: touchesSubject,
@@ -108,7 +109,7 @@ const request = Tool.make({
         ...withHeaders(input.headers),
         timeout: input.timeout_seconds * 1000,
       })
-      return messageRow(caller, reply.data, reply.headers)
+      return fitAlone(messageRow(caller, reply.data, reply.headers, input), input)
     })
   }),
 })
@@ -122,7 +123,7 @@ const isShown = (caller: Caller, { subject, reply }: Msg) =>
 const subscribe = (
   nats: Nats["Service"],
   caller: Caller,
-  filter: string,
+  { subject: filter, ...part }: Part & { readonly subject: string },
 ): Collect.Subscribe<typeof Row.Type> =>
   Effect.fnUntraced(function* (deliver) {
     const link: Link = yield* nats.link
@@ -141,7 +142,7 @@ const subscribe = (
               else if (isShown(caller, message))
                 deliver(() => ({
                   subject: message.subject,
-                  ...messageRow(caller, message.data, message.headers),
+                  ...messageRow(caller, message.data, message.headers, part),
                 }))
             },
           }),
@@ -172,7 +173,7 @@ const collect = Tool.make({
   output: Collect.collectOutput(Row),
   touches: touchesSubject,
   handler: (input, call) =>
-    Nats.use((nats) => nats.collector.collect(subscribe(nats, call.caller, input.subject), input, call)),
+    Nats.use((nats) => nats.collector.collect(subscribe(nats, call.caller, input), input, call)),
 })
 
 export const messagingTools = [publish, request, collect]

@@ -9,12 +9,13 @@ import { Batch } from "../../toolkit/Batch.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as Collect from "../../toolkit/Collect.ts"
 import * as Paging from "../../toolkit/Paging.ts"
+import * as Payload from "../../toolkit/Payload.ts"
 import * as Time from "../../toolkit/Time.ts"
 import * as Tool from "../../toolkit/Tool.ts"
-import { invalidArguments } from "../../toolkit/ToolError.ts"
+import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { streamFor, streamNamesFor } from "./confinement/streams.ts"
 import { storedMessage, streamField, unknownName } from "./lookup.ts"
-import { messageFields, messageRow } from "./messageRow.ts"
+import { envelopeBytes, fitAlone, messageFields, messageRow, type Part } from "./messageRow.ts"
 import { allowedParts, mayUse, namespace, touchesStream } from "./namespace.ts"
 import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
@@ -62,16 +63,36 @@ const StoredRow = Schema.Struct({
   time: Schema.String,
   subject: Schema.String,
   ...messageFields,
+  ...Payload.nextOffsetOutput,
 })
 
 const storedRow = (
   caller: Caller,
   { seq, time, subject, data, header }: StoredMsg,
+  part: Part,
 ): typeof StoredRow.Type => ({
   seq,
   time: time.toISOString(),
   subject,
-  ...messageRow(caller, data, header),
+  ...messageRow(caller, data, header, part),
+})
+
+/** The rest of one message. No other may stand in for it, since the offset is its own. */
+const readRest = Effect.fnUntraced(function* (
+  caller: Caller,
+  stream: string,
+  filters: ReadonlyArray<string>,
+  seq: number,
+  part: Part,
+) {
+  const message = yield* nextMatch(stream, filters, seq)
+  if (message?.seq === seq && !isReserved(message.subject))
+    return fitAlone(storedRow(caller, message, part), part)
+  return yield* new ToolError({
+    code: "not_found",
+    message: `${stream} has no matching message with seq ${seq}`,
+    suggestions: ["With payload_offset, give the truncated message's seq as from_seq."],
+  })
 })
 
 const readMessages = Tool.make({
@@ -89,7 +110,13 @@ const readMessages = Tool.make({
     since: Field.optional(Time.argument(), "Start at this RFC 3339 time."),
     limit: Field.withDefault(Field.intBetween(1, 100), 10, "Maximum number of messages to return."),
     max_bytes: Collect.maxBytesField,
-  }),
+    payload_offset: Payload.offsetField,
+  }).check(
+    Schema.makeFilter(
+      ({ from_seq, payload_offset }) =>
+        !payload_offset || from_seq !== undefined || "payload_offset needs the message's seq as from_seq",
+    ),
+  ),
   output: Schema.Struct({
     messages: Schema.Array(StoredRow),
     next_seq: Schema.NullOr(Schema.Int),
@@ -102,14 +129,24 @@ const readMessages = Tool.make({
       Effect.succeed(allowedParts(caller, [subject]).length > 0 ? [] : [subject]),
   },
   handler: Effect.fnUntraced(function* (
-    { stream, subject, from_seq = 1, since, limit, max_bytes },
+    { stream, subject, from_seq = 1, since, limit, max_bytes, payload_offset },
     { caller },
   ) {
     const { state } = yield* streamFor(caller, stream)
     const filters = allowedParts(caller, [subject])
     if (/^(KV|OBJ)_/.test(stream))
       return yield* invalidArguments(`${stream} is a bucket`, "Read a key-value bucket with nats_kv_read.")
-    const batch = new Batch<typeof StoredRow.Type>(limit, max_bytes - 500)
+    const pageOf = (messages: ReadonlyArray<typeof StoredRow.Type>, next: number) => ({
+      messages,
+      next_seq: next <= state.last_seq ? next : null,
+      last_seq: state.last_seq,
+    })
+    if (payload_offset)
+      return pageOf(
+        [yield* readRest(caller, stream, filters, from_seq, { max_bytes, payload_offset })],
+        from_seq + 1,
+      )
+    const batch = new Batch<typeof StoredRow.Type>(limit, max_bytes - envelopeBytes, Payload.cutToFit)
     let seq = Math.max(
       from_seq,
       state.first_seq,
@@ -127,12 +164,12 @@ const readMessages = Tool.make({
         if (batch.full !== undefined || message.seq < seq) continue
         const isHidden = isReserved(message.subject)
         if (isHidden) skipped++
-        const taken = isHidden || batch.add(storedRow(caller, message))
+        const taken = isHidden || batch.add(storedRow(caller, message, { max_bytes }))
         // A message that doesn't fit is the first of the next call.
         seq = taken ? message.seq + 1 : message.seq
       }
     }
-    return { messages: batch.rows, next_seq: seq <= state.last_seq ? seq : null, last_seq: state.last_seq }
+    return pageOf(batch.rows, seq)
   }),
 })
 
@@ -160,12 +197,20 @@ const kvRead = Tool.make({
   input: Schema.Struct({
     bucket: Field.optional(Name, "The bucket's name."),
     key: Field.optional(Key, "The key to read."),
+    max_bytes: Collect.maxBytesField,
+    payload_offset: Payload.offsetField,
     filter: Paging.filterInput,
     ...Paging.pageInput,
   }),
   output: Schema.Struct({
     entry: Schema.optionalKey(
-      Schema.Struct({ key: Schema.String, revision: Schema.Int, time: Schema.String, ...messageFields }),
+      Schema.Struct({
+        key: Schema.String,
+        revision: Schema.Int,
+        time: Schema.String,
+        ...messageFields,
+        ...Payload.nextOffsetOutput,
+      }),
     ),
     names: Schema.optionalKey(Schema.Struct(Paging.pageOutput(Schema.String))),
   }),
@@ -176,7 +221,10 @@ const kvRead = Tool.make({
       Effect.succeed(bucket === undefined || key === undefined ? [] : [`$KV.${bucket}.${key}`]),
     isFiltered: true,
   },
-  handler: Effect.fnUntraced(function* ({ bucket, key, filter, ...request }, { caller }) {
+  handler: Effect.fnUntraced(function* (
+    { bucket, key, filter, max_bytes, payload_offset, ...request },
+    { caller },
+  ) {
     const pageOf = (names: ReadonlyArray<string>) =>
       Paging.paginate(
         Paging.containing(names, filter, String),
@@ -205,14 +253,9 @@ const kvRead = Tool.make({
           [],
           "Call without key to list the keys.",
         )
-      return {
-        entry: {
-          key,
-          revision: message.seq,
-          time: message.time.toISOString(),
-          ...messageRow(caller, message.data, undefined),
-        },
-      }
+      const part = { max_bytes, payload_offset }
+      const entry = { key, revision: message.seq, time: message.time.toISOString() }
+      return { entry: fitAlone({ ...entry, ...messageRow(caller, message.data, undefined, part) }, part) }
     }
     const page = yield* pageOf(
       Object.keys(state.subjects ?? {})

@@ -1,7 +1,8 @@
 // A stored message as callers see it.
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
-import { showPayload } from "../../../toolkit/Payload.ts"
+import { Batch } from "../../../toolkit/Batch.ts"
+import { cutToFit, nextOffsetOutput, showPayload } from "../../../toolkit/Payload.ts"
 import type { Endpoint, MessageRecord } from "../AdminSession.ts"
 import { Offset, offset, Time, time } from "../wire.ts"
 import { decompress } from "./decompress.ts"
@@ -33,6 +34,7 @@ export const Message = Schema.Struct({
   payload_encoding: Schema.Literals(["plain", "base64"]),
   payload_bytes: Field.required(Schema.Int, "The size of the body before truncation."),
   truncated: Schema.Boolean,
+  ...nextOffsetOutput,
   still_compressed: Field.required(
     Schema.Boolean,
     "The body could not be decompressed within 8 MiB, and is shown as stored.",
@@ -64,7 +66,22 @@ function showProperties(record: MessageRecord) {
 const latestDate = 8.64e15
 const knownTime = (epochMs: number) => time(epochMs > 0 && epochMs <= latestDate ? epochMs : null)
 
-export function toMessage(broker: Endpoint, record: MessageRecord, maxPayloadBytes: number): Message {
+/** How much of each body, and of all the messages together, a call shows. */
+export interface Sizes {
+  readonly maxPayloadBytes: number
+  readonly payloadOffset: number
+  readonly maxReplyBytes: number
+}
+
+/** What a reply needs beside its messages: the envelope, the summary and a cursor. */
+const envelopeBytes = 3000
+
+export const messageBatch = (limit: number, { maxReplyBytes, payloadOffset }: Sizes) =>
+  new Batch<Message>(limit, maxReplyBytes - envelopeBytes, (row, budget) =>
+    cutToFit(row, budget, payloadOffset),
+  )
+
+export function toMessage(broker: Endpoint, record: MessageRecord, sizes: Sizes): Message {
   const body = decompress(record)
   return {
     message_id: idOf(record),
@@ -77,7 +94,7 @@ export function toMessage(broker: Endpoint, record: MessageRecord, maxPayloadByt
     stored_at: knownTime(record.storeTime),
     reconsume_times: record.reconsumeTimes,
     ...showProperties(record),
-    ...showPayload(body ?? record.body, maxPayloadBytes),
+    ...showPayload(body ?? record.body, sizes.maxPayloadBytes, sizes.payloadOffset),
     still_compressed: body === undefined,
   }
 }

@@ -14,7 +14,7 @@ import { deadLetterTopic } from "../names.ts"
 import { findGroup } from "../queries/inventory.ts"
 import { sum } from "../wire.ts"
 import { askMasters, withheldWarning, type Workflow } from "../Workflow.ts"
-import { Message, toMessage } from "./Message.ts"
+import { Message, messageBatch, type Sizes, toMessage } from "./Message.ts"
 
 export const deadLetterFields = {
   consumer_group: Schema.String,
@@ -52,13 +52,13 @@ interface Reading {
   readonly workflow: Workflow
   readonly broker: Endpoint
   readonly range: QueueRange
-  readonly maxPayloadBytes: number
+  readonly sizes: Sizes
   readonly isWhollyOwn: boolean
 }
 
 /** The slots before `end`, newest first, without those that the caller may not read. */
 const readSlots = Effect.fnUntraced(function* (reading: Reading, end: bigint, max: number) {
-  const { workflow, broker, range, maxPayloadBytes, isWhollyOwn } = reading
+  const { workflow, broker, range, sizes, isWhollyOwn } = reading
   const length = Math.min(max, Math.max(0, Number(end - range.minOffset)))
   const readSlot = Effect.fnUntraced(function* (offset: bigint) {
     const record = yield* workflow.session.messageAt(broker, range.topic, range.queueId, offset)
@@ -67,7 +67,7 @@ const readSlots = Effect.fnUntraced(function* (reading: Reading, end: bigint, ma
       return []
     }
     const storeTime = record?.storeTime ?? Number.MAX_SAFE_INTEGER
-    return [{ offset, storeTime, message: record && toMessage(broker, record, maxPayloadBytes) }]
+    return [{ offset, storeTime, message: record && toMessage(broker, record, sizes) }]
   })
   const offsets = Array.from({ length }, (_, n) => end - 1n - BigInt(n))
   const slots: Array<Slot> = (yield* Effect.forEach(offsets, readSlot, { concurrency: 10 })).flat()
@@ -101,7 +101,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
   workflow: Workflow,
   group: string,
   { limit, cursor }: PageRequest,
-  maxPayloadBytes: number,
+  sizes: Sizes,
 ) {
   const { session } = workflow
   const topic = deadLetterTopic(group)
@@ -119,7 +119,7 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
     const name = `${range.brokerName}/${range.queueId}`
     const resumeAt = resumeOffsets[name] ?? range.maxOffset
     const end = resumeAt < range.maxOffset ? resumeAt : range.maxOffset
-    const reading = { workflow, broker, range, maxPayloadBytes, isWhollyOwn }
+    const reading = { workflow, broker, range, sizes, isWhollyOwn }
     // Even a group that is wholly the caller's may once have read another topic.
     const page = isWhollyOwn ? yield* readPage(reading, end, limit) : undefined
     if (page !== undefined) return { name, range, end, ...page }
@@ -135,11 +135,13 @@ export const peekDeadLetters = Effect.fnUntraced(function* (
   )
   const queues = answers.flatMap(([, read]) => read)
 
-  const items: Array<Message> = []
+  const batch = messageBatch(limit, sizes)
+  const items = batch.rows
   for (const { queue, slot } of newestFirst(queues).take(limit)) {
+    // A message that doesn't fit is the first of the next page.
+    if (slot.message && !batch.add(slot.message)) break
     queue.end = slot.offset
-    if (slot.message) items.push(slot.message)
-    else
+    if (slot.message === undefined)
       workflow.warnings.add(
         `some dead letters on ${queue.range.brokerName} could not be read; they may just have expired`,
       )

@@ -4,10 +4,10 @@ import * as Field from "../../../lib/schema/Field.ts"
 import type { MessageRecord } from "../AdminSession.ts"
 import { findTopic } from "../queries/inventory.ts"
 import { askEach, withheldWarning, type Workflow } from "../Workflow.ts"
-import { idOf, keysOf, Message, toMessage } from "./Message.ts"
+import { idOf, keysOf, Message, messageBatch, type Sizes, toMessage } from "./Message.ts"
 import { locateOffsetId } from "./offsetId.ts"
 
-export interface Search {
+export interface Search extends Sizes {
   readonly topic: string
   readonly by: "id" | "key"
   readonly text: string
@@ -15,7 +15,6 @@ export interface Search {
   readonly from: number
   readonly to: number
   readonly limit: number
-  readonly maxPayloadBytes: number
 }
 
 export const foundFields = {
@@ -30,7 +29,8 @@ const indexPrecisionMs = 1000
 
 export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, search: Search) {
   const { session } = workflow
-  const { topic, by, from, to, limit, maxPayloadBytes } = search
+  const { topic, by, from, to, limit } = search
+  const batch = messageBatch(limit, search)
   const text = by === "id" && /^[\da-f]{32,}$/i.test(search.text) ? search.text.toUpperCase() : search.text
   const located = yield* findTopic(workflow, topic)
   const isInTime = ({ storeTime }: MessageRecord) => storeTime >= from && storeTime <= to
@@ -45,11 +45,9 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
   const place = by === "id" ? yield* locateOffsetId(text, members) : undefined
   if (place !== undefined) {
     const record = yield* session.messageAtPosition(place.broker, topic, place.position)
-    const items =
-      record?.topic === topic && isInTime(record) && mayShow(record)
-        ? [toMessage(place.broker, record, maxPayloadBytes)]
-        : []
-    return { topic, items, count: items.length, has_more: false }
+    if (record?.topic === topic && isInTime(record) && mayShow(record))
+      batch.add(toMessage(place.broker, record, search))
+    return { topic, items: batch.rows, count: batch.rows.length, has_more: false }
   }
 
   const within = { limit: limit + 1, from: Math.max(0, from - indexPrecisionMs), to }
@@ -66,9 +64,14 @@ export const findMessages = Effect.fnUntraced(function* (workflow: Workflow, sea
     .toSorted(
       (a, b) => b.record.storeTime - a.record.storeTime || Number(b.record.position - a.record.position),
     )
-  const items = matches
-    .slice(0, limit)
-    .map(({ broker, record }) => toMessage(broker, record, maxPayloadBytes))
-  const has_more = matches.length > limit || answers.some(([, records]) => records.length >= within.limit)
+  for (const { broker, record } of matches) {
+    if (batch.full !== undefined) break
+    batch.add(toMessage(broker, record, search))
+    // Each body may unpack to megabytes, so other calls get a turn.
+    yield* Effect.yieldNow
+  }
+  const items = batch.rows
+  const has_more =
+    matches.length > items.length || answers.some(([, records]) => records.length >= within.limit)
   return { topic, items, count: items.length, has_more }
 })

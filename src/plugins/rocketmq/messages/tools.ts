@@ -3,22 +3,38 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import * as Clusters from "../../../toolkit/Clusters.ts"
 import { pageInput } from "../../../toolkit/Paging.ts"
+import { offsetField } from "../../../toolkit/Payload.ts"
 import * as Time from "../../../toolkit/Time.ts"
 import { groupField, Name, topicField } from "../names.ts"
 import { touchesNamed } from "../namespace.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import { deadLetterFields, peekDeadLetters } from "./deadLetters.ts"
 import { findMessages, foundFields, type Search } from "./find.ts"
+import type { Sizes } from "./Message.ts"
 
 const scope = "rocketmq:messages"
 
+const defaults = { limit: 10, maxPayloadBytes: 1024, maxReplyBytes: 48_000 }
+const largestReplyBytes = 1_000_000
+
 const sizeInput = {
-  limit: Field.withDefault(Field.intBetween(1, 50), 10, "Maximum number of messages to return."),
+  limit: Field.withDefault(Field.intBetween(1, 50), defaults.limit, "Maximum number of messages to return."),
   max_payload_bytes: Field.withDefault(
     Field.intBetween(0, 256 * 1024),
-    1024,
+    defaults.maxPayloadBytes,
     "Each body is truncated to this many bytes.",
   ),
+  payload_offset: offsetField,
+  max_bytes: Field.optional(Field.intBetween(10_000, largestReplyBytes), "The reply's largest size."),
+}
+
+const sizesOf = (input: Schema.Struct.Type<typeof sizeInput>): Sizes => {
+  const asksForMore = input.limit > defaults.limit || input.max_payload_bytes > defaults.maxPayloadBytes
+  return {
+    maxPayloadBytes: input.max_payload_bytes,
+    payloadOffset: input.payload_offset ?? 0,
+    maxReplyBytes: input.max_bytes ?? (asksForMore ? largestReplyBytes : defaults.maxReplyBytes),
+  }
 }
 
 const StoreTime = Time.argument({ assumeUtc: true })
@@ -52,11 +68,13 @@ const searchOf = (input: typeof FindInput.Type): Search => ({
   from: input.stored_from ?? 0,
   to: input.stored_until ?? Number.MAX_SAFE_INTEGER,
   limit: input.limit,
-  maxPayloadBytes: input.max_payload_bytes,
+  ...sizesOf(input),
 })
 
 const truncationAdvice = (items: ReadonlyArray<{ readonly truncated: boolean }>) =>
-  items.some(({ truncated }) => truncated) ? " Raise max_payload_bytes for more of a truncated body." : ""
+  items.some(({ truncated }) => truncated)
+    ? " Raise max_payload_bytes, or pass payload_offset, for more of a truncated body."
+    : ""
 
 export const messageTools = [
   rocketMqTool({
@@ -97,12 +115,15 @@ export const messageTools = [
     }),
     touches: touchesNamed,
     data: deadLetterFields,
-    reading: ({ consumer_group, limit, cursor, max_payload_bytes }) =>
-      wholeReading({
-        key: ["dead letters", consumer_group, limit, cursor, max_payload_bytes],
+    reading: (input) => {
+      const { consumer_group, limit, cursor } = input
+      const sizes = sizesOf(input)
+      return wholeReading({
+        key: ["dead letters", consumer_group, limit, cursor, ...Object.values(sizes)],
         ttlMs: 0,
-        load: (workflow) => peekDeadLetters(workflow, consumer_group, { limit, cursor }, max_payload_bytes),
-      }),
+        load: (workflow) => peekDeadLetters(workflow, consumer_group, { limit, cursor }, sizes),
+      })
+    },
     summary: ({ items, total_count, has_more }) =>
       `${items.length} of ${total_count} dead letters.${has_more ? " Pass next_cursor as cursor for older ones." : ""}${truncationAdvice(items)}`,
   }),

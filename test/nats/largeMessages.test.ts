@@ -1,0 +1,80 @@
+import { headers } from "@nats-io/transport-node"
+import { afterAll, beforeAll, expect, it } from "vitest"
+import { startScene } from "./support.ts"
+
+const text = 'é"\n'.repeat(15_000)
+const zeros = Buffer.alloc(64 * 1024)
+let scene
+
+beforeAll(async () => {
+  scene = await startScene()
+  const { manager, client } = scene
+  await manager.streams.add({ name: "BIG", subjects: ["big.>"] })
+  await manager.streams.add({ name: "KV_big", subjects: ["$KV.big.>"] })
+  const long = headers()
+  long.set("Short", "kept")
+  long.set("Long", "x".repeat(30_000))
+  await manager.jetstream().publish("big.text", text, { headers: long })
+  await manager.jetstream().publish("big.zeros", zeros)
+  await manager.jetstream().publish("$KV.big.text", text)
+  client.subscribe("ask", { callback: (_, message) => message.respond(text, { headers: long }) })
+  await client.flush()
+})
+afterAll(() => scene.stop())
+
+const within = async (name, args) => {
+  const result = await scene.app.callTool(`nats_${name}`, args)
+  expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThanOrEqual(args.max_bytes ?? 48_000)
+  return result.structuredContent
+}
+
+const readWhole = async (readPart) => {
+  const parts = []
+  for (let offset = 0; offset !== undefined;) {
+    const row = await readPart(offset)
+    parts.push(Buffer.from(row.payload, row.payload_encoding === "base64" ? "base64" : "utf8"))
+    offset = row.next_payload_offset
+  }
+  return Buffer.concat(parts)
+}
+
+it.each([
+  [1, Buffer.from(text)],
+  [2, zeros],
+])("reads stored message %i in parts that fit", async (from_seq, whole) => {
+  const read = await readWhole(async (payload_offset) => {
+    const page = await within("read_messages", { stream: "BIG", from_seq, payload_offset, max_bytes: 9000 })
+    return page.messages[0]
+  })
+  expect(read.equals(whole)).toBe(true)
+})
+
+it("never reads on in another message", async () => {
+  const args = { stream: "BIG", subject: "big.zeros", payload_offset: 10 }
+  expect((await scene.refused("read_messages", { ...args, from_seq: 1 })).code).toBe("not_found")
+  expect((await scene.refused("read_messages", args)).code).toBe("invalid_arguments")
+})
+
+it("reads a bucket's value in parts that fit by default", async () => {
+  const readPart = async (payload_offset) =>
+    (await within("kv_read", { bucket: "big", key: "text", payload_offset })).entry
+  expect((await readWhole(readPart)).toString()).toBe(text)
+})
+
+it("cuts a request's reply and its headers, unless max_bytes has room for them", async () => {
+  expect(await within("request", { subject: "ask", max_bytes: 2000 })).toMatchObject({
+    truncated: true,
+    headers: { Short: "kept" },
+    omitted_headers: 1,
+  })
+  expect(await within("request", { subject: "ask", max_bytes: 400_000 })).toMatchObject({ payload: text })
+})
+
+it("cuts a collect's lone message", async () => {
+  const publishing = setInterval(() => scene.client.publish("live", text), 20)
+  const collecting = within("subscribe_collect", { subject: "live", max_bytes: 2000 })
+  expect(await collecting.finally(() => clearInterval(publishing))).toMatchObject({
+    messages: [{ truncated: true, payload_bytes: 60_000 }],
+    stop_reason: "max_bytes",
+  })
+})
