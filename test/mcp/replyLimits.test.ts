@@ -1,12 +1,24 @@
 // A batch's reply is capped as one result, and replies that nobody reads have a budget.
 import { once } from "node:events"
 import { request } from "node:http"
+import { Effect, Schema } from "effect"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
+import { Catalog, text, Tool, Toolset } from "../../src/index.ts"
 import { errorOf, startApp } from "../support/app.ts"
 
 const mebibyte = 1024 * 1024
 const payload = "x".repeat(mebibyte)
 let app
+
+const large = Tool.unstructured({
+  name: "large",
+  description: "Gives 15 MB, which is more than a socket's buffers take.",
+  scope: "monitoring",
+  access: "read",
+  input: Schema.Struct({}),
+  handler: () => Effect.succeed([text("x".repeat(15_000_000))]),
+})
+const largeResults = Catalog.add(Toolset.make({ name: "large", description: "large", tools: [large] }))
 
 beforeAll(async () => {
   const limits = {
@@ -14,7 +26,7 @@ beforeAll(async () => {
     unread_bytes_per_key: 21 * mebibyte,
     unread_bytes: 35 * mebibyte,
   }
-  app = await startApp({ settings: { limits } })
+  app = await startApp({ settings: { limits }, layer: largeResults })
 })
 afterAll(() => app.stop())
 
@@ -25,26 +37,24 @@ const toolCall = (id, name, args, _meta) => ({
   params: { name, arguments: args, _meta },
 })
 
-const mailboxWith = async (name, count, options) => {
-  const { mail_address } = (await app.callTool("create_mailbox", { name }, options)).structuredContent
-  for (let sent = 0; sent < count; sent++)
-    await app.callTool("send_message", { mail_address, payload }, options)
+const mailboxWithMail = async (name) => {
+  const { mail_address } = (await app.callTool("create_mailbox", { name })).structuredContent
+  await app.callTool("send_message", { mail_address, payload })
   return mail_address
 }
 
 describe("a batch", () => {
   it("fits one result, and gives back the mail whose reply it drops", async () => {
-    const mail_address = await mailboxWith("batched", 1)
+    const mail_address = await mailboxWithMail("batched")
     const fetchOf = (group) => ({
       mail_address,
       group_name: `g${group}`,
-      start_at: "earliest",
       wait_seconds: 0,
     })
     const batch = Array.from({ length: 30 }, (_, id) => toolCall(id, "fetch_messages", fetchOf(id)))
-    const text = await (await app.post(batch)).text()
-    expect(text.length).toBeLessThanOrEqual(20 * mebibyte)
-    const replies = JSON.parse(text)
+    const body = await (await app.post(batch)).text()
+    expect(body.length).toBeLessThanOrEqual(20 * mebibyte)
+    const replies = JSON.parse(body)
     expect(replies.map(({ id }) => id)).toEqual(batch.map(({ id }) => id))
     expect(replies.some(({ error }) => error?.data.code === "output_too_large")).toBe(true)
     expect(replies.filter(({ result }) => result?.structuredContent)).toHaveLength(9)
@@ -76,11 +86,9 @@ describe("unread replies", () => {
     const [first, second, third] = await Promise.all(
       ["a", "b", "c"].map(async (name) => {
         const { api_secret: secret } = await app.createKey({ name: `${kind}-${name}`, role: "administrator" })
-        const mail_address = await mailboxWith(`${kind}.${name}`, 7, { secret })
-        const args = { mail_address, max_bytes: 8_000_000 }
         return {
-          hold: () => leaveUnread(secret, toolCall(1, "query_mailbox", args, meta)),
-          query: () => app.callTool("query_mailbox", args, { secret }),
+          hold: () => leaveUnread(secret, toolCall(1, "large", {}, meta)),
+          query: () => app.callTool("large", {}, { secret }),
           status: () => app.callTool("broker_status", {}, { secret }),
         }
       }),
