@@ -304,6 +304,24 @@ describe("on 2026-07-28", () => {
   })
 })
 
+it("relays a ping, a list and a cancellation while every slot is parked", async () => {
+  const { server, client } = await connected({ work: hold }, { maxCalls: 2 })
+  client.send(...upTo(3).map((id) => request(id)))
+  await server.nth("work", 1)
+  expect(await client.call("ping", "ping")).toHaveProperty("result")
+  expect(await client.call("list", "tools/list")).toHaveProperty("result")
+  expect(server.all("work")).toHaveLength(2)
+  client.send(cancellation(0))
+  expect((await server.nth("notifications/cancelled")).frame).toEqual(cancellation(0))
+})
+
+it("refuses a call with too many values under its id, even if that comes last", async () => {
+  const { server, client } = await connected()
+  client.send({ jsonrpc: "2.0", method: "work", params: { list: upTo(100_000) }, id: 7 })
+  expect((await client.answer(7)).error.message).toContain("100000 values")
+  expect(server.all("work")).toEqual([])
+})
+
 it("fails the calls that outlast the grace period after stdin closes", async () => {
   const { server, client } = await connected({ work: hold }, { testClock: true, maxCalls: 1 })
   client.send(request(1), request(2))

@@ -1,5 +1,6 @@
 // A broker's reply as a tool's answer or error, without secrets.
 import { isUtf8 } from "node:buffer"
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { HttpBackend, Reply } from "../../../toolkit/HttpBackend.ts"
 import { redactJson, redactText } from "../../../toolkit/Redact.ts"
@@ -16,11 +17,36 @@ const redactBody = (text: string): Pick<Answer, "type" | "text"> => {
     : { type: "text", text: redactText(text) }
 }
 
+/** Each pass over megabytes takes tens of milliseconds, so other calls get a turn between them. */
+const redactLargeBody = Effect.fnUntraced(function* (
+  text: string,
+): Effect.fn.Return<Pick<Answer, "type" | "text">> {
+  yield* Effect.yieldNow
+  const json = parseExact(text)
+  yield* Effect.yieldNow
+  if (!Predicate.isObjectOrArray(json)) return { type: "text", text: redactText(text) }
+  const redacted = redactJson(json)
+  yield* Effect.yieldNow
+  return { type: "json", text: JSON.stringify(redacted) }
+})
+
+const largeBodyBytes = 256 * 1024
+
+const controlBytesBelowTab = [0, 1, 2, 3, 4, 5, 6, 7, 8]
+
 /** Text is also recognised by its bytes, since a download labelled as binary would otherwise escape redaction. */
-export const toAnswer = ({ status, contentType, bytes }: Reply): Answer =>
-  /^text\/|json/.test(contentType) || (isUtf8(bytes) && !bytes.some((byte) => byte < 9))
-    ? { status, ...redactBody(bytes.toString()) }
-    : { status, type: "binary", contentType, text: bytes.toString("base64") }
+const isText = ({ contentType, bytes }: Reply) =>
+  /^text\/|json/.test(contentType) ||
+  (isUtf8(bytes) && !controlBytesBelowTab.some((byte) => bytes.includes(byte)))
+
+export const toAnswer = (reply: Reply): Effect.Effect<Answer> => {
+  const { status, contentType, bytes } = reply
+  if (!isText(reply))
+    return Effect.succeed({ status, type: "binary", contentType, text: bytes.toString("base64") })
+  return bytes.length < largeBodyBytes
+    ? Effect.succeed({ status, ...redactBody(bytes.toString()) })
+    : Effect.map(redactLargeBody(bytes.toString()), (body) => ({ status, ...body }))
+}
 
 const codes: Readonly<Record<number, ErrorCode>> = {
   401: "permission_denied",
@@ -43,7 +69,8 @@ const advice = (status: number) => {
 const maxMessageLength = 2000
 
 export const toError = ({ status, bytes }: Reply, client: HttpBackend): ToolError => {
-  const text = bytes.toString()
+  // A large body would take long to redact, and can't safely be cut before that.
+  const text = bytes.length < largeBodyBytes ? bytes.toString() : `an error of ${bytes.length} bytes`
   const json = parseExact(text)
   const { code, message, reason_code } = Predicate.isObject(json) ? json : ({} as Record<string, unknown>)
   // EMQX puts JSON, or Erlang terms, inside `message`.

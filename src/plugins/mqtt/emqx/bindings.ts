@@ -28,7 +28,7 @@ const smallPageDefaults: Arguments = { limit: 20, max_payload_bytes: "24KB", lat
 type Interpret = (reply: Reply, client: HttpBackend) => Effect.Effect<Answer, ToolError>
 
 const asAnswerOrError: Interpret = (reply, client) =>
-  succeeded(reply) ? Effect.succeed(toAnswer(reply)) : Effect.fail(toError(reply, client))
+  succeeded(reply) ? toAnswer(reply) : Effect.fail(toError(reply, client))
 
 const asReceipts = <A>(schema: Schema.Codec<A, unknown>): Interpret => {
   const decode = decoder(schema)
