@@ -37,7 +37,7 @@ export const showPayload = (payload: Buffer, maxBytes = 64 * 1024, offset = 0) =
 }
 
 /** A cut keeps at least this much, so that reading on always advances. */
-const minCutBytes = 48
+export const minCutBytes = 12
 
 /**
  * Cuts a row's payload until the row takes at most `budget` bytes of a reply, and marks it with `truncated` and

@@ -100,5 +100,5 @@ it("loads none of the server's modules", async () => {
   const allowed =
     /^(mcp\/bridge\/|(main|lib\/(version|StartupError|loopback|BoundedMap|readBody)|mcp\/(Stdio|lines|routingHeaders)|cli\/(bridge|runBridge|runProcess|commandLine))\.ts)/
   expect(ours.filter((path) => !allowed.test(path))).toEqual([])
-  expect(loaded.filter((url) => /node:sqlite|node_modules\/(aedes|mqtt|minisearch)\//.test(url))).toEqual([])
+  expect(loaded.filter((url) => /node:sqlite|node_modules\/(aedes|mqtt|stemmer)\//.test(url))).toEqual([])
 })

@@ -119,6 +119,24 @@ describeWithStores("the cost of a command", (store) => {
     }),
   )
 
+  it.effect("near names among many mailboxes come from one listing", () =>
+    Effect.gen(function* () {
+      let listings = 0
+      const wrap = (real) => ({ ...real, names: Effect.tap(real.names, () => Effect.sync(() => listings++)) })
+      const office = yield* withBox(store, { wrap })
+      yield* office.create({ name: "billing.tasks" })
+      yield* office.restart()
+      yield* times(250, (n) => office.create({ name: `m${n}` }))
+      const suggested = (mail_address) =>
+        Effect.map(Effect.flip(office.send("x", { mail_address })), (error) => error.message)
+      expect(yield* suggested("xilling.tasks")).toContain("did you mean billing.tasks?")
+      expect(yield* suggested("billing.taskz")).toContain("did you mean billing.tasks?")
+      yield* office.create({ name: "reviews" })
+      expect(yield* suggested("review")).toContain("did you mean reviews?")
+      expect(listings).toBe(1)
+    }),
+  )
+
   it.effect("a large mailbox that is deleted leaves no mail behind", () =>
     Effect.gen(function* () {
       const office = yield* withBox(store, { box: { ttl: 5 } })

@@ -80,10 +80,31 @@ describe("discovery", () => {
     ])
   })
 
+  it("counts a repeated word once, and reads the start of a long description and its tags", async () => {
+    const app = await startRegistry()
+    await app.register("long", `opening ${"filler ".repeat(2000)} ending`, { tags: ["billing"] })
+    await app.register("both", "translates contracts")
+    await app.register("one", "forecasts")
+    expect(await app.names(`${"forecasts ".repeat(100)} translates contracts`)).toEqual(["both", "one"])
+    expect(await Promise.all(["opening", "billing", "ending"].map((word) => app.names(word)))).toEqual([
+      ["long"],
+      ["long"],
+      [],
+    ])
+  })
+
+  it("refuses to grow past the registry's size, and lets an entry shrink", async () => {
+    const app = await startRegistry({ settings: { mailbox: { max_registry_bytes: 100 } } })
+    await app.register("a", "x".repeat(80))
+    expect(await app.register("b", "x".repeat(30))).toMatchObject({ code: "conflict" })
+    await app.register("a", "x".repeat(70))
+    expect(await app.register("b", "x".repeat(30))).toMatchObject({ registered: true })
+  })
+
   it("reads a card's description whatever its other fields hold", () => {
     const odd = fc.dictionary(fc.constantFrom("name", "skills", "tags", "mailbox"), fc.jsonValue())
     const property = fc.property(odd, fc.string(), (fields, description) => {
-      const profile = profileOf("a", { payload: JSON.stringify({ ...fields, description }), tags: [] })
+      const profile = profileOf({ payload: JSON.stringify({ ...fields, description }), tags: [] })
       expect(profile.description).toBe(description)
       expect(profile.tags.every((tag) => typeof tag === "string")).toBe(true)
     })

@@ -7,6 +7,7 @@ import { nearest } from "../../lib/schema/nearest.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { Actors } from "./Actors.ts"
 import { MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
+import { makeNearNames } from "./nearNames.ts"
 import { type Access, makeAccess } from "./ownership/Access.ts"
 import { AgentNames } from "./ownership/AgentNames.ts"
 import { Owners } from "./ownership/Owners.ts"
@@ -28,15 +29,14 @@ type Store = MailStore["Service"]
 const maxNamesInspected = 20
 
 /** Gives the function that adds similar names to the error for a missing mailbox, if the caller may read them. */
-const makeSuggestNames = Effect.gen(function* () {
-  const store = yield* MailStore
+const makeSuggestNames = Effect.fnUntraced(function* (nearNames: Effect.Success<typeof makeNearNames>) {
   const owners = yield* Owners
 
   return Effect.fnUntraced(function* (error: MailboxError, requester: Requester) {
     const { reason, message, next, missingMailbox } = error
     if (missingMailbox === undefined) return yield* error
     const grants = yield* owners.latest
-    const names = (yield* Effect.mapError(store.names, unavailable)).filter(
+    const names = (yield* Effect.mapError(nearNames.candidatesFor(missingMailbox), unavailable)).filter(
       (name) => name !== missingMailbox && requester.mayUse(name),
     )
     const isReadable = (name: string) =>
@@ -70,7 +70,7 @@ const fetchMail = (ask: Ask, name: string, input: Input<"fetch">, access: Access
     ...(input.wait_seconds > 0 && { wait }),
     onResult: (result) => {
       if (result.leases.length === 0 || input.ungrouped) return
-      const undo = ask(name, { step: undoFetch(result, input.auto_ack) })
+      const undo = ask(name, { step: undoFetch(result) })
       requester.ifUndelivered(Effect.ignore(undo, { log: "Warn" }))
     },
   })
@@ -132,7 +132,8 @@ export class Mailboxes extends Context.Service<
       const store = yield* MailStore
       const names = yield* AgentNames
       const accessTo = yield* makeAccess
-      const suggestNames = yield* makeSuggestNames
+      const nearNames = yield* makeNearNames
+      const suggestNames = yield* makeSuggestNames(nearNames)
 
       /** Checks the caller's agent name, and runs a command on the mailbox that it names, or else on its inbox. */
       const onMailbox = <A>(
@@ -169,6 +170,7 @@ export class Mailboxes extends Context.Service<
         create: Effect.fnUntraced(function* (input, requester) {
           const name = input.name ?? randomBytes(12).toString("hex")
           yield* names.check(requester, "write", "conflict")
+          nearNames.add(name)
           return yield* ask(name, { step: create(input, yield* accessTo(name, requester)) })
         }),
         send: sendMail,

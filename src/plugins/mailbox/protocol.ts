@@ -4,6 +4,7 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as RpcGroup from "effect/rpc/RpcGroup"
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
+import { nextOffsetOutput, offsetField } from "../../toolkit/Payload.ts"
 import { MailboxError } from "./MailboxError.ts"
 
 export const maxPayloadBytes = 1024 * 1024
@@ -43,10 +44,19 @@ const groupName = Field.optional(
   Label,
   "The reader group. Each group gets every message, so workers that share a queue use the same name. Defaults to your agent name.",
 )
+export const defaultBudget = { mail: 20_000, agents: 12_000 }
 const replyBudget = Field.withDefault(
   Field.intBetween(1000, maxPayloadBytes),
-  20_000,
+  defaultBudget.mail,
   "Size limit for the messages returned. The first message is returned even if it is larger.",
+)
+/** Set by a tool whose caller gave `max_bytes`, which then limits the tool's whole reply. */
+const fitReply = Schema.optionalKey(Schema.Boolean)
+
+/** `max_bytes` as a tool takes it. */
+export const replyLimit = Field.optional(
+  Field.intBetween(1000, maxPayloadBytes),
+  "Size limit for the whole reply. What is too large is cut and marked truncated.",
 )
 
 export const Message = Schema.Struct({
@@ -178,6 +188,7 @@ export const Fetch = command(
       "Before fetching, move the whole group's position to earliest, latest, time:<unix seconds> or id:<msg_id>.",
     ),
     max_bytes: replyBudget,
+    fit_reply: fitReply,
     /** Where a group that doesn't exist yet starts. */
     start_at: Schema.optionalKey(Position),
     /** Read from `start_at` as no group, and save nothing. */
@@ -218,6 +229,7 @@ export const Query = command(
     group_name: groupName,
     limit: Field.withDefault(Field.intBetween(1, 1000), 20, "Maximum number of messages to return."),
     max_bytes: replyBudget,
+    fit_reply: fitReply,
   },
   {
     messages: Schema.Array(Message),
@@ -281,9 +293,11 @@ export const Discover = command(
     page: Field.withDefault(Field.positiveInt, 1, "The page number, starting at 1."),
     max_bytes: Field.withDefault(
       Field.intBetween(1000, maxPayloadBytes),
-      12_000,
+      defaultBudget.agents,
       "Size limit for all agent_info fields together. Long ones are truncated to fit.",
     ),
+    fit_reply: fitReply,
+    payload_offset: offsetField,
   },
   {
     agents: Schema.Array(
@@ -295,6 +309,7 @@ export const Discover = command(
         /** The registered payload. */
         agent_info: Schema.String,
         truncated: Schema.optionalKey(Schema.Boolean),
+        ...nextOffsetOutput,
         registered_by: Schema.String,
         /** Unix seconds. */
         last_seen: Schema.Int,

@@ -48,6 +48,16 @@ export const addressOrInbox = (address: string | undefined, call: Call) => {
   )
 }
 
+/** Turns a tool's `max_bytes`, which may be left out, into a command's. */
+export const withBudget = <In extends { readonly max_bytes?: number | undefined }>(
+  input: In,
+  byDefault: number,
+) => ({
+  ...input,
+  max_bytes: input.max_bytes ?? byDefault,
+  fit_reply: input.max_bytes !== undefined,
+})
+
 /** Runs a command on behalf of a tool's caller. */
 export const runForCaller = <Name extends CommandName>(call: Call, name: Name, input: Input<Name>) => {
   const requester = requesterOf(call)

@@ -12,6 +12,11 @@ export const mailboxSettings = SettingsTable.make("mailbox", {
   ),
   max_groups: Field.withDefault(Field.positiveInt, 1000, "Maximum number of groups that read one mailbox."),
   max_agents: Field.withDefault(Field.positiveInt, 20_000, "Maximum number of registered agents."),
+  max_registry_bytes: Field.withDefault(
+    Field.positiveInt,
+    128 * 1024 ** 2,
+    "Maximum bytes of all registered agents' payloads and tags. Each replica holds them in memory.",
+  ),
   presence_timeout_seconds: Field.withDefault(
     Field.positiveInt,
     600,

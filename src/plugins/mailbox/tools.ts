@@ -1,17 +1,17 @@
-import { isUtf8 } from "node:buffer"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import * as Field from "../../lib/schema/Field.ts"
 import type { Call } from "../../toolkit/Call.ts"
-import { encodingField, isEncodedAsStated, payloadBytes, PayloadEncoding } from "../../toolkit/Payload.ts"
+import { encodingField, isEncodedAsStated, offsetField, payloadBytes } from "../../toolkit/Payload.ts"
 import * as Tool from "../../toolkit/Tool.ts"
-import { invalidArguments } from "../../toolkit/ToolError.ts"
+import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 // The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
 import { mailboxNamespace } from "./confinement.ts"
-import { Ack, Create, Fetch, Message, Query, Send } from "./protocol.ts"
+import { Ack, Create, defaultBudget, Fetch, Query, replyLimit, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"
-import { addressOrInbox, behavioursOf, runForCaller } from "./requester.ts"
+import { addressOrInbox, behavioursOf, runForCaller, withBudget } from "./requester.ts"
+import { ShownMessage, showReply } from "./shown.ts"
 
 const scope = "mailbox"
 
@@ -20,34 +20,6 @@ const touchesMailbox = {
   names: (input: { readonly mail_address?: string | undefined }, call: Call) =>
     addressOrInbox(input.mail_address, call),
 }
-
-const ShownMessage = Schema.Struct({
-  ...Struct.omit(Message.fields, ["header"]),
-  payload: Schema.String,
-  payload_encoding: PayloadEncoding,
-})
-
-/** Bytes that are mostly control characters would grow thirteenfold in a reply, so they count as binary. */
-const looksLikeText = (bytes: Uint8Array) => {
-  let controls = 0
-  for (const byte of bytes) if (byte < 32 && byte !== 9 && byte !== 10 && byte !== 13) controls++
-  return (controls <= 256 || controls <= bytes.length / 16) && isUtf8(bytes)
-}
-
-export const showMessage = ({ header: _, payload, ...message }: Message): typeof ShownMessage.Type => {
-  const isText = looksLikeText(payload)
-  const bytes = Buffer.from(payload.buffer, payload.byteOffset, payload.length)
-  return {
-    ...message,
-    payload: bytes.toString(isText ? "utf8" : "base64"),
-    payload_encoding: isText ? "plain" : "base64",
-  }
-}
-
-const withShownMessages = <Reply extends { readonly messages: ReadonlyArray<Message> }>(reply: Reply) => ({
-  ...reply,
-  messages: reply.messages.map(showMessage),
-})
 
 const createMailbox = Tool.make({
   name: "create_mailbox",
@@ -93,13 +65,18 @@ const fetchMessages = Tool.make({
   access: "write",
   hints: { openWorld: false },
   timeout: "80 seconds",
-  input: Schema.Struct(Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped"])),
+  input: Schema.Struct({
+    ...Struct.omit(Fetch.payloadSchema.fields, ["start_at", "ungrouped", "fit_reply"]),
+    max_bytes: replyLimit,
+  }),
   output: Schema.Struct({ ...Fetch.successSchema.fields, messages: Schema.Array(ShownMessage) }),
   touches: touchesMailbox,
   handler: (input, call) =>
     Effect.andThen(
       input.wait_seconds > 0 ? Automatic.use((automatic) => automatic.stayPresent(call)) : Effect.void,
-      Effect.map(runForCaller(call, "fetch", input), withShownMessages),
+      Effect.map(runForCaller(call, "fetch", withBudget(input, defaultBudget.mail)), (reply) =>
+        showReply(reply, input.max_bytes),
+      ),
     ),
 })
 
@@ -127,6 +104,13 @@ const ackMessage = Tool.make({
   },
 })
 
+const messageGone = (id: number) =>
+  new ToolError({
+    code: "not_found",
+    message: `message ${id} is gone, or the filters leave it out`,
+    suggestions: ["Query without payload_offset to see what the mailbox holds."],
+  })
+
 const queryMailbox = Tool.make({
   name: "query_mailbox",
   description:
@@ -134,10 +118,28 @@ const queryMailbox = Tool.make({
   scope,
   access: "read",
   hints: { openWorld: false },
-  input: Query.payloadSchema,
-  output: Schema.Struct({ ...Query.successSchema.fields, messages: Schema.Array(ShownMessage) }),
+  input: Schema.Struct({
+    ...Struct.omit(Query.payloadSchema.fields, ["fit_reply"]),
+    max_bytes: replyLimit,
+    payload_offset: offsetField,
+  }),
+  output: Schema.Struct({
+    ...Query.successSchema.fields,
+    messages: Schema.Array(ShownMessage),
+    hint: Schema.optionalKey(Schema.String),
+  }),
   touches: touchesMailbox,
-  handler: (input, call) => Effect.map(runForCaller(call, "query", input), withShownMessages),
+  handler: Effect.fnUntraced(function* ({ payload_offset, ...input }, call) {
+    const { from_id, max_bytes } = input
+    const query = withBudget(input, defaultBudget.mail)
+    if (!payload_offset) return showReply(yield* runForCaller(call, "query", query), max_bytes)
+    if (from_id === undefined)
+      return yield* invalidArguments("payload_offset: needs from_id, the message's msg_id")
+    const reply = yield* runForCaller(call, "query", { ...query, limit: 1 })
+    // The rest of another message must never pass for the rest of this one.
+    if (reply.messages[0]?.msg_id !== from_id) return yield* messageGone(from_id)
+    return showReply(reply, max_bytes, payload_offset)
+  }),
 })
 
 export const mailboxTools = [createMailbox, sendMessage, fetchMessages, ackMessage, queryMailbox]

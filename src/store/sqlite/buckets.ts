@@ -12,6 +12,7 @@ import { Sqlite } from "./Sqlite.ts"
 /** Removals are remembered for this many revisions. */
 const removalMemory = 10_000
 const noEntry = 0
+const changesPerTurn = 100
 
 const live = "SELECT key, value, revision FROM entries WHERE bucket = ? AND written_at > ?"
 
@@ -19,7 +20,7 @@ const prepareStatements = (database: DatabaseSync) => ({
   selectOne: database.prepare(`${live} AND key = ?`),
   selectAll: database.prepare(`${live} ORDER BY key`),
   selectChanged: database.prepare(
-    "SELECT key, value, revision FROM entries INDEXED BY entries_by_revision WHERE bucket = ? AND written_at > ? AND revision > ?",
+    "SELECT key, value, revision FROM entries INDEXED BY entries_by_revision WHERE bucket = ? AND written_at > ? AND revision > ? ORDER BY revision LIMIT ?",
   ),
   selectRemoved: database.prepare(
     `SELECT key FROM removals WHERE bucket = ? AND revision > ?
@@ -82,22 +83,31 @@ const open = <A>(
       return true
     })
 
-  const changesAfter = (after: number) =>
-    read(() => {
-      // Read first, so that another process's write in between is reported twice rather than never.
-      const revision = currentRevision()
-      const isRemembered = revision - after < removalMemory
-      const rows = sql.selectChanged.all(name, cutoff(), isRemembered ? after : 0)
-      const entries = rows.map(toEntry)
-      const unreadable = rows.filter((_, index) => entries[index] === undefined)
-      return {
-        revision,
-        entries: entries.filter((entry) => entry !== undefined),
-        removed: isRemembered
-          ? [...sql.selectRemoved.all(name, after), ...unreadable].map((row) => String(row.key))
-          : undefined,
-      }
+  const changesAfter = Effect.fnUntraced(function* (after: number) {
+    // Read first, so that another process's write in between is reported twice rather than never.
+    const revision = yield* read(currentRevision)
+    const isRemembered = revision - after < removalMemory
+    /** Undefined for an entry that can't be read. */
+    const changed = new Map<string, ReturnType<typeof toEntry>>()
+    let seen = isRemembered ? after : 0
+    const readPage = read(() => {
+      const rows = sql.selectChanged.all(name, cutoff(), seen, changesPerTurn)
+      for (const row of rows) changed.set(String(row.key), toEntry(row))
+      seen = Number(rows.at(-1)?.revision)
+      return rows.length
     })
+    while ((yield* readPage) === changesPerTurn) yield* Effect.yieldNow
+    const unreadable = [...changed.keys()].filter((key) => changed.get(key) === undefined)
+    const removedKeys = () => [
+      ...sql.selectRemoved.all(name, after).map((row) => String(row.key)),
+      ...unreadable,
+    ]
+    return {
+      revision,
+      entries: [...changed.values()].filter((entry) => entry !== undefined),
+      removed: isRemembered ? yield* read(removedKeys) : undefined,
+    }
+  })
 
   return {
     get: (key) => read(() => entryOf(key)),

@@ -1,7 +1,7 @@
 // Mail as mq9 callers see it, within the size of one NATS message.
 import { mailboxError } from "../MailboxError.ts"
 import { type Message, maxPayloadBytes } from "../protocol.ts"
-import { showMessage } from "../tools.ts"
+import { showMessage } from "../shown.ts"
 
 /** Room for a reply's fields other than `messages`. */
 const envelopeBytes = 512

@@ -18,6 +18,10 @@ export type Agent = typeof Agent.Type
 
 const maxHolders = 64
 
+/** What an agent counts against the registry's limit. */
+export const sizeOf = ({ payload, tags }: Pick<Agent, "payload" | "tags">): number =>
+  tags.reduce((size, tag) => size + Buffer.byteLength(tag), Buffer.byteLength(payload))
+
 /** Callers without a session count as one. */
 export const sessionOf = (requester: Requester): string => requester.sessionId ?? ""
 

@@ -30,6 +30,8 @@ import {
 import { Directory } from "./Directory.ts"
 
 const maxRememberedInboxes = 100_000
+/** Forgetting a heartbeat only makes the next one come early. */
+const maxHeartbeats = { identities: 50_000, sessionsEach: 1000 }
 
 /** The time between two heartbeats of a session, and between two checks of an inbox. */
 const readIntervalMs = Effect.map(mailboxSettings.read, ({ presence_timeout_seconds }) =>
@@ -119,7 +121,7 @@ const makePresence = Effect.gen(function* () {
   const clock = yield* Clock.Clock
   const intervalMs = yield* readIntervalMs
   /** By identity and then by session: the time of the last heartbeat. */
-  const heartbeats = new Map<string, Map<string, number>>()
+  const heartbeats = new BoundedMap<string, Map<string, number>>(maxHeartbeats.identities)
 
   const forgetOldHeartbeats = Effect.map(directory.cutoff, (cutoff) => {
     for (const [identity, sessions] of heartbeats) {
@@ -150,7 +152,7 @@ const makePresence = Effect.gen(function* () {
     const identity = identityOf(requester.owner, requester.agent)
     const session = sessionOf(requester)
     const now = clock.currentTimeMillisUnsafe()
-    const sessions = heartbeats.get(identity) ?? new Map<string, number>()
+    const sessions = heartbeats.get(identity) ?? new BoundedMap<string, number>(maxHeartbeats.sessionsEach)
     if (now - (sessions.get(session) ?? -Infinity) < intervalMs) return
     heartbeats.set(identity, sessions.set(session, now))
     yield* directory.refresh

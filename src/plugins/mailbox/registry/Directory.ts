@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
 // The stored agents, and a copy in memory that follows every writer's changes.
 import { Buckets } from "../../../toolkit/core.ts"
+import { forEachInTurns } from "../lists.ts"
 import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
 import { mailboxSettings } from "../settings.ts"
 import { Agent, isLive } from "./Agent.ts"
@@ -11,6 +12,7 @@ import { makeListings } from "./listings.ts"
 import { makeRanker } from "./ranker.ts"
 
 const maxAttempts = 100
+const appliedPerTurn = 50
 
 const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
   const timeoutMs = (yield* mailboxSettings.read).presence_timeout_seconds * 1000
@@ -23,13 +25,15 @@ const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
   let revision = 0
 
   const refresh = Effect.suspend(() => bucket.changesAfter(revision)).pipe(
-    Effect.map((changes) => {
-      const kept = new Set(changes.entries.map((entry) => entry.key))
-      const removed = changes.removed ?? [...listings.keys()].filter((name) => !kept.has(name))
-      for (const { key, value } of changes.entries) apply(key, value)
-      for (const name of removed) apply(name, undefined)
-      revision = changes.revision
-    }),
+    Effect.flatMap(
+      Effect.fnUntraced(function* (changes) {
+        const kept = new Set(changes.entries.map((entry) => entry.key))
+        const removed = changes.removed ?? [...listings.keys()].filter((name) => !kept.has(name))
+        yield* forEachInTurns(changes.entries, appliedPerTurn, ({ key, value }) => apply(key, value))
+        yield* forEachInTurns(removed, appliedPerTurn, (name) => apply(name, undefined))
+        revision = changes.revision
+      }),
+    ),
     Effect.mapError(unavailable),
     lock.withPermits(1),
   )
@@ -65,15 +69,22 @@ const make = Effect.fnUntraced(function* (embeddingModel: string | undefined) {
     /** Activity at or before this time is too old to keep an agent registered. */
     cutoff,
     change,
-    sweep: Effect.gen(function* () {
+    /** Removes up to this many expired agents, and says whether there were any. */
+    sweep: Effect.fnUntraced(function* (max = Infinity) {
       yield* refresh
       const since = yield* cutoff
-      const expired = [...listings.values()].filter(({ agent }) => !isLive(agent, since))
+      const expired = [
+        ...listings
+          .values()
+          .filter(({ agent }) => !isLive(agent, since))
+          .take(max),
+      ]
       yield* Effect.forEach(expired, ({ name }) => change(name, Effect.succeed), {
         concurrency: 32,
         discard: true,
       })
       yield* refresh
+      return expired.length > 0
     }),
   }
 })

@@ -1,8 +1,8 @@
 // The registered agents in memory, and the ways to look them up.
 import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { isOrdinary, plainInbox } from "../ownership/addresses.ts"
-import { type Agent, identityOf } from "./Agent.ts"
-import { type Profile, profileOf } from "./profile.ts"
+import { type Agent, identityOf, sizeOf } from "./Agent.ts"
+import { type Profile, profileOf, searchTextOf } from "./profile.ts"
 
 export interface Listing {
   readonly name: string
@@ -20,16 +20,22 @@ const removeFrom = (index: Index, key: string, name: string) => {
   if (index.get(key)?.size === 0) index.delete(key)
 }
 
-/** `onText` gets an agent's searchable text when it changes, and undefined when the agent goes. */
-export const makeListings = (onText: (name: string, text: string | undefined) => void) => {
+const textReader = (name: string, agent: Agent) => () => searchTextOf(name, agent)
+
+const hasSameText = (a: Agent, b: Agent) => a.payload === b.payload && a.tags.join("\n") === b.tags.join("\n")
+
+/** `onText` gets the way to an agent's searchable text when it changes, and undefined when the agent goes. */
+export const makeListings = (onText: (name: string, readText: (() => string) | undefined) => void) => {
   const listings = new Map<string, Listing>()
   const byIdentity = new Map<string, Set<string>>()
   const bySkeleton = new Map<string, Set<string>>()
   const byInbox = new Map<string, Set<string>>()
+  let bytes = 0
 
   const apply = (name: string, agent: Agent | undefined) => {
     const before = listings.get(name)
     if (before !== undefined) {
+      bytes -= sizeOf(before.agent)
       removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
       removeFrom(bySkeleton, skeletonOf(name), name)
       removeFrom(byInbox, plainInbox(name), name)
@@ -38,16 +44,20 @@ export const makeListings = (onText: (name: string, text: string | undefined) =>
       if (listings.delete(name)) onText(name, undefined)
       return
     }
-    const profile = profileOf(name, agent)
-    listings.set(name, { name, agent, profile })
+    const unchanged = before !== undefined && hasSameText(before.agent, agent) ? before : undefined
+    // A heartbeat brings another copy of the payload. The index may still hold the first, so that one stays.
+    const kept = unchanged ? { ...agent, payload: unchanged.agent.payload } : agent
+    listings.set(name, { name, agent: kept, profile: unchanged?.profile ?? profileOf(agent) })
+    bytes += sizeOf(agent)
     addTo(byIdentity, identityOf(agent.owner, agent.label), name)
     addTo(bySkeleton, skeletonOf(name), name)
     if (isOrdinary(name)) addTo(byInbox, plainInbox(name), name)
-    if (profile.text !== before?.profile.text) onText(name, profile.text)
+    if (unchanged === undefined) onText(name, textReader(name, agent))
   }
 
   return {
     apply,
+    totalBytes: () => bytes,
     /** It holds expired agents until they are swept. */
     listings: listings as ReadonlyMap<string, Listing>,
     registeredBy: (key: string, label: string): Iterable<string> =>

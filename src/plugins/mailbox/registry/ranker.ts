@@ -17,10 +17,10 @@ export const makeRanker = Effect.fnUntraced(function* (model: string | undefined
     model === undefined ? undefined : yield* makeSemantic(model, yield* loadModel(model, data_dir))
 
   return {
-    /** Undefined text removes the agent. */
-    update: (name: string, text: string | undefined) => {
-      bm25.update(name, text)
-      semantic?.update(name, text)
+    /** Undefined removes the agent. */
+    update: (name: string, readText: (() => string) | undefined) => {
+      bm25.update(name, readText)
+      semantic?.update(name, readText)
     },
     rank: Effect.fnUntraced(function* (query: string) {
       const words = yield* bm25.scores(query)

@@ -24,7 +24,7 @@ const dot = (a: Float32Array, b: Float32Array) => {
 export const makeSemantic = Effect.fnUntraced(function* (model: string, embed: Embed) {
   const bucket = yield* (yield* Buckets).open("agent_embeddings", Embedding)
   const vectors = new Map<string, Float32Array>()
-  const pending = new Map<string, string | undefined>()
+  const pending = new Map<string, (() => string) | undefined>()
   const lock = yield* Semaphore.make(1)
   const changed = yield* Latch.make()
 
@@ -38,15 +38,15 @@ export const makeSemantic = Effect.fnUntraced(function* (model: string, embed: E
   })
 
   const catchUp = Effect.gen(function* () {
-    for (const [name, text] of pending) {
-      if (text === undefined) {
+    for (const [name, readText] of pending) {
+      if (readText === undefined) {
         vectors.delete(name)
         yield* Effect.mapError(bucket.remove(name), unavailable)
-      } else vectors.set(name, yield* vectorOf(name, text))
+      } else vectors.set(name, yield* vectorOf(name, readText().slice(0, maxCharacters)))
       const latest = pending.get(name)
       pending.delete(name)
       // The text changed while it was being embedded, so it is queued again.
-      if (latest !== text) pending.set(name, latest)
+      if (latest !== readText) pending.set(name, latest)
     }
   }).pipe(lock.withPermits(1))
 
@@ -59,8 +59,8 @@ export const makeSemantic = Effect.fnUntraced(function* (model: string, embed: E
   yield* Jobs.start("embed agent profiles", Effect.forever(embedChanges))
 
   return {
-    update: (name: string, text: string | undefined) => {
-      pending.set(name, text?.slice(0, maxCharacters))
+    update: (name: string, readText: (() => string) | undefined) => {
+      pending.set(name, readText)
       changed.openUnsafe()
     },
     /** Each agent's cosine similarity to the query, or undefined while many are still to be embedded. */

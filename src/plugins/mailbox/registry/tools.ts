@@ -1,9 +1,11 @@
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import * as Tool from "../../../toolkit/Tool.ts"
 // The registry tools: each takes its schemas from an mq9 command and hands the call on.
 import { mailboxNamespace } from "../confinement.ts"
-import { Discover, Register, Unregister } from "../protocol.ts"
-import { addressOrInbox, runForCaller } from "../requester.ts"
+import { defaultBudget, Discover, Register, replyLimit, Unregister } from "../protocol.ts"
+import { addressOrInbox, runForCaller, withBudget } from "../requester.ts"
 import { cardMailbox } from "./profile.ts"
 
 const scope = "mailbox"
@@ -32,10 +34,13 @@ const discoverAgents = Tool.make({
   scope,
   access: "read",
   hints: { openWorld: false },
-  input: Discover.payloadSchema,
+  input: Schema.Struct({
+    ...Struct.omit(Discover.payloadSchema.fields, ["fit_reply"]),
+    max_bytes: replyLimit,
+  }),
   output: Discover.successSchema,
   touches: { in: mailboxNamespace, isFiltered: true },
-  handler: (input, call) => runForCaller(call, "discover", input),
+  handler: (input, call) => runForCaller(call, "discover", withBudget(input, defaultBudget.agents)),
 })
 
 const unregisterAgent = Tool.make({

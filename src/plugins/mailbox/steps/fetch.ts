@@ -6,14 +6,12 @@ import type { Input, Output } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
 import { holderOf, isLeasedToOtherKey } from "../rules/readers.ts"
-import { type Group, lanes, type Mail, maxPending, type Pending, sizeOf, type State } from "../rules/state.ts"
+import { type Group, lanes, type Mail, maxPending, type Pending, type State } from "../rules/state.ts"
 import type { Transaction } from "../Transaction.ts"
+import { type Budget, budgetOf } from "./budget.ts"
 import { openGroup } from "./group.ts"
 import { openForReading, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
-
-/** The bytes that a message takes in a reply: its content, and about 160 for the fields around it. */
-export const replyCost = (mail: Mail): number => sizeOf(mail) + mail.sender.length + mail.agent.length + 160
 
 /** Picks the group's next mail by priority, then id, within the count and the size asked for. */
 const chooseMail = Effect.fnUntraced(function* (
@@ -21,20 +19,21 @@ const chooseMail = Effect.fnUntraced(function* (
   state: State,
   group: Group,
   input: Input<"fetch">,
+  budget: Budget,
 ) {
   const delayed = new Set(state.delayed.map((entry) => entry.id))
   const taken: Array<Mail> = []
   let { cursors } = group
-  let bytesLeft = input.max_bytes
-  let newLeasesLeft = input.auto_ack ? Infinity : maxPending - group.pending.size
+  let bytesLeft = budget.bytes
+  let newLeasesLeft = input.auto_ack && !input.fit_reply ? Infinity : maxPending - group.pending.size
   /** Says whether the mail was taken. The first always is, whatever its size. */
   const take = (mail: Mail) => {
-    bytesLeft -= replyCost(mail)
+    bytesLeft -= budget.costOf(mail)
     const fits = bytesLeft >= 0 || taken.length === 0
     if (fits) taken.push(mail)
     return fits
   }
-  const isDone = () => taken.length >= input.max_messages || bytesLeft <= 0
+  const isDone = () => taken.length >= input.max_messages || (bytesLeft <= 0 && taken.length > 0)
 
   for (const lane of lanes) {
     for (const id of Groups.redeliverable(group, lane, transaction)) {
@@ -45,7 +44,12 @@ const chooseMail = Effect.fnUntraced(function* (
     const end = state.head.laneEnds[lane]
     while (!isDone() && newLeasesLeft > 0 && cursors[lane] < end) {
       const limit = Math.min(input.max_messages - taken.length, newLeasesLeft) + Math.min(delayed.size, 100)
-      const page = yield* transaction.scan({ lane, fromId: cursors[lane], limit, maxBytes: bytesLeft })
+      const page = yield* transaction.scan({
+        lane,
+        fromId: cursors[lane],
+        limit,
+        maxBytes: Math.max(1, bytesLeft),
+      })
       if (page.length === 0) cursors = Groups.advance(cursors, lane, end)
       for (const mail of page) {
         // The cursor passes over delayed mail, which the group gets as pending once it is due.
@@ -57,7 +61,10 @@ const chooseMail = Effect.fnUntraced(function* (
       }
     }
   }
-  return { taken, cursors }
+  // A message that may be cut keeps its lease, since acknowledged mail may go before the rest of it is read.
+  const [first] = taken
+  const mayBeCut = input.fit_reply && first !== undefined && budget.costOf(first) > budget.bytes
+  return { taken, cursors, wereAcknowledged: input.auto_ack && !mayBeCut }
 })
 
 export interface Fetched {
@@ -66,6 +73,7 @@ export interface Fetched {
   /** The name under which the group is stored. */
   readonly storedName: string
   readonly leases: ReadonlyArray<Pending>
+  readonly wereAcknowledged: boolean
   /** Where the group stood afterwards. */
   readonly group: Group
 }
@@ -109,7 +117,9 @@ export const fetch = (
       group = yield* moveTo(transaction, state, group, position)
     }
 
-    const { taken, cursors } = yield* chooseMail(transaction, state, group, input)
+    const names = { mail_address: transaction.name, group_name: groupName }
+    const budget = budgetOf(input, "fetch", names)
+    const { taken, cursors, wereAcknowledged } = yield* chooseMail(transaction, state, group, input, budget)
     const leased = Groups.lease(
       group,
       taken,
@@ -118,7 +128,7 @@ export const fetch = (
       transaction.now + input.lease_seconds * 1000,
     )
     if (taken.length > 0 || cursors !== group.cursors) {
-      group = input.auto_ack
+      group = wereAcknowledged
         ? Groups.acknowledge(leased.group, new Set(taken.map((mail) => mail.id)))
         : leased.group
     }
@@ -131,8 +141,7 @@ export const fetch = (
         ...toMessage(mail),
         delivery_count: leased.leases[index]?.deliveries ?? 1,
       })),
-      mail_address: transaction.name,
-      group_name: groupName,
+      ...names,
       ...counts,
       ...(isAtLeaseLimit && {
         hint: `The group has ${maxPending} unacknowledged messages, which is the limit. Acknowledge some to get new mail.`,
@@ -142,11 +151,11 @@ export const fetch = (
           hint: "query_mailbox with this group_name and status set_aside shows the mail set aside. To retry one, send it again and ack the old one; reset_to also replays acknowledged mail.",
         }),
     }
-    return { output, uid: state.head.uid, storedName, leases: leased.leases, group }
+    return { output, uid: state.head.uid, storedName, leases: leased.leases, wereAcknowledged, group }
   })
 
 /** Undoes a fetch whose reply was never written. */
-export const undoFetch = ({ uid, leases, storedName }: Fetched, wereAcknowledged: boolean): Step<void> =>
+export const undoFetch = ({ uid, leases, storedName, wereAcknowledged }: Fetched): Step<void> =>
   Effect.fnUntraced(function* (transaction) {
     const { state } = transaction
     const group = state?.head.uid === uid ? state.groups.get(storedName) : undefined

@@ -5,7 +5,7 @@ import { rangeFrom, type Ranges, subtract, toRanges, union } from "../rules/rang
 // Reads the log outside the actor, so that a long search holds up no send.
 import { storedGroupName } from "../rules/readers.ts"
 import { type Group, type Lane, lanes, type Mail, type State } from "../rules/state.ts"
-import { replyCost } from "./fetch.ts"
+import { budgetOf } from "./budget.ts"
 import { toMessage } from "./open.ts"
 import { idAtTime, type Reader } from "./position.ts"
 
@@ -48,6 +48,8 @@ export const query = Effect.fnUntraced(function* (
   const tags = input.tags?.length ? input.tags : undefined
   const groupName = input.group_name ?? requester.agent
   const group = state.groups.get(storedGroupName(state, requester, groupName)) ?? Groups.newGroup
+  const names = { mail_address: view.name, group_name: groupName }
+  const budget = budgetOf(input, "query", names)
   const statusOf = Groups.statusIn(state, group, moment)
   const start = Math.max(input.from_id ?? 0, since ? yield* idAtTime(reader, state, since * 1000) : 0)
   const matches = (mail: Mail) =>
@@ -73,8 +75,8 @@ export const query = Effect.fnUntraced(function* (
       for (const mail of page) {
         if (mail.id >= state.head.nextId || !matches(mail)) continue
         found.push(mail)
-        if (found.length > input.limit || bytes > input.max_bytes) return found
-        bytes += replyCost(mail)
+        if (found.length > input.limit || (bytes > budget.bytes && found.length > 1)) return found
+        bytes += budget.costOf(mail)
       }
       fromId = nextCandidate((page.at(-1)?.id ?? Infinity) + 1)
       yield* Effect.yieldNow
@@ -86,9 +88,9 @@ export const query = Effect.fnUntraced(function* (
     .flat()
     .toSorted((a, b) => a.id - b.id)
   const messages: Array<Message> = []
-  let bytesLeft = input.max_bytes
+  let bytesLeft = budget.bytes
   for (const mail of found.slice(0, input.limit)) {
-    bytesLeft -= replyCost(mail)
+    bytesLeft -= budget.costOf(mail)
     if (bytesLeft < 0 && messages.length > 0) break
     const delivery = statusOf(mail)
     messages.push({
@@ -102,8 +104,7 @@ export const query = Effect.fnUntraced(function* (
     next_id: found[messages.length]?.id ?? null,
     stored: state.head.count,
     delayed: state.delayed.length,
-    mail_address: view.name,
-    group_name: groupName,
+    ...names,
     ...Groups.counts(state, group, moment),
   } satisfies Output<"query">
 })

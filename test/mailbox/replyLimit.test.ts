@@ -1,0 +1,78 @@
+import { describe, expect, it } from "vitest"
+import { startRegistry } from "./registrySupport.ts"
+
+const mail_address = "box"
+const text = 'é"长\n plain words '.repeat(200)
+const binary = Buffer.from(Array.from({ length: 3000 }, (_, n) => n % 251))
+const bytesOf = ({ payload, payload_encoding }) =>
+  Buffer.from(payload, payload_encoding === "base64" ? "base64" : "utf8")
+
+/** `within` gives a tool's structured result, having checked the size of its whole JSON-RPC reply. */
+const start = async (options) => {
+  const app = await startRegistry(options)
+  await app.call("create_mailbox", { name: mail_address })
+  const within = async (max_bytes, tool, args) => {
+    const result = await app.callTool(tool, { max_bytes, ...args })
+    const reply = JSON.stringify({ jsonrpc: "2.0", id: crypto.randomUUID(), result })
+    expect(Buffer.byteLength(reply)).toBeLessThanOrEqual(max_bytes)
+    return result.structuredContent
+  }
+  return {
+    ...app,
+    within,
+    send: (payload, more) => app.call("send_message", { mail_address, payload, ...more }),
+  }
+}
+
+describe("max_bytes", () => {
+  it.each([1000, 2000])("of %i cuts a lone message, and the pieces make it whole", async (limit) => {
+    const app = await start()
+    await app.send(text, { tags: Array.from({ length: 32 }, (_, n) => `${n}`.padEnd(256, "x")) })
+    await app.send(binary.toString("base64"), { payload_encoding: "base64" })
+    for (const [from_id, whole] of [Buffer.from(text), binary].entries()) {
+      const fetched = await app.within(limit, "fetch_messages", { mail_address, auto_ack: true })
+      expect(fetched).toMatchObject({
+        messages: [{ msg_id: from_id, truncated: true }],
+        in_flight: from_id + 1,
+      })
+      const pieces = [fetched.messages[0]]
+      while (pieces.at(-1).next_payload_offset) {
+        const rest = { mail_address, from_id, payload_offset: pieces.at(-1).next_payload_offset }
+        pieces.push(...(await app.within(limit, "query_mailbox", rest)).messages)
+      }
+      expect(Buffer.concat(pieces.map(bytesOf))).toEqual(whole)
+    }
+    expect((await app.call("query_mailbox", { mail_address })).messages[0].payload).toBe(text)
+    expect((await app.call("query_mailbox", { mail_address, from_id: 2, payload_offset: 5 })).code).toBe(
+      "not_found",
+    )
+  })
+
+  it("limits a reply of many messages, and loses none", async () => {
+    const app = await start()
+    const sent = Array.from({ length: 20 }, (_, n) => '"'.repeat(n * 5))
+    for (const payload of sent) await app.send(payload)
+    const [queried, fetched] = [[], []]
+    for (let from_id = 0; from_id !== null;) {
+      const reply = await app.within(3000, "query_mailbox", { mail_address, from_id })
+      queried.push(...reply.messages)
+      from_id = reply.next_id
+    }
+    while (fetched.length < sent.length)
+      fetched.push(...(await app.within(3000, "fetch_messages", { mail_address, auto_ack: true })).messages)
+    expect([queried, fetched].map((mail) => mail.map((each) => each.payload))).toEqual([sent, sent])
+  })
+
+  it.each([1000, 4000])("of %i limits a discovery, and every agent can be read whole", async (limit) => {
+    const app = await start()
+    for (const name of "abcdef") await app.register(name, text)
+    const first = await app.within(limit, "discover_agents", {})
+    expect(first.hint).toContain(`limit 1, page ${first.agents.length + 1}`)
+    const pieces = [first.agents[0]]
+    while (pieces.at(-1).next_payload_offset) {
+      const rest = { limit: 1, payload_offset: pieces.at(-1).next_payload_offset }
+      pieces.push(...(await app.within(limit, "discover_agents", rest)).agents)
+    }
+    expect(pieces.map((piece) => piece.agent_info).join("")).toBe(text)
+  })
+})
