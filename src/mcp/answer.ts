@@ -28,6 +28,7 @@ export interface Peer {
   readonly client: Client
   readonly revision: Revision
   readonly traceparent?: string | undefined
+  readonly onDropped?: Request["onDropped"]
   /** Sends a notification ahead of the reply, where the transport can. */
   readonly notify?: (text: string) => Effect.Effect<void>
 }
@@ -77,6 +78,7 @@ const requestOf = (message: RpcRequest, peer: Peer): Request => {
     client: peer.client,
     id: String(message.id),
     traceparent: Predicate.isString(traceparent) ? traceparent : peer.traceparent,
+    onDropped: peer.onDropped,
     progress: progressOf(message, peer),
   }
 }

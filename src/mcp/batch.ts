@@ -1,4 +1,5 @@
 // Answers a JSON-RPC batch within the size of one result.
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
@@ -24,6 +25,26 @@ const dropped = noRoom(
   "Send a read or a fetch again, alone. Any other write has taken effect.",
 )
 
+const maxStarting = 16
+const parkedAfter = "50 millis"
+
+/**
+ * Members may wait for each other, so all run together in the end. They start a turn of the event loop apart, and
+ * only a few at a time unless they park. That lets other clients in, and shows a full reply before the rest are built.
+ */
+const runStaggered = Effect.fnUntraced(function* <A, R>(members: ReadonlyArray<Effect.Effect<A, never, R>>) {
+  const fibers: Array<Fiber.Fiber<A>> = []
+  for (const chunk of Arr.chunksOf(members, maxStarting)) {
+    const previous = Fiber.awaitAll(fibers.slice(-maxStarting))
+    if (fibers.length > 0) yield* Effect.timeoutOption(previous, parkedAfter)
+    for (const member of chunk) {
+      fibers.push(yield* Effect.forkChild(member, { startImmediately: true }))
+      yield* Effect.yieldNow
+    }
+  }
+  return yield* Effect.forEach(fibers, Fiber.join)
+})
+
 export const makeAnswerBatch = Effect.fnUntraced(function* (
   handleOne: (message: Message, peer: Peer) => Answer,
 ) {
@@ -34,7 +55,13 @@ export const makeAnswerBatch = Effect.fnUntraced(function* (
     const entrance = yield* Effect.scope
     const budget = limits.result_bytes - messages.length * reservedBytes
     let used = 0
+    let wasted = 0
     let isFull = false
+    const onDropped = (bytes: number) => {
+      wasted += bytes
+      if (wasted > budget) isFull = true
+    }
+    const memberPeer = { ...peer, onDropped }
 
     const takeRoom = (text: string) => {
       const bytes = Buffer.byteLength(text)
@@ -51,7 +78,7 @@ export const makeAnswerBatch = Effect.fnUntraced(function* (
       const id = "id" in message ? message.id : null
       if (isFull && message._tag === "Request") return failed(id, notRun).text
       const scope = yield* Scope.fork(entrance)
-      const reply = yield* Scope.provide(handleOne(message, peer), scope)
+      const reply = yield* Scope.provide(handleOne(message, memberPeer), scope)
       if (reply === undefined || (yield* takeRoom(reply.text))) return reply?.text
       isFull = true
       // As when a reply is cut off, a Scope that fails gives back what the call consumed.
@@ -59,12 +86,8 @@ export const makeAnswerBatch = Effect.fnUntraced(function* (
       return failed(id, dropped).text
     })
 
-    // Members may wait for each other, so they run together. They start a turn of the event loop apart, which
-    // lets other clients in, and lets a full reply be seen before the rest have built theirs.
-    const members = yield* Effect.forEach(messages, (message) =>
-      Effect.tap(Effect.forkChild(answerMember(message), { startImmediately: true }), Effect.yieldNow),
-    )
-    const texts = (yield* Effect.forEach(members, Fiber.join)).filter((text) => text !== undefined)
+    const replies = yield* runStaggered(messages.map((message) => answerMember(message)))
+    const texts = replies.filter((text) => text !== undefined)
     return texts.length === 0 ? undefined : { text: `[${texts.join(",")}]`, status: 200 }
   })
 })

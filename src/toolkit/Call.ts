@@ -27,6 +27,8 @@ export interface Request {
   /** The entrance's name in the audit log, such as `rest_api`. It is `mcp` if left out. */
   readonly from?: string
   readonly traceparent?: string | undefined
+  /** Is told the size of a result that was built but is too large to send. */
+  readonly onDropped?: ((bytes: number) => void) | undefined
   /** Does nothing unless the client asked for progress. */
   readonly progress: (update: Progress) => Effect.Effect<void>
 }

@@ -44,6 +44,22 @@ const mailboxWithMail = async (name) => {
 }
 
 describe("a batch", () => {
+  it("runs a send that comes after many fetches which wait for it", async () => {
+    const { mail_address } = (await app.callTool("create_mailbox", { name: "awaited" })).structuredContent
+    const fetches = Array.from({ length: 40 }, (_, id) =>
+      toolCall(id, "fetch_messages", { mail_address, group_name: `g${id}`, wait_seconds: 20 }),
+    )
+    const send = toolCall("send", "send_message", { mail_address, payload: "here" })
+    const replies = await (await app.post([...fetches, send])).json()
+    expect(replies.filter(({ result }) => result.structuredContent.messages?.length === 1)).toHaveLength(40)
+  })
+
+  it("stops running calls once it is full", async () => {
+    const replies = await (await app.post([1, 2, 3, 4, 5].map((id) => toolCall(id, "large", {})))).json()
+    expect(replies[0].result.isError).toBeUndefined()
+    expect(replies.at(-1).error.message).toContain("did not run")
+  })
+
   it("fits one result, and gives back the mail whose reply it drops", async () => {
     const mail_address = await mailboxWithMail("batched")
     const fetchOf = (group) => ({

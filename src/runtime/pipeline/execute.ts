@@ -35,11 +35,15 @@ const makeCap = Effect.map(
       // A UTF-16 unit takes at most three bytes, so most results need no counting.
       if (reply.text.length * 3 <= Math.min(maxBytes, maxUncountedBytes)) return Effect.succeed(reply)
       const bytes = Buffer.byteLength(reply.text)
-      if (bytes > maxBytes) return Effect.fail(errors.tooLarge(bytes, maxBytes))
+      const drop = (error: ToolError) => {
+        attempt.request.onDropped?.(bytes)
+        return Effect.fail(error)
+      }
+      if (bytes > maxBytes) return drop(errors.tooLarge(bytes, maxBytes))
       if (bytes <= maxUncountedBytes) return Effect.succeed(reply)
       const canRepeat = attempt.recordWrite === undefined || attempt.undos.length > 0
       return Effect.flatMap(unread.hold(attempt.request.client.caller.name, bytes), (isHeld) =>
-        isHeld ? Effect.succeed(reply) : Effect.fail(canRepeat ? errors.tooMuchUnread : errors.resultDropped),
+        isHeld ? Effect.succeed(reply) : drop(canRepeat ? errors.tooMuchUnread : errors.resultDropped),
       )
     },
 )
