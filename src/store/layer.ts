@@ -45,13 +45,14 @@ export const inJetStream = (plugins: Plugins) =>
     Layer.provideMerge(lazy(async () => (await import("./jetstream/layer.ts")).layer)),
   )
 
-const choosing = (plugins: Plugins, local: Store): Store =>
-  Layer.unwrap(
-    Effect.map(Settings, ({ store }): Store => (store.url === undefined ? local : inJetStream(plugins))),
-  )
+const choosing = (local: Store, shared: Store): Store =>
+  Layer.unwrap(Effect.map(Settings, ({ store }): Store => (store.url === undefined ? local : shared)))
 
 /** For a command that may run beside the service. */
-export const forCommand = (plugins: Plugins) => choosing(plugins, inSqlite(plugins))
+export const forCommand = (plugins: Plugins) => choosing(inSqlite(plugins), inJetStream(plugins))
+
+/** A command may have other settings than the service, so it leaves the number of copies alone. */
+const copies = lazy(async () => Layer.effectDiscard((await import("./jetstream/copies.ts")).applyReplicas))
 
 export const forService = (plugins: Plugins) =>
-  choosing(plugins, Layer.provide(inSqlite(plugins), lockDataFolder))
+  choosing(Layer.provide(inSqlite(plugins), lockDataFolder), Layer.provideMerge(copies, inJetStream(plugins)))

@@ -54,10 +54,8 @@ const make = Effect.gen(function* () {
     const name = nameOf(rest)
     // Followers may be behind, so every read goes to the leader.
     const config = { allow_direct: false, ...wanted }
-    // An operator's own choice of replicas stands unless the setting overrides it.
-    const update = attempt(() =>
-      manager.streams.update(name, { ...config, ...(store.replicas && { num_replicas: replicas }) }),
-    )
+    // An existing stream keeps its number of copies, which only `serve` changes.
+    const update = attempt(() => manager.streams.update(name, config))
     return attempt(() => manager.streams.add({ ...config, name, num_replicas: replicas })).pipe(
       Effect.catchIf(
         (error) => apiCodeOf(error) === streamNameInUse,

@@ -5,7 +5,6 @@ import { Replicas } from "../Replicas.ts"
 import * as audit from "./audit.ts"
 import * as buckets from "./buckets.ts"
 import * as connect from "./connect.ts"
-import { applyReplicas } from "./copies.ts"
 import { JetStream } from "./JetStream.ts"
 
 const replicas = Layer.effect(
@@ -30,6 +29,5 @@ const replicas = Layer.effect(
 )
 
 export const layer = Layer.mergeAll(buckets.layer, audit.layer, replicas).pipe(
-  Layer.provide(Layer.effectDiscard(applyReplicas)),
   Layer.provideMerge(connect.layer),
 )
