@@ -54,7 +54,10 @@ export const layer = HttpRouter.use(
       const sampled = yield* Effect.forEach(views.of(everything).selected, ({ toolset, services }) =>
         Effect.provideContext(toolset.metrics ?? Effect.succeed([]), services),
       )
-      const text = PrometheusMetrics.formatUnsafe(telemetry.registry) + format([...own(), ...sampled.flat()])
+      const shown = sampled
+        .flat()
+        .filter((sample) => !sample.administratorsOnly || caller.role === "administrator")
+      const text = PrometheusMetrics.formatUnsafe(telemetry.registry) + format([...own(), ...shown])
       return HttpServerResponse.text(text, { contentType: "text/plain; version=0.0.4; charset=utf-8" })
     })
 

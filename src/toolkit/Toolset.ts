@@ -23,6 +23,8 @@ export interface Sample {
   readonly value: number
   /** Their values must come from a bounded set. */
   readonly labels?: Readonly<Record<string, string>>
+  /** Set it where a label names something that is private to one key. */
+  readonly administratorsOnly?: boolean
 }
 
 interface Hooks<R, M = R> {

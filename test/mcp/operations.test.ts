@@ -139,6 +139,14 @@ it("counts calls, waits and depth at /metrics, for a monitoring key, with bounde
         ].map((line) => `mqdesk_${line}`),
       ]),
     )
+  const scrapeAs = async (role) => {
+    const key = await app.createKey({ name: `${role}-scraper`, role, scopes: ["monitoring"] })
+    return (await page(app, "/metrics", key.api_secret)).text()
+  }
+  const viewed = await scrapeAs("viewer")
+  expect(viewed).toContain("mqdesk_mailbox_depth_max 1")
+  expect(viewed).not.toContain('"deep"')
+  expect(await scrapeAs("administrator")).toContain('mailbox="deep"')
   const { api_secret } = await app.createKey({ name: "sender", scopes: ["publish"] })
   expect([
     (await page(app, "/metrics", api_secret)).status,

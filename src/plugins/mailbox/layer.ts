@@ -29,10 +29,16 @@ const toolset = Toolset.make({
       description: "Fetches that are waiting for mail.",
       value: stats().parked,
     },
+    {
+      name: "mailbox_depth_max",
+      description: "The depth of the deepest mailbox.",
+      value: deepest()[0]?.[1] ?? 0,
+    },
     ...deepest().map(([mailbox, value]) => ({
       name: "mailbox_depth",
       description: "Unacknowledged mail of the group that is furthest behind, for the 20 deepest mailboxes.",
       labels: { mailbox },
+      administratorsOnly: true,
       value,
     })),
   ]),
