@@ -21,6 +21,8 @@ export const AuditRecord = Schema.Struct({
   count: Schema.optionalKey(Schema.Int),
   /** Set on a record that was stored before its write ran. A later `Outcome` with this id has the result. */
   id: Schema.optionalKey(Schema.String),
+  /** Set on a write's record that was stored among the reads, and again among the writes if it took effect. */
+  provisional: Schema.optionalKey(Schema.Literal(true)),
 })
 export type AuditRecord = typeof AuditRecord.Type
 
@@ -33,7 +35,7 @@ export type AuditEntry = AuditRecord | Outcome
 export const isRecord = (entry: AuditEntry): entry is AuditRecord => !Array.isArray(entry)
 
 /** Each lane has a retention of its own, so that none pushes another's records out. Management has one for each key. */
-export type Lane = "read" | "write" | `management:${string}`
+export type Lane = "read" | "write" | "administrator" | `management:${string}`
 
 /** Entries of one lane, oldest first. A group is stored, and expires, as a unit. */
 export type AuditGroup = ReadonlyArray<AuditEntry>

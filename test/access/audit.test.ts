@@ -112,7 +112,7 @@ describeWithStoreSettings("the audit log", (newStore) => {
     const bulky = { time: Date.now(), from: "mcp", key: "k", operation: "x".repeat(4000), address: null }
     const log = await app.run(AuditLog)
     for (let group = 0; group < 6; group++) {
-      const writes = Array.from({ length: 100 }, () => log.begin(bulky, false).stored)
+      const writes = Array.from({ length: 100 }, () => log.begin(bulky, "write").stored)
       await app.run(Effect.all(writes))
     }
     const before = await app.auditRecords()
@@ -139,6 +139,43 @@ describeWithStoreSettings("the audit log", (newStore) => {
     expect(await rowsOf(app, { operation_id: "keys create" })).toHaveLength(3)
   })
 
+  it("lets no refused writes push out those that took effect, and no member's an administrator's", async () => {
+    const app = await start(await newStore(), { audit: { max_records: 150 } })
+    await app.callTool("emit", { topics })
+    const { api_secret: secret } = await app.createKey({ name: "eve", scopes: ["mailbox"] })
+    await app.callTool("create_mailbox", { name: "before" }, { secret })
+    const ack = await app.callTool("ack_message", { mail_address: "missing", msg_id: 0 }, { secret })
+    expect(errorOf(ack).code).toBe("not_found")
+
+    // A round is over the limit in records on SQLite, and in bytes on JetStream.
+    const log = await app.run(AuditLog)
+    const flood = async (key, result) => {
+      const intent = { time: Date.now(), from: "mcp", key, operation: "x".repeat(4000), address: null }
+      for (let group = 0; group < 8; group++) {
+        const writes = Array.from({ length: 50 }, () => log.begin(intent, "write"))
+        await app.run(Effect.all(writes.map((write) => write.stored)))
+        await app.run(Effect.all(writes.map((write) => write.end(result, 0))))
+      }
+    }
+    const created = () => rowsOf(app, { operation_id: "create_mailbox", operation_type: "write" })
+    await flood("eve", "not_found")
+    expect(await created()).toHaveLength(1)
+    await app.callTool("create_mailbox", { name: "between" }, { secret })
+    const both = [{ result_code: "ok" }, { result_code: "ok" }]
+    expect(await created()).toMatchObject(both)
+    // Another key's write stores the open group.
+    await app.run(
+      log.begin({ time: Date.now(), from: "mcp", key: "k", operation: "x", address: null }, "write").stored,
+    )
+    expect(await created()).toMatchObject(both)
+    await flood("eve", "not_found")
+    expect(await created()).toMatchObject(both)
+
+    await flood("busy", "ok")
+    expect(await created()).toEqual([])
+    expect(await rowsOf(app, { operation_id: "emit" })).toHaveLength(1)
+  })
+
   it("rate limits unknown tools, and counts the refusals in a few records", async () => {
     const app = await start(await newStore(), { limits: { calls_per_second: 1 } })
     const batch = (first) =>
@@ -159,7 +196,7 @@ describeWithStoreSettings("the audit log", (newStore) => {
     const log = await app.run(AuditLog)
     const intent = { from: "mq9", key: "k", address: null }
     for (const second of [1, 2, 3, 4])
-      await app.run(log.begin({ ...intent, operation: `at ${second}`, time: second * 1000 }, false).stored)
+      await app.run(log.begin({ ...intent, operation: `at ${second}`, time: second * 1000 }, "write").stored)
     const rows = await rowsOf(app, { gte_created_at: "2", lte_created_at: "1970-01-01T01:00:03+01:00" })
     expect(rows.map((row) => row.operation_id)).toEqual(["at 3", "at 2"])
   })

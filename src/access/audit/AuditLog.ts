@@ -15,6 +15,9 @@ export const running = "running"
 /** The result of a write whose outcome is not stored: its process stopped first, or it is running in another one. */
 export const outcomeUnknown = "outcome_unknown"
 
+/** Each kind is kept apart from the others, and management for each key. */
+export type WriteKind = "management" | "administrator" | "write"
+
 export interface Write {
   /** Succeeds once the record is durable. The write must not run before that. */
   readonly stored: Effect.Effect<void, StoreError>
@@ -27,8 +30,8 @@ export class AuditLog extends Context.Service<
   {
     /** Records a read or a refusal, which is durable within a second. */
     readonly record: (intent: Intent, result: string, durationMs: number) => void
-    /** Records a write ahead of it. One key's management records are kept apart from all others. */
-    readonly begin: (intent: Intent, isManagement: boolean) => Write
+    /** Records a write ahead of it. */
+    readonly begin: (intent: Intent, kind: WriteKind) => Write
     /** The stored records with their outcomes, the last stored first. */
     readonly newestFirst: Stream.Stream<AuditRecord, StoreError>
   }

@@ -15,7 +15,7 @@ export const auditCommand = Effect.fnUntraced(function* <A, E, R>(
 ) {
   const time = yield* Clock.currentTimeMillis
   const intent = { time, from: "cli" as const, key: commandLineKey, operation, address: null }
-  const write = audit.begin({ ...intent, ...(targets.length > 0 && { targets }) }, true)
+  const write = audit.begin({ ...intent, ...(targets.length > 0 && { targets }) }, "management")
   const unrecorded = ({ message }: StoreError) =>
     new StoreError({ message: `nothing was changed, since the audit log can't be written: ${message}` })
   return yield* Effect.onExit(Effect.andThen(Effect.mapError(write.stored, unrecorded), command), (exit) =>

@@ -11,13 +11,16 @@ import {
   isRecord,
   type Outcome,
 } from "../../store/AuditStore.ts"
-import { AuditLog, type Intent, outcomeUnknown, running, type Write } from "./AuditLog.ts"
+import { AuditLog, type Intent, outcomeUnknown, running, type Write, type WriteKind } from "./AuditLog.ts"
 import { type Group, makeGroups } from "./groups.ts"
+import { makeRefusalCounts, refusals } from "./refusals.ts"
 
-/** A handler that answers so, in our codes or a management API's, has changed nothing. */
-const refusals = new Set(["invalid_arguments", "permission_denied", "BAD_REQUEST", "FORBIDDEN"])
+type OpenGroup = Effect.Success<ReturnType<typeof makeGroups>>
 
-const withOutcome = ({ id: _, ...record }: AuditRecord, outcome: Outcome | undefined): AuditRecord =>
+const withOutcome = (
+  { id: _, provisional: __, ...record }: AuditRecord,
+  outcome: Outcome | undefined,
+): AuditRecord =>
   outcome === undefined
     ? record
     : {
@@ -30,6 +33,7 @@ const withOutcome = ({ id: _, ...record }: AuditRecord, outcome: Outcome | undef
 /** Reading from the newest, an outcome comes before its record, so few are held at a time. */
 const joinOutcomes = (unstored: ReadonlyMap<string, Outcome>) => {
   const outcomes = new Map(unstored)
+  const shownOnce = new Set<string>()
   return (group: AuditGroup): Array<AuditRecord> =>
     group.toReversed().flatMap((entry) => {
       if (!isRecord(entry)) {
@@ -39,7 +43,10 @@ const joinOutcomes = (unstored: ReadonlyMap<string, Outcome>) => {
       if (entry.id === undefined) return entry
       const outcome = unstored.get(entry.id) ?? outcomes.get(entry.id)
       outcomes.delete(entry.id)
-      return withOutcome(entry, outcome)
+      if (shownOnce.delete(entry.id)) return []
+      const record = withOutcome(entry, outcome)
+      if (entry.provisional && record.access === "write") shownOnce.add(entry.id)
+      return record
     })
 }
 
@@ -51,7 +58,7 @@ const recordOf = (intent: Intent, result: string, durationMs: number, id: string
   return { time, access, from, key, operation, result, durationMs, address, targets, id } as AuditRecord
 }
 
-const makeRecord = Effect.map(makeGroups("read"), (openGroup): AuditLog["Service"]["record"] => {
+const makeRecord = (openGroup: OpenGroup): AuditLog["Service"]["record"] => {
   // Calls that are over their limit cost a caller nothing, so each group counts them in one record.
   const limited = new WeakMap<Group, Map<string, { count?: number }>>()
   return (intent, result, durationMs) => {
@@ -67,7 +74,26 @@ const makeRecord = Effect.map(makeGroups("read"), (openGroup): AuditLog["Service
       group.entries.push(record)
     }
   }
-})
+}
+
+const grouped = (openGroup: OpenGroup, record: AuditRecord) => {
+  const { entries, stored } = openGroup(true)
+  entries.push(record)
+  const storeOutcome = (outcome: Outcome) => Effect.sync(() => void openGroup(false).entries.push(outcome))
+  return { stored: Deferred.await(stored), storeOutcome }
+}
+
+/** The record of a write that is likely to be refused goes among the reads, and among the writes only if it isn't. */
+const provisional = (reads: OpenGroup, writes: OpenGroup, write: AuditRecord) => {
+  const record = { ...write, provisional: true } as const
+  const { stored, storeOutcome } = grouped(reads, record)
+  const promote = (outcome: Outcome) =>
+    Effect.sync(() => void (refusals.has(outcome[1]) || writes(false).entries.push(record, outcome)))
+  return {
+    stored,
+    storeOutcome: (outcome: Outcome) => Effect.andThen(promote(outcome), storeOutcome(outcome)),
+  }
+}
 
 const make = Effect.gen(function* () {
   const store = yield* AuditStore
@@ -78,14 +104,12 @@ const make = Effect.gen(function* () {
   const forget = (entries: AuditGroup) => {
     for (const entry of entries) if (!isRecord(entry)) unstored.delete(entry[0])
   }
-  const openGroup = yield* makeGroups("write", forget)
-
-  const grouped = (record: AuditRecord) => {
-    const { entries, stored } = openGroup(true)
-    entries.push(record)
-    const storeOutcome = (outcome: Outcome) => Effect.sync(() => void openGroup(false).entries.push(outcome))
-    return { stored: Deferred.await(stored), storeOutcome }
+  const lanes = {
+    read: yield* makeGroups("read", forget),
+    write: yield* makeGroups("write", forget),
+    administrator: yield* makeGroups("administrator", forget),
   }
+  const refused = makeRefusalCounts()
 
   // Management writes are few, and each key's are a lane of their own.
   const alone = (record: AuditRecord) => {
@@ -98,14 +122,22 @@ const make = Effect.gen(function* () {
     return { stored: Effect.uninterruptible(store.append(lane, [record])), storeOutcome }
   }
 
-  const begin = (intent: Intent, isManagement: boolean): Write => {
+  const put = (record: AuditRecord, kind: WriteKind) => {
+    if (kind === "management") return alone(record)
+    return refused.isOftenRefused(record.key, record.time)
+      ? provisional(lanes.read, lanes[kind], record)
+      : grouped(lanes[kind], record)
+  }
+
+  const begin = (intent: Intent, kind: WriteKind): Write => {
     const id = idPrefix + (begun++).toString(36)
     unstored.set(id, [id, running, 0])
     const record = recordOf(intent, outcomeUnknown, 0, id)
-    const { stored, storeOutcome } = isManagement ? alone(record) : grouped(record)
+    const { stored, storeOutcome } = put(record, kind)
     const end: Write["end"] = (result, durationMs) => {
       const outcome = [id, result, durationMs] as const
       unstored.set(id, outcome)
+      if (refusals.has(result)) refused.add(intent.key, intent.time)
       return storeOutcome(outcome)
     }
     return { stored, end }
@@ -114,7 +146,7 @@ const make = Effect.gen(function* () {
   const newestFirst = Stream.suspend(() =>
     Stream.flattenIterable(Stream.map(store.newestFirst, joinOutcomes(unstored))),
   )
-  return { record: yield* makeRecord, begin, newestFirst }
+  return { record: makeRecord(lanes.read), begin, newestFirst }
 })
 
 export const layer = Layer.effect(AuditLog, make)

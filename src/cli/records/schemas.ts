@@ -7,7 +7,13 @@ import { declaredBuckets } from "../buckets.ts"
 import type { Plugins } from "../plugins.ts"
 
 /** The audit log is one table in SQLite, and a stream for each lane in JetStream. */
-export const auditParts = new Set(["audit", "audit_read", "audit_write", "audit_management"])
+export const auditParts = new Set([
+  "audit",
+  "audit_read",
+  "audit_write",
+  "audit_administrator",
+  "audit_management",
+])
 
 export type IsReadable = (bucket: string, text: unknown) => boolean
 

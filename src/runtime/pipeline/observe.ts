@@ -68,7 +68,8 @@ export const makeObserve = Effect.gen(function* () {
     const { span, end } = telemetry.begin(request, label)
     let write: Write | undefined
     const recordWrite = () => {
-      write = audit.begin(intentOf(attempt, name, startedAt), isManagement)
+      const kind = request.client.caller.role === "administrator" ? "administrator" : "write"
+      write = audit.begin(intentOf(attempt, name, startedAt), isManagement ? "management" : kind)
       return Effect.mapError(write.stored, () => errors.unrecorded)
     }
     const attempt: Attempt = {

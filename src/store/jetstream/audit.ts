@@ -1,4 +1,4 @@
-// One message for each group. Reads and writes have a stream each, and management has a subject for each key.
+// One message for each group. Each kind of lane has a stream, in which management has a subject for each key.
 import type { StoredMsg, StreamConfig } from "@nats-io/jetstream"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -22,16 +22,22 @@ const limitsOf = ({ max_records, max_days, targets }: Settings["Service"]["audit
   return {
     read: { max_age, max_bytes: room(bytesPerRecord) },
     write: { max_age, max_bytes: room(bytesPerRecord + bytesPerOutcome) },
+    administrator: { max_age, max_bytes: room(bytesPerRecord + bytesPerOutcome) },
     // A management record is one message, and its outcome another.
     management: { max_age, max_msgs_per_subject: 2 * max_records },
   } satisfies Record<string, Partial<StreamConfig>>
 }
 
-const subjects = { read: "audit.read", write: "audit.write", management: "audit.management.*" }
-const kinds = ["read", "write", "management"] as const
+const subjects = {
+  read: "audit.read",
+  write: "audit.write",
+  administrator: "audit.administrator",
+  management: "audit.management.*",
+}
+const kinds = ["read", "write", "administrator", "management"] as const
 
 const subjectOf = (lane: Lane) =>
-  lane === "read" || lane === "write"
+  lane === "read" || lane === "write" || lane === "administrator"
     ? subjects[lane]
     : `audit.management.${Buffer.from(lane.slice("management:".length)).toString("base64url")}`
 
