@@ -54,6 +54,41 @@ describeWithStores("the cost of a command", (store) => {
     }),
   )
 
+  it.effect("a send to a resting mailbox doesn't wait for expiry, and a fetch beside it does", () =>
+    Effect.gen(function* () {
+      const steps = []
+      const note = (step, effect) => Effect.tap(effect, () => Effect.sync(() => steps.push(step)))
+      const wrap = (real) => ({
+        ...real,
+        expiries: (...args) => note("list", real.expiries(...args)),
+        commit: (change) => note(change.added.length > 0 ? "add" : "other", real.commit(change)),
+      })
+      const office = yield* withBox(store, { wrap })
+      yield* times(500, () => office.send("x", { ttl: 1 }))
+      yield* office.restart()
+      yield* office.pass(1)
+      steps.length = 0
+      const [, fetched] = yield* Effect.all([office.send("new"), office.fetch()], { concurrency: 2 })
+      expect(steps.slice(0, 2)).toEqual(["add", "list"])
+      expect([texts(fetched), counts(fetched)]).toEqual([["new"], [0, 1, 0]])
+    }),
+  )
+
+  it.effect("a group whose leases are scattered is the same on every replica", () =>
+    Effect.gen(function* () {
+      const office = yield* withBox(store)
+      const other = yield* office.addReplica()
+      yield* times(600, (n) => office.send("x", { priority: n % 2 ? "urgent" : "normal" }))
+      const all = ids(yield* office.fetch({ max_messages: 600, max_bytes: 1_000_000 }))
+      expect(counts(yield* other.ack(7))).toEqual([0, 599, 0])
+      yield* office.send("y")
+      expect(counts(yield* office.ack(8))).toEqual([1, 598, 0])
+      yield* other.ack(all.slice(1))
+      yield* office.restart()
+      expect(ids(yield* office.query({ status: "in_flight" }))).toEqual(all.slice(0, 1))
+    }),
+  )
+
   it.effect("expired mail that is yet to be removed makes room", () =>
     Effect.gen(function* () {
       const office = yield* withBox(store, { limits: { max_bytes: 1000 } })

@@ -20,6 +20,8 @@ export interface Command<A> {
   readonly step: Step<A>
   /** The marks that the step will look up. */
   readonly marks?: ReadonlyArray<string>
+  /** The step shows no stored mail, so on a resting mailbox with plenty of room it needn't wait for expiry. */
+  readonly mayPrecedeExpiry?: boolean
   /** Parks the command while its result is empty, until `giveUp` completes. */
   readonly wait?: {
     /** Once one command of a queue stays empty, those behind it are not tried. */
@@ -120,14 +122,14 @@ const runStep = (actor: Actor, job: Job, transaction: Transaction) => {
 }
 
 /** Runs the jobs left from a conflict, then those of the inbox, then the parked ones. */
-const runSteps = Effect.fnUntraced(function* (actor: Actor, transaction: Transaction) {
+const runSteps = Effect.fnUntraced(function* (actor: Actor, transaction: Transaction, isEarly: boolean) {
   const { inbox, running, parked } = actor
   const upcoming = [...running.keys(), ...inbox.values().take(maxPreloadedJobs)]
   yield* transaction.preload(upcoming.flatMap((job) => job.command.marks ?? []))
   let someMustWait = false
   for (const job of running.keys()) if (yield* runStep(actor, job, transaction)) someMustWait = true
   for (const job of inbox) {
-    if (transaction.isLarge) break
+    if (transaction.isLarge || (isEarly && !job.command.mayPrecedeExpiry)) break
     inbox.delete(job)
     if (yield* runStep(actor, job, transaction)) someMustWait = true
   }
@@ -156,14 +158,16 @@ const tryBatch = Effect.fnUntraced(function* (actor: Actor) {
   const { store, limits, clock, beforeExpiry, onState } = actor.environment
   const { revision, state } = actor.cached ?? (yield* load(actor))
   actor.cached = undefined
+  const wasResting = actor.lastBatchAt === 0
   actor.lastBatchAt = clock.currentTimeMillisUnsafe()
   const transaction = new Transaction(store, limits, actor.name, state, actor.lastBatchAt)
   if (state && (state.head.expiresAt ?? Infinity) <= transaction.now)
     transaction.state = yield* beforeExpiry(actor.name, state)
-  const isUpToDate = yield* transaction.catchUp(
-    expiredPerBatch[actor.inbox.size + actor.running.size > 0 ? "busy" : "idle"],
-  )
-  if (isUpToDate) yield* runSteps(actor, transaction)
+  const [first] = actor.inbox
+  const isEarly = wasResting && first?.command.mayPrecedeExpiry === true && transaction.mayPutOffExpiry
+  const hasCallers = actor.inbox.size + actor.running.size > 0
+  const isUpToDate = isEarly || (yield* transaction.catchUp(expiredPerBatch[hasCallers ? "busy" : "idle"]))
+  if (isUpToDate) yield* runSteps(actor, transaction, isEarly)
   const outcome = yield* commit(actor, transaction, revision)
   if (outcome === "conflict") return "conflict"
   actor.cached = { revision: outcome.revision, state: transaction.state }
@@ -233,6 +237,10 @@ const waitForWork = ({ environment, parked, cached, lastBatchAt, wake }: Actor) 
   return until ? Effect.asVoid(Effect.timeoutOption(wake.await, until - now)) : wake.await
 }
 
+const hasExpiredMail = ({ cached, lastBatchAt }: Actor) =>
+  cached?.state !== undefined &&
+  (cached.state.expired !== null || (cached.state.head.nextExpiry ?? Infinity) <= lastBatchAt)
+
 /** Runs until the actor is idle. If it ends in any other way, every caller that is left gets `crashed`. */
 export const runActor = Effect.fnUntraced(function* (actor: Actor) {
   const { onStop } = actor.environment
@@ -250,7 +258,7 @@ export const runActor = Effect.fnUntraced(function* (actor: Actor) {
       // Mail may have come between the batch and the watch.
       continue
     }
-    if (actor.inbox.size > 0 || actor.cached?.state?.expired) continue
+    if (actor.inbox.size > 0 || hasExpiredMail(actor)) continue
     yield* waitForWork(actor)
     if (actor.inbox.size === 0 && actor.parked.size === 0) return onStop(actor)
   }

@@ -51,6 +51,16 @@ const makeSuggestNames = Effect.fnUntraced(function* (nearNames: Effect.Success<
   })
 })
 
+const askToSend = (ask: Ask, name: string, input: Input<"send">, access: Access) => {
+  const command = { step: send(input, access), marks: marksOf(input, access.requester) }
+  // A refusal for want of space counts only once expired mail has been taken into account.
+  return Effect.catchIf(
+    ask(name, { ...command, mayPrecedeExpiry: input.message_key === undefined }),
+    (error) => error.reason === "full",
+    () => ask(name, command),
+  )
+}
+
 const fetchMail = (ask: Ask, name: string, input: Input<"fetch">, access: Access) => {
   const { requester } = access
   const groupName = input.ungrouped ? "" : (input.group_name ?? requester.agent)
@@ -158,7 +168,7 @@ export class Mailboxes extends Context.Service<
       ): Effect.Effect<Output<"send">, MailboxError> =>
         Effect.flatMap(
           onMailbox(input.mail_address, requester, "write", (name, access) =>
-            ask(name, { step: send(input, access), marks: marksOf(input, requester) }),
+            askToSend(ask, name, input, access),
           ),
           (sent) =>
             "forwardTo" in sent

@@ -11,6 +11,7 @@ import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
 
 export type Limits = MailboxSettings
 
+const maxChanges = 400
 const maxCommitBytes = 4 * 1024 * 1024
 const expiredReadTogether = 8
 /** Past this many ranges of hidden mail, commands wait for some to be removed, so that the list stays small. */
@@ -62,7 +63,8 @@ export class Transaction implements Moment {
   /** Whether the batch should take no more commands, to keep its commit small. */
   get isLarge(): boolean {
     return (
-      this.#added.size + this.#removed.size + this.#marks.size >= 400 || this.#addedBytes >= maxCommitBytes
+      this.#added.size + this.#removed.size + this.#marks.size >= maxChanges ||
+      this.#addedBytes >= maxCommitBytes
     )
   }
 
@@ -176,6 +178,15 @@ export class Transaction implements Moment {
         return Effect.as(this.#removeExpired(hidden, maxRemoved), isUpToDate)
       }),
     )
+  }
+
+  /** Whether much mail may have expired, and a batch of sends would fit even if none had. */
+  get mayPutOffExpiry(): boolean {
+    if (this.state === undefined || !this.#isExpiryDue) return false
+    const { count, bytes, expiresAt } = this.state.head
+    const hasRoom =
+      count + 2 * maxChanges < this.limits.max_messages && bytes + 2 * maxCommitBytes < this.limits.max_bytes
+    return count > maxChanges && hasRoom && (expiresAt ?? Infinity) > this.now
   }
 
   get #isExpiryDue(): boolean {

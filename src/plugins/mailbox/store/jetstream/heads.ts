@@ -3,9 +3,10 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { JetStream } from "../../../../toolkit/core.ts"
+import { JetStream, StoreError } from "../../../../toolkit/core.ts"
 import type { Commit } from "../MailStore.ts"
 import { WeightedCache } from "../WeightedCache.ts"
+import { type Apart, ApartRecord, makeApartReader, placeDocuments } from "./apart.ts"
 import { makeCommitter, maxBatchMessages } from "./committer.ts"
 import { makeContention } from "./contention.ts"
 import type { Log } from "./log.ts"
@@ -15,7 +16,9 @@ import { toToken } from "./subjects.ts"
 import { packSweepMarker, sweepMinuteOf } from "./sweeps.ts"
 
 const HeadRecord = Schema.Struct({
-  format: Schema.Literal(1),
+  /** 2 if some documents are stored `apart`. */
+  format: Schema.Literals([1, 2]),
+  apart: Schema.optionalKey(ApartRecord),
   /** Null once the mailbox is deleted. */
   documents: Schema.NullOr(Schema.Record(Schema.String, Schema.String)),
   sweepMinute: Schema.NullOr(Schema.Int),
@@ -28,28 +31,53 @@ type HeadRecord = typeof HeadRecord.Type
 interface Head {
   readonly seq: number
   readonly record: HeadRecord
+  readonly apart: Apart
 }
 
 const maxCachedCharacters = 32_000_000
 
-const weightOf = ({ record }: Head) =>
-  Object.values(record.documents ?? {}).reduce((sum, text) => sum + text.length, 10_000)
+const maxReads = 50
+/** The messages of a batch that are kept free for the head and a sweep marker. */
+const roomForHead = 100
+const noneApart: Apart = new Map()
+
+const documentsOf = ({ record, apart }: Head) => {
+  const documents = new Map(Object.entries(record.documents ?? {}))
+  for (const [key, { text }] of apart) documents.set(key, text)
+  return documents
+}
+
+const weightOf = ({ record, apart }: Head) =>
+  Object.values(record.documents ?? {}).reduce((sum, text) => sum + text.length, 10_000) +
+  apart.values().reduce((sum, { text }) => sum + text.length, 0)
 
 const revisionOf = (head: Head | undefined) => (head?.record.documents ? String(head.seq) : undefined)
 
-const nextRecord = (log: Log, head: Head | undefined, change: Commit): HeadRecord => {
-  const documents = { ...(change.dropped === undefined && head?.record.documents) }
-  for (const [key, value] of change.documents) {
-    if (value === null) delete documents[key]
-    else documents[key] = value
-  }
-  return {
-    format: 1,
-    documents: change.uid === undefined ? null : documents,
+/** The head that a commit leaves, and the messages of its mail and of its large documents. */
+const nextHead = (records: Records, log: Log, head: Head | undefined, change: Commit) => {
+  const { uid, added, marks } = change
+  const rest = {
     sweepMinute: change.sweepAt === null ? null : sweepMinuteOf(change.sweepAt),
     erasing: change.removed.flatMap(log.seqsOf),
     dropping: change.dropped ?? null,
   }
+  if (uid === undefined)
+    return {
+      record: { format: 1, documents: null, ...rest } satisfies HeadRecord,
+      apart: noneApart,
+      messages: [],
+    }
+  const kept = change.dropped === undefined ? head : undefined
+  const before = { inline: kept?.record.documents ?? {}, apart: kept?.apart ?? noneApart }
+  const mail = added.flatMap((each) => log.pack(uid, each))
+  const room = maxBatchMessages - roomForHead - mail.length - marks.size
+  const { inline, apart, messages } = placeDocuments(records, uid, before, change.documents, room)
+  const digests = Object.fromEntries(apart.entries().map(([key, { digest }]) => [key, digest]))
+  const record: HeadRecord =
+    apart.size === 0
+      ? { format: 1, documents: inline, ...rest }
+      : { format: 2, documents: inline, apart: { uid, digests }, ...rest }
+  return { record, apart, messages: [...mail, ...messages] }
 }
 
 const finishRemovals = Effect.fnUntraced(function* (records: Records, { erasing, dropping }: HeadRecord) {
@@ -59,30 +87,50 @@ const finishRemovals = Effect.fnUntraced(function* (records: Records, { erasing,
   yield* records.purge(records.subject(`part.message.${dropping}.>`))
 })
 
+const headSubject = (records: Records, name: string) => records.subject(`head.${toToken(name)}`)
+
+const makeHeadReader = (records: Records, cache: WeightedCache<string, Head>) => {
+  const readRecord = records.reader(HeadRecord)
+  const readApart = makeApartReader(records)
+
+  return Effect.fnUntraced(function* (name: string) {
+    let apart = cache.get(name)?.apart ?? noneApart
+    // Another replica may replace a large document after the head was read.
+    for (let reads = 0; reads < maxReads; reads++) {
+      const found = yield* readRecord({ last_by_subj: headSubject(records, name) })
+      if (found === undefined) return undefined
+      const { seq, meta: record } = found
+      if (seq !== cache.get(name)?.seq) yield* finishRemovals(records, record)
+      apart = record.apart ? yield* readApart(record.apart, apart) : noneApart
+      if (apart.size < Object.keys(record.apart?.digests ?? {}).length) continue
+      const head: Head = { seq, record, apart }
+      cache.set(name, head, weightOf(head))
+      return head
+    }
+    return yield* new StoreError({
+      message: "a document of the mailbox is missing, or other replicas keep changing it",
+    })
+  })
+}
+
 export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log) {
   const clock = yield* Clock.Clock
   const write = yield* makeCommitter(yield* JetStream)
   const contention = yield* makeContention
-  const readRecord = records.reader(HeadRecord)
   const cache = new WeightedCache<string, Head>(maxCachedCharacters)
-  const headSubject = (name: string) => records.subject(`head.${toToken(name)}`)
-
-  const read = Effect.fnUntraced(function* (name: string) {
-    const found = yield* readRecord({ last_by_subj: headSubject(name) })
-    if (found === undefined) return undefined
-    if (found.seq !== cache.get(name)?.seq) yield* finishRemovals(records, found.meta)
-    const head = { seq: found.seq, record: found.meta }
-    cache.set(name, head, weightOf(head))
-    return head
-  })
+  const read = makeHeadReader(records, cache)
 
   /** The batch ends with the head, which takes `headSpan` messages. */
-  const packBatch = (head: Head | undefined, record: HeadRecord, { name, uid, added, marks }: Commit) => {
-    const headMessages = records.pack(headSubject(name), record, undefined, {
+  const packBatch = (
+    head: Head | undefined,
+    { record, messages: content }: ReturnType<typeof nextHead>,
+    { name, uid, marks }: Commit,
+  ) => {
+    const headMessages = records.pack(headSubject(records, name), record, undefined, {
       "Nats-Expected-Last-Subject-Sequence": String(head?.seq ?? 0),
       ...(uid === undefined && { "Nats-TTL": "10s" }),
     })
-    const messages = uid === undefined ? [] : added.flatMap((mail) => log.pack(uid, mail))
+    const messages = [...content]
     if (record.sweepMinute !== null && record.sweepMinute !== head?.record.sweepMinute)
       messages.push(...packSweepMarker(records, name, record.sweepMinute))
     const room = maxBatchMessages - messages.length - headMessages.length
@@ -98,15 +146,16 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
     const head = expected !== undefined && revisionOf(cached) === expected ? cached : yield* read(name)
     if (revisionOf(head) !== expected) return "conflict"
 
-    const record = nextRecord(log, head, change)
-    const { messages, headSpan } = packBatch(head, record, change)
+    const next = nextHead(records, log, head, change)
+    const { record, apart } = next
+    const { messages, headSpan } = packBatch(head, next, change)
     const lastSeq = yield* write(messages, contention.isContended(name))
     if (lastSeq === "conflict") {
       contention.announceLoss(name)
       return "conflict"
     }
     yield* finishRemovals(records, record)
-    const written = { seq: lastSeq - headSpan + 1, record }
+    const written = { seq: lastSeq - headSpan + 1, record, apart }
     cache.set(name, written, weightOf(written))
     return { revision: revisionOf(written) }
   }, Effect.uninterruptible)
@@ -116,9 +165,7 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
     revision: (name: string) => Effect.map(read(name), revisionOf),
     load: (name: string) =>
       Effect.map(read(name), (head) =>
-        head?.record.documents
-          ? { revision: String(head.seq), documents: new Map(Object.entries(head.record.documents)) }
-          : undefined,
+        head?.record.documents ? { revision: String(head.seq), documents: documentsOf(head) } : undefined,
       ),
   }
 })
