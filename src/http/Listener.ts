@@ -9,10 +9,10 @@ import * as HttpServerResponse from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { Settings } from "../config/Settings.ts"
+import { reloadOnHangUp } from "../lib/certificate.ts"
 import { listenError } from "../lib/StartupError.ts"
 import { addPublicRoute } from "../toolkit/Http.ts"
 import { Shutdown } from "../toolkit/Shutdown.ts"
-import { reloadOnHangUp } from "./certificate.ts"
 import { readiness } from "./readiness.ts"
 import { refusal } from "./refusal.ts"
 import { makeServer } from "./server.ts"
@@ -63,7 +63,7 @@ export class Listener extends Context.Service<Listener, { readonly url: string }
         Effect.withTracerEnabled(false),
       )
       const { server, scheme } = yield* makeServer(handler)
-      if (scheme === "https") yield* reloadOnHangUp(server as Https.Server)
+      if (scheme === "https") yield* reloadOnHangUp(server as Https.Server, "http", http)
       const { address, family, port } = yield* Effect.acquireRelease(
         listen(server, http.host, http.port),
         () => Effect.andThen(shutdown.open, drain(server, http.shutdown_grace_seconds)),

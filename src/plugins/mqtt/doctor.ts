@@ -1,11 +1,13 @@
 import * as Effect from "effect/Effect"
 import type * as Redacted from "effect/Redacted"
+import { describeCertificate } from "../../lib/certificate.ts"
 import { StartupError } from "../../lib/StartupError.ts"
 import * as Check from "../../toolkit/Check.ts"
 import { checkPort } from "../../toolkit/checkPort.ts"
 import { Settings } from "../../toolkit/core.ts"
 import { dialer } from "./client/dialer.ts"
 import { makeTarget } from "./client/target.ts"
+import { readListenerTls } from "./embedded/tls.ts"
 import { usesEmbeddedBroker } from "./embedded/usesEmbeddedBroker.ts"
 import { makeClient } from "./emqx/makeClient.ts"
 import { type MqttApiSettings, mqttApiSettings } from "./emqx/settings.ts"
@@ -52,11 +54,21 @@ const checkEmbeddedPort = ({ http }: Settings["Service"], { host, port }: MqttSe
         "Choose another with --mqtt-port, or use the broker there with --mqtt.",
       )
 
+const checkEmbeddedTls = (settings: MqttSettings) =>
+  Check.make(
+    "mqtt tls",
+    "See TLS in docs/operations.md.",
+    Effect.flatMap(readListenerTls(settings), ({ cert }) =>
+      describeCertificate("mqtt", cert, settings.behind_tls_proxy),
+    ),
+  )
+
 export const checkMqtt = Effect.flatMap(Settings, (settings) => {
   const mqtt = mqttSettings.from(settings)
   const api = mqttApiSettings.from(settings)
   return Check.all([
     usesEmbeddedBroker(settings) ? checkEmbeddedPort(settings, mqtt) : Check.none,
+    usesEmbeddedBroker(settings) ? checkEmbeddedTls(mqtt) : Check.none,
     mqtt.url ? checkBroker(mqtt.url, mqtt) : Check.none,
     api.url ? checkApi(api.url, api) : Check.none,
   ])

@@ -9,6 +9,7 @@ import { lazy, type Services } from "../../toolkit/Plugin.ts"
 import { RestApi } from "../../toolkit/rest/RestApi.ts"
 import type { CallGuard } from "./CallGuard.ts"
 import { Collector } from "./Collector.ts"
+import type { SessionDatabase } from "./embedded/stored/state.ts"
 import { usesEmbeddedBroker } from "./embedded/usesEmbeddedBroker.ts"
 import { mqttApiSettings } from "./emqx/settings.ts"
 import type { MqttBroker } from "./MqttBroker.ts"
@@ -17,6 +18,7 @@ import { publishRoutes } from "./rest/publishRoutes.ts"
 import { mqttSettings } from "./settings.ts"
 import { toolset } from "./tools.ts"
 
+type EmbeddedNeeds = Authenticator | Buckets | SessionDatabase
 type Part<A, R = never> = Layer.Layer<A, StartupError | StoreError, Services | R>
 
 /** Publishing and collecting, on whichever broker. */
@@ -25,9 +27,7 @@ const messaging = <R>(broker: Part<MqttBroker | MqttEndpoint | CallGuard, R>) =>
     Layer.provideMerge(broker),
   )
 
-const embedded = messaging<Authenticator | Buckets>(
-  lazy(async () => (await import("./embedded/layer.ts")).layer),
-)
+const embedded = messaging<EmbeddedNeeds>(lazy(async () => (await import("./embedded/layer.ts")).layer))
 
 const noBroker = Layer.succeed(MqttEndpoint, { url: undefined, embedded: false })
 
@@ -52,7 +52,7 @@ const announce = Effect.gen(function* () {
 export const layer = Layer.provideMerge(
   Layer.effectDiscard(announce),
   Layer.unwrap(
-    Effect.map(Settings, (settings): Part<MqttEndpoint, Authenticator | Buckets> =>
+    Effect.map(Settings, (settings): Part<MqttEndpoint, EmbeddedNeeds> =>
       usesEmbeddedBroker(settings) ? embedded : outside(settings),
     ),
   ),

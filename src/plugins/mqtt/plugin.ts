@@ -1,5 +1,6 @@
 import * as Check from "../../toolkit/Check.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
+import { state } from "./embedded/stored/state.ts"
 import { mqttApiSettings } from "./emqx/settings.ts"
 import { topics } from "./namespace.ts"
 import { mqttSettings } from "./settings.ts"
@@ -17,6 +18,7 @@ export const mqtt = Plugin.make({
     mqtt_user_rules: rules,
     mqtt_common_rules: rules,
   },
+  state,
   flags: [
     {
       name: "mqtt",

@@ -64,6 +64,41 @@ export const mqttSettings = SettingsTable.make("mqtt", {
     128 * 1024 * 1024,
     "How many bytes of retained topics and payloads the embedded broker keeps.",
   ),
+  max_connections: Field.withDefault(
+    Field.positiveInt,
+    10_000,
+    "How many connections the embedded broker accepts.",
+  ),
+  max_sessions: Field.withDefault(
+    Field.positiveInt,
+    10_000,
+    "How many persistent sessions the embedded broker keeps. It refuses more.",
+  ),
+  session_expiry_seconds: Field.withDefault(
+    Field.positiveInt,
+    7 * 86_400,
+    "How long the embedded broker keeps a persistent session whose client is away.",
+  ),
+  max_queue_messages: Field.withDefault(
+    Field.positiveInt,
+    100_000,
+    "How many messages may wait for one persistent session. Later ones are dropped for it.",
+  ),
+  max_queue_bytes: Field.withDefault(
+    Field.positiveInt,
+    64 * 1024 * 1024,
+    "How many bytes of topics and payloads may wait for one persistent session.",
+  ),
+  max_total_queue_bytes: Field.withDefault(
+    Field.positiveInt,
+    1024 * 1024 * 1024,
+    "How many bytes may wait for all persistent sessions together.",
+  ),
+  behind_tls_proxy: Field.withDefault(
+    Schema.Boolean,
+    false,
+    "Lets the embedded broker speak plain MQTT beyond loopback, because a proxy terminates TLS.",
+  ),
   url: Field.optional(
     BrokerUrl,
     "An outside broker to use in place of the embedded one: `mqtt://`, `mqtts://`, `ws://` or `wss://`.",
@@ -79,6 +114,10 @@ export const mqttSettings = SettingsTable.make("mqtt", {
     "The MQTT version spoken to the outside broker. `auto` is 5 where offered, else 3.1.1.",
   ),
   ...clientTlsFields("Used for an outside broker."),
+  cert_file: Field.optional(
+    Schema.NonEmptyString,
+    "A PEM certificate chain. It turns on TLS at the embedded broker's port, or is the client certificate for an outside broker.",
+  ),
   timeout_seconds: Field.withDefault(
     Field.intBetween(1, 60),
     5,

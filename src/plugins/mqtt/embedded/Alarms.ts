@@ -11,6 +11,7 @@ const checkInterval = "10 seconds"
 const maxEndedAlarms = 1000
 const highHeapShare = 0.8
 const longQueue = 1000
+const dropAlarmMinutes = 5
 
 const loginAdvice =
   "check get_api_v5_banned, and that each client logs in with a key's name and secret, or as a user added with " +
@@ -36,7 +37,7 @@ export class Alarms extends Context.Service<
 >()("mqdesk/mqtt/Alarms") {}
 
 export const watchAlarms = Effect.gen(function* () {
-  const { refusals, queued } = yield* Traffic
+  const { refusals, queued, drops } = yield* Traffic
   const listener = yield* MqttListener
 
   const conditions: Record<string, (now: number) => Finding | false> = {
@@ -55,15 +56,22 @@ export const watchAlarms = Effect.gen(function* () {
       )
     },
     long_message_queue: () => {
-      const long = queued.entries().filter(([, length]) => length >= longQueue)
+      const long = queued.entries().filter(([, { length }]) => length >= longQueue)
       const clients = long.take(20).toArray()
       return (
         clients.length > 0 && {
           message: `a session has ${longQueue} or more messages waiting; kicking it discards them`,
-          details: { clients: clients.map(([clientid, mqueue_len]) => ({ clientid, mqueue_len })) },
+          details: { clients: clients.map(([clientid, { length }]) => ({ clientid, mqueue_len: length })) },
         }
       )
     },
+    messages_dropped: (now) =>
+      now - drops.lastAt < dropAlarmMinutes * 60_000 && {
+        message:
+          `messages were dropped in the last ${dropAlarmMinutes} minutes, for a full queue, an expired session or a ` +
+          "client that reads too slowly; kick the sessions that nobody will resume, or raise the limits in [mqtt]",
+        details: { ...drops.totals, clientids: [...drops.clientIds] },
+      },
     listener_stopped: () =>
       !listener.running() && { message: "the MQTT port is closed", details: { bind: listener.bind } },
   }

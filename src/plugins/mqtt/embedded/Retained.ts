@@ -4,10 +4,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { byCodePoint } from "../../../toolkit/Paging.ts"
 import { invalidArguments, type ToolError } from "../../../toolkit/ToolError.ts"
-import type { Message } from "../MqttBroker.ts"
+import type { Message, QoS } from "../MqttBroker.ts"
 import { mqttSettings } from "../settings.ts"
-import { matches } from "../topics.ts"
+import { FilterTree } from "./FilterTree.ts"
 import { batchedWrites, openTable } from "./Table.ts"
 
 export const RetainedMessage = Schema.Struct({
@@ -35,6 +36,46 @@ const lowerBound = (sorted: ReadonlyArray<string>, topic: string) => {
     else high = middle
   }
   return low
+}
+
+export interface Sender {
+  readonly clientId: string
+  readonly username: string
+}
+
+const prefixOf = (filter: string) => filter.replace(/\/?[+#].*/s, "")
+
+/** In order, those of the topics that start with `prefix`. Topics may come and go while it is read. */
+function* startingWith(sorted: ReadonlyArray<string>, prefix: string): Generator<string> {
+  let index = lowerBound(sorted, prefix)
+  for (let topic = sorted[index]; topic?.startsWith(prefix); topic = sorted[index]) {
+    yield topic
+    index = sorted[index] === topic ? index + 1 : lowerBound(sorted, `${topic}\0`)
+  }
+}
+
+/**
+ * Passes once over the topics that any of the filters might select, each with the highest QoS of those that do.
+ * A topic that none selects comes without a QoS, so that the reader can pause however few match.
+ */
+function* candidatesIn(
+  sorted: ReadonlyArray<string>,
+  filters: ReadonlyMap<string, QoS>,
+): Generator<readonly [topic: string, qos: QoS | undefined]> {
+  const tree = new FilterTree<"any">()
+  const starts = Array.from(filters, ([filter, qos]) => {
+    tree.add(filter, "any", qos)
+    const prefix = prefixOf(filter)
+    return { prefix, isExact: prefix === filter }
+  })
+  starts.sort((a, b) => byCodePoint(a.prefix, b.prefix) || Number(a.isExact) - Number(b.isExact))
+  let covered: string | undefined
+  for (const { prefix, isExact } of starts) {
+    if (covered !== undefined && prefix.startsWith(covered)) continue
+    if (!isExact) covered = prefix
+    for (const topic of isExact ? [prefix] : startingWith(sorted, prefix))
+      yield [topic, tree.match(topic).get("any")]
+  }
 }
 
 const make = Effect.gen(function* () {
@@ -78,42 +119,31 @@ const make = Effect.gen(function* () {
 
   const remove = (topic: string) => writeWithinLimits(topic, 0, table.remove(topic))
 
-  /** Succeeds once the message is on disk. An empty one clears its topic. */
-  const store = ({ topic, payload, qos }: Omit<Message, "retain">, from = { clientId: "", username: "" }) => {
-    if (payload.length === 0) return Effect.asVoid(remove(topic))
+  /** Succeeds once the message is on disk. An empty one clears its topic. `alongside` runs unless a limit refuses it. */
+  const store = (
+    { topic, payload, qos }: Omit<Message, "retain">,
+    from: Sender = { clientId: "", username: "" },
+    alongside: Effect.Effect<void, ToolError> = Effect.void,
+  ) => {
+    const both = (write: Effect.Effect<unknown, ToolError>) =>
+      Effect.all([write, alongside], { concurrency: 2, discard: true })
+    if (payload.length === 0) return writeWithinLimits(topic, 0, both(table.remove(topic)))
     const id = randomUUID().replaceAll("-", "").toUpperCase()
     const at = clock.currentTimeMillisUnsafe()
     const message = { id, topic, qos, payload: payload.toString("base64"), at, ...from }
-    return writeWithinLimits(topic, sizeOf(message), table.put(topic, message))
+    return writeWithinLimits(topic, sizeOf(message), both(table.put(topic, message)))
   }
 
-  /** In topic order. Messages may come and go while it is read. */
-  function* matching(filter: string): Generator<RetainedMessage> {
-    const prefix = filter.replace(/\/?[+#].*/s, "")
-    const isExact = prefix === filter
-    let index = lowerBound(topics, prefix)
-    for (let topic = topics[index]; topic !== undefined; topic = topics[index]) {
-      if (!topic.startsWith(prefix)) return
-      const message = matches(filter, topic) ? table.rows.get(topic) : undefined
-      if (message !== undefined) yield message
-      if (isExact) return
-      index = topics[index] === topic ? index + 1 : lowerBound(topics, `${topic}\0`)
-    }
+  const asMessage = (topic: string): Message | undefined => {
+    const row = table.rows.get(topic)
+    return row && { topic, qos: row.qos, payload: Buffer.from(row.payload, "base64"), retain: true }
   }
-
-  const messages = (filter: string): Iterable<Message> =>
-    matching(filter).map(({ topic, qos, payload }) => ({
-      topic,
-      qos,
-      payload: Buffer.from(payload, "base64"),
-      retain: true,
-    }))
 
   return {
     store,
-    messages,
+    message: asMessage,
     remove,
-    matching,
+    candidates: (filters: ReadonlyMap<string, QoS>) => candidatesIn(topics, filters),
     get: (topic: string) => table.rows.get(topic),
     count: () => topics.length,
     /** Sorted. It changes as messages come and go. */

@@ -17,6 +17,10 @@ export interface Session {
   readonly messages: { received: number; receivedBytes: number; sent: number; lastTopic?: string }
 }
 
+/** About what a subscription takes in memory, where each level is a node of two trees. */
+export const subscriptionBytes = (filter: string): number =>
+  4 * filter.length + 500 * filter.split("/").length
+
 export type Counts = Record<"connected" | "sessions" | "subscriptions" | "topics", number>
 
 /** The sessions by client id, with running counts so that no read has to scan them. */
@@ -25,6 +29,7 @@ export class SessionIndex {
   /** How many sessions hold each filter. */
   readonly filters = new Map<string, number>()
   readonly peaks: Counts = { connected: 0, sessions: 0, subscriptions: 0, topics: 0 }
+  subscriptionBytes = 0
   #connected = 0
   #subscriptions = 0
 
@@ -43,10 +48,9 @@ export class SessionIndex {
       this.peaks[name] = Math.max(this.peaks[name], now[name])
   }
 
-  /** Adds the session of a client that has just connected. */
   add(session: Session): void {
     this.byId.set(session.id, session)
-    this.#connected++
+    if (session.client !== undefined) this.#connected++
   }
 
   /** An undefined QoS removes the subscription. */
@@ -56,6 +60,7 @@ export class SessionIndex {
     else session.subscriptions.set(filter, qos)
     const change = session.subscriptions.size - sizeBefore
     this.#subscriptions += change
+    this.subscriptionBytes += change * subscriptionBytes(filter)
     const holders = (this.filters.get(filter) ?? 0) + change
     if (holders === 0) this.filters.delete(filter)
     else this.filters.set(filter, holders)

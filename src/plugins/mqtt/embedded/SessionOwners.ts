@@ -11,6 +11,11 @@ interface Session {
 export class SessionOwners {
   readonly #sessions = new Map<string, Session>()
 
+  constructor(stored: Iterable<{ readonly clientId: string; readonly owner: string }>) {
+    for (const { clientId, owner } of stored)
+      this.#sessions.set(clientId, { owner, connections: 0, persistent: true })
+  }
+
   /**
    * Gives a function to call when the connection ends, or nothing if the id is someone else's.
    */

@@ -5,8 +5,10 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Access } from "./access.ts"
-import { beforeSessionDiscarded, grantsOf, socketOf } from "./aedesAdapter.ts"
-import { type Counts, type Session, SessionIndex } from "./SessionIndex.ts"
+import { grantsOf, hasConnected } from "./aedesAdapter.ts"
+import type { Refused } from "./logRefusals.ts"
+import { type Counts, type Session, SessionIndex, subscriptionBytes } from "./SessionIndex.ts"
+import type { SessionStore } from "./stored/SessionStore.ts"
 
 export class Sessions extends Context.Service<
   Sessions,
@@ -22,32 +24,64 @@ export class Sessions extends Context.Service<
   }
 >()("mqdesk/mqtt/Sessions") {}
 
-type ConnectDetails = Pick<Session, "username" | "keepalive" | "address" | "port">
+const maxSessionSubscriptions = 1000
+const maxSubscriptionBytes = 256 * 1024 * 1024
 
-/** Keeps what each client's CONNECT packet and socket said, since aedes doesn't. */
-const recordConnects = (broker: Aedes) => {
-  const details = new WeakMap<Client, ConnectDetails>()
-  const { preConnect } = broker
-  broker.preConnect = (client, packet, done) => {
-    const { remoteAddress = "", remotePort = 0 } = socketOf(client)
-    details.set(client, {
-      username: packet.username,
-      keepalive: packet.keepalive ?? 0,
-      address: remoteAddress.replace(/^::ffff:/, ""),
-      port: remotePort,
-    })
-    preConnect(client, packet, done)
+const indexOfStored = (store: SessionStore) => {
+  const index = new SessionIndex()
+  for (const { clientId, visit, leftAt, subscriptions } of store.byClientId.values()) {
+    const session: Session = {
+      ...visit,
+      id: clientId,
+      clean: false,
+      disconnectedAt: leftAt,
+      client: undefined,
+      subscriptions: new Map(),
+      messages: { received: 0, receivedBytes: 0, sent: 0 },
+    }
+    index.add(session)
+    for (const [filter, qos] of subscriptions) index.setSubscription(session, filter, qos)
   }
-  return details
+  index.updatePeaks()
+  return index
 }
 
+/** Refuses a subscription that is over a limit, and stores a persistent one before it is acknowledged. */
+const admitSubscriptions = (broker: Aedes, index: SessionIndex, store: SessionStore, refused: Refused) => {
+  const limitReached = ({ subscriptions }: Session, filter: string) => {
+    if (subscriptions.has(filter)) return undefined
+    if (subscriptions.size >= maxSessionSubscriptions)
+      return `a session may have ${maxSessionSubscriptions} subscriptions`
+    const isOver = index.subscriptionBytes + subscriptionBytes(filter) > maxSubscriptionBytes
+    return isOver ? "the broker has no room for more subscriptions" : undefined
+  }
+  const { authorizeSubscribe } = broker
+  broker.authorizeSubscribe = (client, subscription, done) =>
+    authorizeSubscribe(client, subscription, (error, granted) => {
+      if (error || !granted || !hasConnected(client)) return done(error, granted)
+      const session = index.byId.get(client.id)
+      if (session?.client !== client) return done(null, null)
+      const limit = limitReached(session, granted.topic)
+      if (limit !== undefined) {
+        refused(session.address, limit)
+        return done(null, null)
+      }
+      index.setSubscription(session, granted.topic, granted.qos)
+      if (client.clean) return done(null, granted)
+      store.subscribe(client.id, granted.topic, granted.qos).then(() => done(null, granted), done)
+    })
+}
+
+/** Wraps `authorizeSubscribe`, so call it once that is set. */
 export const trackSessions = Effect.fnUntraced(function* (
   broker: Aedes,
   { loginOf, endSession }: Access["Service"],
+  store: SessionStore,
+  refused: Refused,
 ): Effect.fn.Return<Sessions["Service"]> {
   const clock = yield* Clock.Clock
-  const connects = recordConnects(broker)
-  const index = new SessionIndex()
+  const index = indexOfStored(store)
+  admitSubscriptions(broker, index, store, refused)
   const { byId, filters, peaks } = index
 
   const disconnect = (session: Session) => index.disconnect(session, clock.currentTimeMillisUnsafe())
@@ -66,18 +100,15 @@ export const trackSessions = Effect.fnUntraced(function* (
   }
 
   broker.on("client", (client) => {
-    const details = connects.get(client)
-    if (details === undefined) return
+    const visit = loginOf(client)?.visit
+    if (visit === undefined) return
     const previous = byId.get(client.id)
     if (previous !== undefined) drop(previous)
     const resumed = client.clean || previous?.clean ? undefined : previous
     const session: Session = {
-      ...details,
+      ...visit,
       id: client.id,
-      username: loginOf(client)?.username ?? details.username,
       clean: client.clean,
-      version: client.version,
-      connectedAt: clock.currentTimeMillisUnsafe(),
       disconnectedAt: undefined,
       client,
       subscriptions: new Map(),
@@ -96,10 +127,10 @@ export const trackSessions = Effect.fnUntraced(function* (
 
   const isOnline = (clientId: string) => byId.get(clientId)?.client?.closed === false
 
-  beforeSessionDiscarded(broker, (clientId) => {
+  store.onDiscard = (clientId) => {
     const session = byId.get(clientId)
     if (session !== undefined && !isOnline(clientId)) drop(session)
-  })
+  }
 
   const kick = Effect.fnUntraced(function* ({ id, client }: Session) {
     if (client !== undefined)

@@ -3,8 +3,11 @@ import type { Aedes } from "aedes"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { beforeRouting, hasLiveSubscriber, type SessionStore } from "./aedesAdapter.ts"
+import { beforeRouting, hasLiveSubscriber } from "./aedesAdapter.ts"
+import type { Drops } from "./Drops.ts"
+import type { Intake } from "./intake.ts"
 import type { Sessions } from "./Sessions.ts"
+import type { SessionStore } from "./stored/SessionStore.ts"
 
 /** This many refused logins within a minute raise an alarm. */
 export const refusalAlarmThreshold = 20
@@ -25,7 +28,8 @@ export class Traffic extends Context.Service<
     /** Since the start, under EMQX's names. */
     readonly totals: Readonly<ReturnType<typeof zeroes>>
     /** The messages that each persistent session has yet to acknowledge, if any. */
-    readonly queued: ReadonlyMap<string, number>
+    readonly queued: ReadonlyMap<string, { readonly length: number }>
+    readonly drops: Drops
     /** The last `refusalAlarmThreshold` refused logins, oldest first. */
     readonly refusals: ReadonlyArray<{ readonly at: number; readonly clientid: string }>
   }
@@ -39,6 +43,7 @@ export const countTraffic = Effect.fnUntraced(function* (
   broker: Aedes,
   sessions: Sessions["Service"],
   store: SessionStore,
+  intake: Intake,
 ): Effect.fn.Return<Traffic["Service"]> {
   const clock = yield* Clock.Clock
   const totals = zeroes()
@@ -47,7 +52,7 @@ export const countTraffic = Effect.fnUntraced(function* (
   beforeRouting(broker, (packet) => {
     if (packet.topic.startsWith("$SYS/")) return
     totals["messages.received"]++
-    if (!store.wasQueued(packet) && !hasLiveSubscriber(broker, packet.topic)) totals["messages.dropped"]++
+    if (!intake.recipientsOf(packet) && !hasLiveSubscriber(broker, packet.topic)) totals["messages.dropped"]++
     const sender = packet.clientId === undefined ? undefined : sessions.byId.get(packet.clientId)
     if (sender === undefined) return
     sender.messages.received++
@@ -76,5 +81,5 @@ export const countTraffic = Effect.fnUntraced(function* (
     if (refusals.length > refusalAlarmThreshold) refusals.shift()
   })
 
-  return { totals, queued: store.queueLengths, refusals }
+  return { totals, queued: store.byClientId, drops: store.drops, refusals }
 })

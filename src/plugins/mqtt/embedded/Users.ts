@@ -5,13 +5,14 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { quote } from "../../../lib/schema/nearest.ts"
+import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import { apiError } from "../rest/route.ts"
+import { HashQueue } from "./HashQueue.ts"
 import { openTable } from "./Table.ts"
 
 /** Stored with each hash, so that a later release can raise it. */
 const cost = { N: 2 ** 14, r: 8, p: 5 }
-/** Hashes share Node's four worker threads with the store's syncs, which a rush of logins must not starve. */
-const maxConcurrentHashes = 2
+const maxUsers = 100_000
 
 const Password = Schema.Struct({
   cost: Schema.Struct({ N: Schema.Int, r: Schema.Int, p: Schema.Int }),
@@ -24,25 +25,27 @@ export const User = Schema.Struct({
   password: Password,
 })
 
+const derive = (secret: string, salt: Uint8Array, options: typeof cost) =>
+  new Promise<Uint8Array>((resolve, reject) =>
+    scrypt(secret, salt, 32, options, (error, hash) => (error ? reject(error) : resolve(hash))),
+  )
+
 const noSuchUser = (id: string) =>
   apiError("not_found", "NOT_FOUND", `there is no user ${quote(id)}`, "List the users.")
 
 const make = Effect.gen(function* () {
   const table = yield* openTable("mqtt_users", User)
   const writeLock = yield* Semaphore.make(1)
-  const hashing = yield* Semaphore.make(maxConcurrentHashes)
+  const logins = new HashQueue()
 
-  const derive = (secret: string, salt: Uint8Array, options: typeof cost) =>
-    hashing.withPermit(
-      Effect.callback<Uint8Array>((resume) =>
-        scrypt(secret, salt, 32, options, (error, hash) =>
-          resume(error ? Effect.die(error) : Effect.succeed(hash)),
-        ),
-      ),
-    )
+  // The write lock lets one of these run at a time.
   const hashPassword = (secret: string) => {
     const salt = randomBytes(16)
-    return Effect.map(derive(secret, salt, cost), (hash) => ({ cost, salt, hash }))
+    return Effect.map(Effect.uninterruptible(Effect.promise(() => derive(secret, salt, cost))), (hash) => ({
+      cost,
+      salt,
+      hash,
+    }))
   }
 
   const get = (id: string) =>
@@ -56,6 +59,11 @@ const make = Effect.gen(function* () {
       const message = `the user ${quote(user_id)} exists`
       return yield* apiError("conflict", "ALREADY_EXISTS", message, "Change it with PUT, or pick another id.")
     }
+    if (table.rows.size >= maxUsers)
+      return yield* invalidArguments(
+        `there are already ${maxUsers} users`,
+        "Delete those that no device uses.",
+      )
     const user = { user_id, is_superuser, password: yield* hashPassword(secret) }
     return yield* Effect.as(table.put(user_id, user), user)
   }, writeLock.withPermit)
@@ -70,10 +78,11 @@ const make = Effect.gen(function* () {
     return yield* Effect.as(table.put(id, user), user)
   }, writeLock.withPermit)
 
-  const verify = Effect.fnUntraced(function* (id: string, secret: string) {
+  const verify = Effect.fnUntraced(function* (id: string, secret: string, address = "") {
     const password = table.rows.get(id)?.password
     if (password === undefined) return false
-    const hash = yield* derive(secret, password.salt, password.cost)
+    const hash = yield* logins.run(address, () => derive(secret, password.salt, password.cost))
+    if (hash === undefined) return "busy" as const
     // The user may have been deleted, or given another password, in the meantime.
     return timingSafeEqual(hash, password.hash) && table.rows.get(id)?.password === password
   })

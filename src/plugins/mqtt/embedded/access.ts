@@ -4,14 +4,21 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { nameOfOwner } from "../../../toolkit/Caller.ts"
-import { isConnected, type SessionStore, socketOf } from "./aedesAdapter.ts"
+import { mqttSettings } from "../settings.ts"
+import { hasHungUp, isConnected, socketOf } from "./aedesAdapter.ts"
 import { Bans, type Peer } from "./Bans.ts"
+import { recordConnects } from "./connects.ts"
 import { type Identity, makeIdentify, type Refusal, returnCodes } from "./identify.ts"
+import type { Refused } from "./logRefusals.ts"
 import { watchKeys } from "./revocation.ts"
 import type { Subject } from "./Rules.ts"
 import { SessionOwners } from "./SessionOwners.ts"
+import type { SessionStore } from "./stored/SessionStore.ts"
+import type { Visit } from "./stored/tables.ts"
 
-type Login = Identity & Peer & Subject
+type Login = Identity & Peer & Subject & { readonly visit: Visit }
+
+const maxClientIdBytes = 1024
 
 /** A user and a key may share a name, but not their sessions. */
 const ownerOf = ({ caller, user }: Identity) =>
@@ -36,12 +43,64 @@ export class Access extends Context.Service<
   }
 >()("mqdesk/mqtt/Access") {}
 
+type Admit = (client: Client, username?: string, secret?: string) => Effect.Effect<void, Refusal>
+
+/** A login ends with its connection, so that no password is hashed for a client that has gone. */
+const checkLogins = Effect.fnUntraced(function* (broker: Aedes, admit: Admit) {
+  const fork = yield* FiberSet.makeRuntime()
+  broker.authenticate = (client, username, password, done) => {
+    const refuse = (refusal: Refusal) =>
+      done(
+        Object.assign(new Error(refusal), { returnCode: returnCodes[refusal] }) as AuthenticateError,
+        false,
+      )
+    const closeIfGone = () => hasHungUp(client) && client.close()
+    const abandon = () => login.interruptUnsafe()
+    client.conn.on("readable", closeIfGone).once("close", abandon)
+    const login = fork(
+      admit(client, username, password?.toString()).pipe(
+        Effect.onExit(() =>
+          Effect.sync(() => client.conn.off("readable", closeIfGone).off("close", abandon)),
+        ),
+        Effect.match({ onSuccess: () => done(null, true), onFailure: refuse }),
+      ),
+    )
+  }
+})
+
+/** The steps of a login that change the store. */
+const sessionSteps = Effect.fnUntraced(function* (store: SessionStore, refused: Refused) {
+  const { max_sessions } = yield* mqttSettings.read
+  return {
+    hasRoomFor: ({ id }: Client, { address }: Visit) => {
+      if (store.byClientId.has(id) || store.byClientId.size < max_sessions) return true
+      refused(address, `it holds its limit of ${max_sessions} persistent sessions (mqtt.max_sessions)`)
+      return false
+    },
+    // At once, since a clean start frees the id when its connection ends, however soon that is.
+    discard: ({ id }: Client) =>
+      store.byClientId.has(id)
+        ? Effect.tryPromise({ try: () => store.discard(id), catch: (): Refusal => "serverUnavailable" })
+        : Effect.void,
+    enter: (client: Client, login: Login) => {
+      const { stored, leave } = store.enter(client.id, ownerOf(login), login.visit)
+      client.conn.once("close", leave)
+      return Effect.tryPromise({ try: () => stored, catch: (): Refusal => "serverUnavailable" })
+    },
+  }
+})
+
 /** Installs the broker's login check, and disconnects clients whose key stops working. */
-export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: SessionStore) {
+export const enforceAccess = Effect.fnUntraced(function* (
+  broker: Aedes,
+  store: SessionStore,
+  refused: Refused,
+) {
   const identify = yield* makeIdentify
   const bans = yield* Bans
-  const fork = yield* FiberSet.makeRuntime()
-  const owners = new SessionOwners()
+  const visits = yield* recordConnects(broker, refused)
+  const sessions = yield* sessionSteps(store, refused)
+  const owners = new SessionOwners(store.byClientId.values())
   // Outlives the connection, since a will is authorized after the connection has closed.
   const admitted = new WeakMap<Client, Login>()
   const connected = new Map<Client, Login>()
@@ -54,6 +113,9 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
   const watchKey = yield* watchKeys(disconnect)
 
   const admit = Effect.fnUntraced(function* (client: Client, username?: string, secret?: string) {
+    const visit = visits.get(client)
+    if (visit === undefined || Buffer.byteLength(client.id) > maxClientIdBytes)
+      return yield* Effect.fail("identifierRejected" as const)
     const identity = yield* identify(
       secret ? { username, secret } : undefined,
       socketOf(client).remoteAddress,
@@ -64,15 +126,20 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     }
     // A client that left meanwhile has no "close" to come, which would leave its claim in place.
     if (client.conn.destroyed) return yield* Effect.fail("serverUnavailable" as const)
+    const name = identity.caller?.name ?? identity.user
     const login: Login = {
       ...identity,
       clientId: client.id,
-      username: identity.caller?.name ?? identity.user,
-      usernames: [username, identity.caller?.name].filter((name) => name !== undefined),
+      username: name,
+      visit: { ...visit, username: name ?? visit.username },
+      usernames: [username, identity.caller?.name].filter((one) => one !== undefined),
       address: socketOf(client).remoteAddress,
     }
     if (bans.isBanned(login)) return yield* Effect.fail("notAuthorized" as const)
-    const release = owners.claim(client.id, ownerOf(identity), !client.clean)
+    if (!client.clean && !sessions.hasRoomFor(client, visit))
+      return yield* Effect.fail("serverUnavailable" as const)
+    const isOthers = (store.byClientId.get(client.id)?.owner ?? ownerOf(identity)) !== ownerOf(identity)
+    const release = isOthers ? undefined : owners.claim(client.id, ownerOf(identity), !client.clean)
     if (release === undefined) return yield* Effect.fail("identifierRejected" as const)
     client.conn.once("close", () => {
       connected.delete(client)
@@ -81,17 +148,9 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     if (secret && identity.caller !== undefined) watchKey(client, secret)
     admitted.set(client, login)
     connected.set(client, login)
+    yield* client.clean ? sessions.discard(client) : sessions.enter(client, login)
   })
-
-  broker.authenticate = (client, username, password, done) => {
-    const refuse = (refusal: Refusal) =>
-      done(
-        Object.assign(new Error(refusal), { returnCode: returnCodes[refusal] }) as AuthenticateError,
-        false,
-      )
-    const admission = admit(client, username, password?.toString())
-    fork(Effect.match(admission, { onSuccess: () => done(null, true), onFailure: refuse }))
-  }
+  yield* checkLogins(broker, admit)
 
   const disconnectWhere = (unwanted: (login: Login) => boolean) => {
     for (const [client, login] of connected) if (unwanted(login)) disconnect(client)
@@ -101,7 +160,7 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     Effect.promise(async () => {
       await store.discard(clientId)
       // Its owner may have come back in the meantime.
-      if (isConnected(broker, clientId)) return
+      if (isConnected(broker, clientId) || store.byClientId.has(clientId)) return
       owners.release(clientId)
     })
 
@@ -112,7 +171,7 @@ export const enforceAccess = Effect.fnUntraced(function* (broker: Aedes, store: 
     forgetUser: (user) =>
       Effect.suspend(() => {
         disconnectWhere((login) => login.user === user)
-        return Effect.forEach(owners.idsOf(ownerOf({ user })), endSession, { discard: true })
+        return Effect.forEach(owners.idsOf(ownerOf({ user })), endSession, { concurrency: 50, discard: true })
       }),
   })
 })

@@ -1,25 +1,19 @@
 // What a client that has logged in may publish and receive.
 import type { Aedes, Client } from "aedes"
 import * as Effect from "effect/Effect"
-import * as FiberSet from "effect/FiberSet"
 import { allows } from "../../../toolkit/Confinement.ts"
 import type { Attempt } from "../CallGuard.ts"
 import { topics } from "../namespace.ts"
 import { filterProblem, matches, topicProblem } from "../topics.ts"
 import type { Access } from "./access.ts"
-import { grantsOf, storeSubscriptionsIf } from "./aedesAdapter.ts"
-import { Retained } from "./Retained.ts"
+import { grantsOf } from "./aedesAdapter.ts"
 import { qosLevels, Rules } from "./Rules.ts"
 import { Users } from "./Users.ts"
 
-/** Installs the broker's topic checks, and stores a client's retained message before it is acknowledged. */
+/** Installs the broker's topic checks. */
 export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }: Access["Service"]) {
   const rules = yield* Rules
   const users = yield* Users
-  const retained = yield* Retained
-  const run = yield* FiberSet.makeRuntimePromise()
-  /** A client's last publish that waits for the disk, which its later ones must not overtake. */
-  const waiting = new WeakMap<Client, Promise<unknown>>()
 
   const permits = (client: Client, attempt: Attempt) => {
     const login = loginOf(client)
@@ -37,22 +31,13 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
       !permits(client, { action: "publish", topic, qos, retain })
     )
       return done(new Error(problem ?? "not authorized"))
-    const earlier = waiting.get(client)
-    if (!retain && earlier === undefined) return done(null)
-    const from = { clientId: client.id, username: loginOf(client)?.username ?? "" }
-    const stored = retain && run(retained.store({ topic, qos, payload: Buffer.from(payload) }, from))
-    const settled = Promise.allSettled([stored, earlier]).then(([outcome]) => {
-      if (waiting.get(client) === settled) waiting.delete(client)
-      done(outcome.status === "rejected" ? new Error("the retained message was not stored") : null)
-    })
-    waiting.set(client, settled)
+    done(null)
   }
 
   const maySubscribe = (client: Client, { topic, qos }: { topic: string; qos: number }) =>
     filterProblem(topic) === undefined && permits(client, { action: "subscribe", topic, qos })
   broker.authorizeSubscribe = (client, subscription, done) =>
     done(null, maySubscribe(client, subscription) ? subscription : null)
-  storeSubscriptionsIf(broker, maySubscribe)
 
   // Each delivery is checked too: a wildcard may span a denied topic, and a rule may be newer than the subscription.
   broker.authorizeForward = (client, packet) => {

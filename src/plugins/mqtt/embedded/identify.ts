@@ -42,16 +42,19 @@ export const makeIdentify = Effect.gen(function* () {
     if (mcp.read_only) return yield* refuse("notAuthorized")
     if (credentials === undefined) return mqtt.allow_anonymous ? {} : yield* refuse("notAuthorized")
     const { username: user, secret } = credentials
-    const asUser =
+    const asUser: Effect.Effect<{ user: string } | { isBusy: true } | undefined> | undefined =
       user === undefined
         ? undefined
-        : Effect.map(users.verify(user, secret), (isRight) => (isRight ? { user } : undefined))
+        : Effect.map(users.verify(user, secret, address), (isRight) =>
+            isRight === "busy" ? { isBusy: true } : isRight ? { user } : undefined,
+          )
     const caller = yield* Effect.mapError(
       authenticator.authenticate(credentials, address, asUser),
       // MQTT 3.1.1 has no code for "too many attempts", and clients retry after this one.
       (error): Refusal =>
         error._tag === "StoreError" || error.reason === "throttled" ? "serverUnavailable" : "badCredentials",
     )
+    if ("isBusy" in caller) return yield* refuse("serverUnavailable")
     if ("user" in caller) return caller
     return mayLogIn(caller) ? { caller } : yield* refuse("notAuthorized")
   })

@@ -11,8 +11,12 @@ import {
   type QoS,
 } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
-import { isFirstCopy, type SessionStore } from "./aedesAdapter.ts"
+import type { Intake } from "./intake.ts"
 import type { Retained } from "./Retained.ts"
+import { scan } from "./Turn.ts"
+
+/** A collect that has this many live messages waiting reads no more retained ones. It takes fewer in all. */
+const maxHeld = 200
 
 const packetBytes = ({ topic, payload, qos }: Message) => {
   const body = 2 + Buffer.byteLength(topic) + (qos > 0 ? 2 : 0) + payload.length
@@ -22,7 +26,7 @@ const packetBytes = ({ topic, payload, qos }: Message) => {
 
 export const inProcess = (
   broker: Aedes,
-  store: SessionStore,
+  intake: Intake,
   retained: Retained["Service"],
   maxPacketBytes: number,
 ): MqttBroker["Service"] => {
@@ -30,7 +34,7 @@ export const inProcess = (
   const awaitingSubscriber = new WeakSet<object>()
   const isPermitted = broker.authorizeForward
   broker.authorizeForward = (client, packet) => {
-    if (!isPermitted(client, packet) || !isFirstCopy(client, packet)) return null
+    if (!isPermitted(client, packet)) return null
     if (typeof packet.payload === "object") awaitingSubscriber.delete(packet.payload)
     return packet
   }
@@ -57,13 +61,11 @@ export const inProcess = (
         "Send a smaller payload, or ask an operator to raise mqtt.max_packet_bytes.",
       )
     }
-    if (publication.retain) yield* retained.store(publication)
+    if (intake.needsStoring(publication)) yield* intake.keep(publication)
     awaitingSubscriber.add(publication.payload)
     yield* route(publication)
-    if (!awaitingSubscriber.has(publication.payload)) return "accepted"
-    return (yield* Effect.promise(() => store.hasSubscriber(publication.topic)))
-      ? "accepted"
-      : "no_subscribers"
+    const isHeard = !awaitingSubscriber.has(publication.payload) || intake.hasSubscriber(publication.topic)
+    return isHeard ? "accepted" : "no_subscribers"
   })
 
   const subscribe = Effect.fnUntraced(function* (filter: string, maxQoS: QoS, deliver: Deliver) {
@@ -89,9 +91,11 @@ export const inProcess = (
         Effect.callback<void>((resume) => broker.unsubscribe(filter, listener, () => resume(Effect.void))),
     )
 
-    for (const message of retained.messages(filter)) {
-      if (!forward(message, true)) break
-    }
+    const waiting = held
+    yield* scan(retained.candidates(new Map([[filter, maxQoS]])), ([topic, qos]) => {
+      const message = qos === undefined ? undefined : retained.message(topic)
+      return waiting.length < maxHeld && (message === undefined || forward(message, true))
+    })
     for (const message of held) forward(message, false)
     held = undefined
     return { lost: Effect.never, confirm: Effect.void }

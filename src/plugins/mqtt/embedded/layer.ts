@@ -1,5 +1,5 @@
 import type { EventEmitter } from "node:events"
-import { Aedes } from "aedes"
+import { Aedes, type Client } from "aedes"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
@@ -10,18 +10,26 @@ import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { mqttSettings } from "../settings.ts"
 import { Access, enforceAccess } from "./access.ts"
-import { openSessionStore, replaceRetainedStore } from "./aedesAdapter.ts"
+import { paceRouting } from "./aedesAdapter.ts"
 import { Alarms, watchAlarms } from "./Alarms.ts"
 import { authorize } from "./authorize.ts"
 import { Bans } from "./Bans.ts"
+import { deliverMessages } from "./delivery.ts"
 import { guardCalls } from "./guardCalls.ts"
 import { inProcess } from "./inProcess.ts"
-import { listen, MqttListener } from "./listen.ts"
+import { makeIntake } from "./intake.ts"
+import type { Link } from "./Link.ts"
+import { connectTimeoutMs, listen, MqttListener } from "./listen.ts"
+import { logRefusals } from "./logRefusals.ts"
 import { Monitor, monitor } from "./Monitor.ts"
+import { makePersistence } from "./persistence.ts"
+import { storePublishes } from "./publishes.ts"
 import { Retained } from "./Retained.ts"
 import { embeddedRoutes } from "./routes/index.ts"
 import { Rules } from "./Rules.ts"
 import { Sessions, trackSessions } from "./Sessions.ts"
+import { expireSessions } from "./stored/expiry.ts"
+import { openSessionStore } from "./stored/SessionStore.ts"
 import { countTraffic, Traffic } from "./Traffic.ts"
 import { Users } from "./Users.ts"
 
@@ -40,14 +48,16 @@ type RouteServices =
 
 const storedState = Layer.mergeAll(Bans.layer, Users.layer, Rules.layer, Retained.layer)
 
-const startAedes = Effect.fnUntraced(function* (timeoutSeconds: number) {
+const startAedes = Effect.fnUntraced(function* (timeoutMs: number, persistence: object) {
   const fork = yield* FiberSet.makeRuntime()
   const broker = yield* Effect.acquireRelease(
     Effect.promise(() =>
       Aedes.createBroker({
-        // With a limit, one subscriber that stops reading would hold up every topic.
+        persistence,
+        connectTimeout: connectTimeoutMs,
+        // `paceRouting` does the queueing.
         concurrency: 0,
-        drainTimeout: timeoutSeconds * 1000,
+        drainTimeout: timeoutMs,
       }),
     ),
     (running) => Effect.callback<void>((resume) => running.close(() => resume(Effect.void))),
@@ -62,18 +72,25 @@ export const layer = Layer.effectContext(
   Effect.gen(function* () {
     const mqtt = yield* mqttSettings.read
     const retained = yield* Retained
-    const broker = yield* startAedes(mqtt.timeout_seconds)
-    const store = openSessionStore(broker)
-    replaceRetainedStore(broker, retained.messages)
+    const timeoutMs = mqtt.timeout_seconds * 1000
+    const refused = yield* logRefusals
+    const store = yield* openSessionStore
+    const intake = makeIntake(store, retained)
+    const links = new WeakMap<Client, Link>()
+    const broker = yield* startAedes(timeoutMs, makePersistence(store, links))
 
-    // The order matters: `authorize` sets the broker's `authorizeForward`, which later steps wrap.
-    const access = yield* enforceAccess(broker, store)
+    // The order matters: `authorize` sets the broker's checks, which later steps wrap.
+    const access = yield* enforceAccess(broker, store, refused)
     yield* authorize(broker, access)
-    const service = inProcess(broker, store, retained, mqtt.max_packet_bytes)
+    yield* storePublishes(broker, { access, store, intake, links })
+    const service = inProcess(broker, intake, retained, mqtt.max_packet_bytes)
     const guard = yield* guardCalls
-    const sessions = yield* trackSessions(broker, access)
-    const traffic = yield* countTraffic(broker, sessions, store)
-    const listener = yield* listen(broker, mqtt)
+    const sessions = yield* trackSessions(broker, access, store, refused)
+    const traffic = yield* countTraffic(broker, sessions, store, intake)
+    paceRouting(broker)
+    yield* expireSessions(store, access)
+    const handle = deliverMessages(broker, { store, retained, intake, links, timeoutMs })
+    const listener = yield* listen(broker, handle, mqtt, refused)
 
     const monitoring = Layer.merge(
       Layer.effect(Monitor, monitor(retained.count)),
@@ -86,7 +103,7 @@ export const layer = Layer.effectContext(
       Effect.provideService(Traffic, traffic),
       Effect.provideService(MqttListener, listener),
     )
-    const endpoint = { url: `mqtt://${listener.bind}`, embedded: true }
+    const endpoint = { url: `${listener.scheme}://${listener.bind}`, embedded: true }
     return Context.make(MqttBroker, service).pipe(
       Context.add(MqttEndpoint, endpoint),
       Context.add(CallGuard, guard),

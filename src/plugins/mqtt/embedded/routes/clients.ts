@@ -39,7 +39,7 @@ const sortable = {
   recv_msg: (session: Session) => session.messages.received,
   recv_payload_bytes: (session: Session) => session.messages.receivedBytes,
   send_msg: (session: Session) => session.messages.sent,
-  mqueue_len: (session: Session, queued: Queued) => queued.get(session.id) ?? 0,
+  mqueue_len: (session: Session, queued: Queued) => queued.get(session.id)?.length ?? 0,
 }
 
 /** A topic may be 64 KiB, and a page has a hundred rows. */

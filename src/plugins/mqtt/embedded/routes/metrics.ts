@@ -14,7 +14,15 @@ import { Metrics, node, timestamp } from "./rows.ts"
 
 const readTotals = Effect.gen(function* () {
   const { received, sent } = (yield* MqttListener).bytes()
-  return { ...(yield* Traffic).totals, "bytes.received": received, "bytes.sent": sent }
+  const { totals, drops } = yield* Traffic
+  const dropped = Object.entries(drops.totals)
+  return {
+    ...totals,
+    "delivery.dropped": dropped.reduce((sum, [, count]) => sum + count, 0),
+    ...Object.fromEntries(dropped.map(([reason, count]) => [`delivery.dropped.${reason}`, count])),
+    "bytes.received": received,
+    "bytes.sent": sent,
+  }
 })
 
 const readStats = Effect.gen(function* () {
@@ -90,7 +98,7 @@ export const metricRoutes = [
   route({
     method: "GET",
     path: "/alarms",
-    description: "List alarms: refused logins, memory, long queues, a closed port.",
+    description: "List alarms: refused logins, memory, queues, drops, a closed port.",
     query: { ...pageQuery, activated: Field.withDefault(Schema.Boolean, true, "False lists ended alarms.") },
     success: Paged(AlarmRow),
     handler: Effect.fnUntraced(function* ({ query }) {

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { quote } from "../../../../lib/schema/nearest.ts"
 import { allows } from "../../../../toolkit/Confinement.ts"
-import { Paged, pageOf, pageQuery } from "../../../../toolkit/rest/pages.ts"
+import { Paged, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { ToolError } from "../../../../toolkit/ToolError.ts"
 import { type Attempt, CallGuard } from "../../CallGuard.ts"
 import { topics } from "../../namespace.ts"
@@ -11,6 +11,7 @@ import { apiError, route } from "../../rest/route.ts"
 import { filteredByTopic } from "../../rest/touches.ts"
 import { filterProblem } from "../../topics.ts"
 import { type RetainedMessage, payloadSize, Retained } from "../Retained.ts"
+import { findAll } from "../Turn.ts"
 
 const Row = Schema.Struct({
   msgid: Schema.String,
@@ -31,6 +32,21 @@ const toRow = (message: RetainedMessage): typeof Row.Type => ({
   from_username: message.username,
   payload_bytes: payloadSize(message),
 })
+
+const matching = (
+  retained: Retained["Service"],
+  filter: string | undefined,
+  test: (topic: string) => boolean,
+) =>
+  filter === undefined
+    ? findAll([...retained.topics], test)
+    : Effect.map(
+        findAll(
+          retained.candidates(new Map([[filter, 0]])),
+          ([topic, qos]) => qos !== undefined && retained.get(topic) !== undefined && test(topic),
+        ),
+        (found) => found.map(([topic]) => topic),
+      )
 
 const missing = (topic: string) =>
   apiError("not_found", "NOT_FOUND", `nothing is retained on ${quote(topic)}`, "List the retained messages.")
@@ -59,12 +75,8 @@ export const retainedRoutes = [
       yield* guard.check(call, [])
       const isVisible = (name: string) =>
         allows(topics, call.caller, name) && guard.permits(call, reading(name))
-      if (topic !== undefined) {
-        const found = retained.matching(topic).filter((message) => isVisible(message.topic))
-        return pageOf(found, { page, limit }, toRow)
-      }
-      const seesAll = call.caller.allow === undefined && !guard.hasRules(call)
-      const listed = seesAll ? retained.topics : retained.topics.filter(isVisible)
+      const seesAll = topic === undefined && call.caller.allow === undefined && !guard.hasRules(call)
+      const listed = seesAll ? retained.topics : yield* matching(retained, topic, isVisible)
       const [end, count] = [page * limit, listed.length]
       const data = listed
         .slice(end - limit, end)
@@ -81,7 +93,8 @@ export const retainedRoutes = [
       const [retained, guard] = [yield* Retained, yield* CallGuard]
       yield* guard.check(call, [])
       const all = [...retained.topics]
-      if (!all.every((topic) => guard.permits(call, deleting(topic)))) return yield* notAllDeletable
+      const denied = yield* findAll(all, (topic) => !guard.permits(call, deleting(topic)), 1)
+      if (denied.length > 0) return yield* notAllDeletable
       yield* retained.removeAll(all)
     }),
   }),

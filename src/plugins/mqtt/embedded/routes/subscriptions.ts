@@ -8,6 +8,7 @@ import { filteredByTopic } from "../../rest/touches.ts"
 import { matches } from "../../topics.ts"
 import type { Session } from "../SessionIndex.ts"
 import { Sessions } from "../Sessions.ts"
+import { findAll } from "../Turn.ts"
 import { node } from "./rows.ts"
 
 export const SubscriptionRow = Schema.Struct({
@@ -21,11 +22,11 @@ export const SubscriptionRow = Schema.Struct({
   node: Schema.String,
 })
 
-// MQTT 3.1.1 has no subscription options, and no session outlives the process, which is EMQX's `durable`.
-export const subscriptionsOf = ({ id, subscriptions }: Session) =>
+// MQTT 3.1.1 has no subscription options.
+export const subscriptionsOf = ({ id, clean, subscriptions }: Session) =>
   subscriptions
     .entries()
-    .map(([topic, qos]) => ({ clientid: id, topic, qos, nl: 0, rap: 0, rh: 0, durable: false, node }))
+    .map(([topic, qos]) => ({ clientid: id, topic, qos, nl: 0, rap: 0, rh: 0, durable: !clean, node }))
 
 const text = Schema.optionalKey(Schema.String)
 
@@ -47,21 +48,17 @@ export const subscriptionRoutes = [
       const { byId, counts } = yield* Sessions
       const { clientid, topic, match_topic, qos } = query
       const holders = clientid === undefined ? byId.values() : [byId.get(clientid) ?? []].flat()
-      const rows = Iterator.from(holders)
-        .flatMap(subscriptionsOf)
-        .filter(
-          (row) =>
-            showsSubscription(caller, row.topic) &&
-            (topic ?? row.topic) === row.topic &&
-            (qos ?? row.qos) === row.qos &&
-            (match_topic === undefined || matches(row.topic, match_topic)),
-        )
+      const isWanted = (row: typeof SubscriptionRow.Type) =>
+        showsSubscription(caller, row.topic) &&
+        (topic ?? row.topic) === row.topic &&
+        (qos ?? row.qos) === row.qos &&
+        (match_topic === undefined || matches(row.topic, match_topic))
+      const isConfined = caller.allow !== undefined
+      const needed = isConfined ? Infinity : query.page * query.limit + 1
+      const rows = yield* findAll(Iterator.from(holders).flatMap(subscriptionsOf), isWanted, needed)
       const isUnfiltered = (clientid ?? topic ?? match_topic ?? qos) === undefined
-      if (caller.allow !== undefined) {
-        const all = rows.toArray()
-        return pageOf(all, query, (row) => row, all.length)
-      }
-      return pageOf(rows, query, (row) => row, isUnfiltered ? counts().subscriptions : undefined)
+      const total = isUnfiltered ? counts().subscriptions : undefined
+      return pageOf(rows, query, (row) => row, isConfined ? rows.length : total)
     }),
   }),
   route({
@@ -77,7 +74,10 @@ export const subscriptionRoutes = [
       if (query.topic === undefined && caller.allow === undefined)
         return pageOf(filters.keys(), query, toRow, filters.size)
       const candidates = query.topic === undefined ? [...filters.keys()] : [query.topic]
-      const found = candidates.filter((filter) => filters.has(filter) && showsSubscription(caller, filter))
+      const found = yield* findAll(
+        candidates,
+        (filter) => filters.has(filter) && showsSubscription(caller, filter),
+      )
       return pageOf(found, query, toRow, found.length)
     }),
   }),

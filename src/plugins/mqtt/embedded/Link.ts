@@ -1,0 +1,69 @@
+// One connection: what the broker sends on it, and how much of what it sent is still being handled.
+import { setImmediate as nextTurn } from "node:timers/promises"
+import type { Client } from "aedes"
+import type { Message, QoS } from "../MqttBroker.ts"
+import { gateReads } from "./aedesAdapter.ts"
+import type { Outlet } from "./Outlet.ts"
+import type { Retained } from "./Retained.ts"
+import { type Feed, maxQueuedPacketId } from "./stored/Feed.ts"
+import type { StoredSession } from "./stored/SessionStore.ts"
+import { scanTurn } from "./Turn.ts"
+
+/** A client isn't read from while this much of its publishes waits for the disk or for its turn. */
+const maxPendingBytes = 1024 * 1024
+const packetOverheadBytes = 500
+
+export class Link {
+  readonly outlet: Outlet
+  /** Both are set for a persistent session. */
+  session: StoredSession | undefined
+  feed: Feed | undefined
+  /** See `StoredSession`, which has its own. */
+  receipts = new Map<number, boolean>()
+  /** The new subscriptions whose retained messages are yet to be sent. */
+  readonly awaitingRetained = new Map<string, QoS>()
+  readonly #resumeReads: () => void
+  #pendingBytes = 0
+  #lastPacketId = maxQueuedPacketId
+  #isSendingRetained = false
+
+  constructor(client: Client, outlet: Outlet) {
+    this.outlet = outlet
+    this.#resumeReads = gateReads(client, () => this.#pendingBytes <= maxPendingBytes)
+  }
+
+  /** Counts a publish of the client's whose handling begins (1) or ends (-1). */
+  countPending({ topic, payload }: { topic: string; payload: Buffer | string }, by: 1 | -1): void {
+    const wasShut = this.#pendingBytes > maxPendingBytes
+    this.#pendingBytes += by * (topic.length + payload.length + packetOverheadBytes)
+    if (wasShut && this.#pendingBytes <= maxPendingBytes) this.#resumeReads()
+  }
+
+  /** Sends a message that is in no queue, and so is never sent again. */
+  send({ topic, payload, retain }: Message, qos: QoS): void {
+    if (qos > 0)
+      this.#lastPacketId = this.#lastPacketId === 0xffff ? maxQueuedPacketId + 1 : this.#lastPacketId + 1
+    this.outlet.publish({ topic, payload, retain, qos, packetId: this.#lastPacketId, dup: false })
+  }
+
+  /** Each message is read when its turn comes, so that it never follows a newer one of its topic. */
+  async sendRetained(
+    retained: Retained["Service"],
+    mayReceive: (message: Message) => boolean,
+  ): Promise<void> {
+    if (this.#isSendingRetained) return
+    this.#isSendingRetained = true
+    while (this.awaitingRetained.size > 0) {
+      const candidates = retained.candidates(new Map(this.awaitingRetained))
+      this.awaitingRetained.clear()
+      for (const [topic, maxQoS] of candidates) {
+        while (this.outlet.isOpen && this.outlet.isBehind) await this.outlet.progress()
+        if (!this.outlet.isOpen) return
+        const message = maxQoS === undefined ? undefined : retained.message(topic)
+        if (message && mayReceive(message)) this.send(message, Math.min(message.qos, maxQoS ?? 0) as QoS)
+        if (scanTurn.isOver()) await nextTurn()
+      }
+    }
+    this.#isSendingRetained = false
+  }
+}

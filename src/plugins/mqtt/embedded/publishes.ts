@@ -1,0 +1,78 @@
+// Takes a client's publish or will, and lets aedes acknowledge it only once it is stored.
+import type { Aedes, Client, PublishPacket } from "aedes"
+import * as Effect from "effect/Effect"
+import * as FiberSet from "effect/FiberSet"
+import type { Message } from "../MqttBroker.ts"
+import type { Access } from "./access.ts"
+import type { Intake } from "./intake.ts"
+import type { Link } from "./Link.ts"
+import { repeats } from "./persistence.ts"
+import type { SessionStore } from "./stored/SessionStore.ts"
+
+/** How many QoS 2 publishes of one session may await their PUBREL. */
+const maxReceipts = 1000
+
+interface Parts {
+  readonly access: Access["Service"]
+  readonly store: SessionStore
+  readonly intake: Intake
+  readonly links: WeakMap<Client, Link>
+}
+
+/** Wraps `authorizePublish`, so call it once that is set. */
+export const storePublishes = Effect.fnUntraced(function* (
+  broker: Aedes,
+  { access, store, intake, links }: Parts,
+) {
+  const run = yield* FiberSet.makeRuntimePromise()
+  /** A client's last publish that waits for the disk, which its later ones must not overtake. */
+  const waiting = new WeakMap<Client, Promise<unknown>>()
+  // The wills of a shutdown are stored before the store closes.
+  const unfinished = new Set<Promise<unknown>>()
+  yield* Effect.addFinalizer(() => Effect.promise(() => Promise.allSettled(unfinished)))
+
+  const keep = (client: Client, link: Link, packet: PublishPacket, receipt: number | undefined) => {
+    const { session } = link
+    const from = { clientId: client.id, username: access.loginOf(client)?.username ?? "" }
+    const alongside = session && receipt !== undefined ? store.storeReceipt(session, receipt) : undefined
+    return run(intake.keep(packet as Message, from, alongside)).catch((cause) => {
+      if (receipt !== undefined) link.receipts.delete(receipt)
+      throw cause
+    })
+  }
+
+  const take = (client: Client, link: Link, packet: PublishPacket, done: (error: Error | null) => void) => {
+    // A will has no id.
+    const receipt = packet.qos === 2 ? packet.messageId : undefined
+    const isRepeat = receipt !== undefined && link.receipts.has(receipt)
+    if (isRepeat) repeats.add(packet)
+    else if (receipt !== undefined) {
+      if (link.receipts.size >= maxReceipts) return done(new Error("too many publishes await their PUBREL"))
+      link.receipts.set(receipt, false)
+    }
+    if (!isRepeat) link.countPending(packet, 1)
+
+    const earlier = waiting.get(client)
+    const stored = !isRepeat && intake.needsStoring(packet) && keep(client, link, packet, receipt)
+    if (!stored && earlier === undefined) return done(null)
+    const settled = Promise.allSettled([stored, earlier]).then(([outcome]) => {
+      unfinished.delete(settled)
+      if (waiting.get(client) === settled) waiting.delete(client)
+      done(outcome.status === "rejected" ? new Error("the message was not stored") : null)
+    })
+    waiting.set(client, settled)
+    unfinished.add(settled)
+  }
+
+  const { authorizePublish } = broker
+  broker.authorizePublish = (client, packet, done) =>
+    authorizePublish(client, packet, (refusal) => {
+      const link = client && links.get(client)
+      if (refusal || !client || !link) done(refusal ?? new Error("not authorized"))
+      else take(client, link, packet, done)
+    })
+  broker.published = (packet, client, done) => {
+    if (client) links.get(client)?.countPending(packet, -1)
+    done()
+  }
+})
