@@ -36,6 +36,7 @@ export interface Request {
 /** What a handler knows about its call. */
 export interface Call extends Client {
   readonly requestId: string
+  readonly from?: Request["from"] | undefined
   readonly progress: Request["progress"]
   /** Completes when the service begins to stop, so that a waiting call can answer with what it has. */
   readonly stopping: Effect.Effect<void>

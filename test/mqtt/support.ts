@@ -49,6 +49,19 @@ export const publish = (app: App, body: object = {}, options: { signal?: AbortSi
 export const collect = (app: App, args: object = {}) =>
   app.callTool("subscribe_collect", { topic_filter: "t", qos: 1, max_messages: 1, ...args })
 
+const callApi = async ({ url, secret }: Pick<App, "url" | "secret">, path: string, init: RequestInit) => {
+  const headers = { authorization: `Bearer ${secret}`, "content-type": "application/json" }
+  const response = await fetch(new URL(`/api/v5${path}`, url), { ...init, headers })
+  const text = await response.text()
+  if (!response.ok) throw new Error(text)
+  return text === "" ? undefined : JSON.parse(text)
+}
+
+export const apiGet = (app: Pick<App, "url" | "secret">, path: string) => callApi(app, path, {})
+
+export const apiPost = (app: Pick<App, "url" | "secret">, path: string, body: unknown) =>
+  callApi(app, path, { method: "POST", body: JSON.stringify(body) })
+
 const decodeResult = Schema.decodeUnknownSync(Schema.Struct({ structuredContent: Collected }))
 export const collected = (result: unknown) => decodeResult(result).structuredContent
 

@@ -71,7 +71,17 @@ const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call =
   const progress: Call["progress"] = (update) =>
     Effect.ignore(Effect.suspend(() => Effect.andThen(confirmed(caller.standing), request.progress(update))))
   const ifUndelivered = (undo: Effect.Effect<void>) => undos.push(undo)
-  return { caller, sessionId, options, address, requestId, progress, stopping, ifUndelivered }
+  return {
+    caller,
+    sessionId,
+    options,
+    address,
+    requestId,
+    from: request.from,
+    progress,
+    stopping,
+    ifUndelivered,
+  }
 }
 
 const decodeAndRun = <A>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>

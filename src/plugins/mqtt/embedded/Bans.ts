@@ -127,16 +127,15 @@ const make = Effect.gen(function* () {
   const clock = yield* Clock.Clock
   const writeLock = yield* Semaphore.make(1)
   const patterns = new Map<string, (peer: Peer) => boolean>()
-  const table = yield* openTable(
-    "mqtt_bans",
-    StoredBan,
-    (key, ban) => {
+  const table = yield* openTable("mqtt_bans", StoredBan, {
+    onChange: (key, ban) => {
       const pattern = ban && patternOf(ban)
       if (pattern === undefined) patterns.delete(key)
       else patterns.set(key, pattern)
     },
-    unreadableBan,
-  )
+    ifUnreadable: unreadableBan,
+    limit: { mebibytes: 8, of: "bans" },
+  })
   const inForce = (ban: Ban | undefined) =>
     ban !== undefined && (ban.until === null || ban.until > clock.currentTimeMillisUnsafe())
   const isActive = (key: string) => inForce(table.rows.get(key))

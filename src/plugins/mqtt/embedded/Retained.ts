@@ -83,11 +83,13 @@ const make = Effect.gen(function* () {
   const clock = yield* Clock.Clock
   /** Sorted, so that a page or a filter's prefix is found without a scan. */
   const topics: Array<string> = []
-  const table = yield* openTable("mqtt_retained", RetainedMessage, (topic, message) => {
-    const index = lowerBound(topics, topic)
-    const listed = topics[index] === topic
-    if (message !== undefined && !listed) topics.splice(index, 0, topic)
-    if (message === undefined && listed) topics.splice(index, 1)
+  const table = yield* openTable("mqtt_retained", RetainedMessage, {
+    onChange: (topic, message) => {
+      const index = lowerBound(topics, topic)
+      const listed = topics[index] === topic
+      if (message !== undefined && !listed) topics.splice(index, 0, topic)
+      if (message === undefined && listed) topics.splice(index, 1)
+    },
   })
 
   // Counted from when a write is asked for, so that a burst can't pass the limits while the disk works.

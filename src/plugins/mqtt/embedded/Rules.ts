@@ -86,15 +86,14 @@ const deniesOneFilter = ({ topic, permission }: Rule) =>
 const make = Effect.gen(function* () {
   const listsThatDenyFilters = new Set<string>()
   const open = (name: string) =>
-    openTable(
-      name,
-      RuleList,
-      (key, rules) => {
+    openTable(name, RuleList, {
+      onChange: (key, rules) => {
         if (rules?.some(deniesOneFilter)) listsThatDenyFilters.add(`${name}/${key}`)
         else listsThatDenyFilters.delete(`${name}/${key}`)
       },
-      denyAll,
-    )
+      ifUnreadable: denyAll,
+      limit: { mebibytes: 32, of: "such rules" },
+    })
   const clients = yield* open("mqtt_client_rules")
   const users = yield* open("mqtt_user_rules")
   const all = yield* open("mqtt_common_rules")

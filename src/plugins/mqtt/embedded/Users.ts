@@ -5,14 +5,12 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { quote } from "../../../lib/schema/nearest.ts"
-import { invalidArguments } from "../../../toolkit/ToolError.ts"
 import { apiError } from "../rest/route.ts"
 import { HashQueue } from "./HashQueue.ts"
 import { openTable } from "./Table.ts"
 
 /** Stored with each hash, so that a later release can raise it. */
 const cost = { N: 2 ** 14, r: 8, p: 5 }
-const maxUsers = 100_000
 
 const Password = Schema.Struct({
   cost: Schema.Struct({ N: Schema.Int, r: Schema.Int, p: Schema.Int }),
@@ -34,7 +32,7 @@ const noSuchUser = (id: string) =>
   apiError("not_found", "NOT_FOUND", `there is no user ${quote(id)}`, "List the users.")
 
 const make = Effect.gen(function* () {
-  const table = yield* openTable("mqtt_users", User)
+  const table = yield* openTable("mqtt_users", User, { limit: { mebibytes: 64, of: "users" } })
   const writeLock = yield* Semaphore.make(1)
   const logins = new HashQueue()
 
@@ -59,11 +57,6 @@ const make = Effect.gen(function* () {
       const message = `the user ${quote(user_id)} exists`
       return yield* apiError("conflict", "ALREADY_EXISTS", message, "Change it with PUT, or pick another id.")
     }
-    if (table.rows.size >= maxUsers)
-      return yield* invalidArguments(
-        `there are already ${maxUsers} users`,
-        "Delete those that no device uses.",
-      )
     const user = { user_id, is_superuser, password: yield* hashPassword(secret) }
     return yield* Effect.as(table.put(user_id, user), user)
   }, writeLock.withPermit)

@@ -12,6 +12,9 @@ import type { SessionStore } from "./stored/SessionStore.ts"
 /** How many QoS 2 publishes of one session may await their PUBREL. */
 const maxReceipts = 1000
 
+/** A retained message keeps the name of its sender, which its limits don't count. */
+const maxSenderLength = 256
+
 interface Parts {
   readonly access: Access["Service"]
   readonly store: SessionStore
@@ -33,7 +36,10 @@ export const storePublishes = Effect.fnUntraced(function* (
 
   const keep = (client: Client, link: Link, packet: PublishPacket, receipt: number | undefined) => {
     const { session } = link
-    const from = { clientId: client.id, username: access.loginOf(client)?.username ?? "" }
+    const from = {
+      clientId: client.id,
+      username: access.loginOf(client)?.username?.slice(0, maxSenderLength) ?? "",
+    }
     const alongside = session && receipt !== undefined ? store.storeReceipt(session, receipt) : undefined
     return run(intake.keep(packet as Message, from, alongside)).catch((cause) => {
       if (receipt !== undefined) link.receipts.delete(receipt)

@@ -6,7 +6,8 @@ import { Paged, pageOf, pageQuery } from "../../../toolkit/rest/pages.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import { type Message, MqttBroker, type QoS } from "../MqttBroker.ts"
 import { allowedParts, topics } from "../namespace.ts"
-import { maxShownPayloadBytes, retainedMessageRoute } from "../rest/managementShapes.ts"
+import { retainedMessageRoute } from "../rest/managementShapes.ts"
+import { payloadFields, payloadQuery, withPayload } from "../rest/retainedPayload.ts"
 import { apiError, route } from "../rest/route.ts"
 import { filteredByTopic } from "../rest/touches.ts"
 import { filterProblem, matches } from "../topics.ts"
@@ -106,14 +107,13 @@ export const retainedRoutes = (link: Link, hasSys: () => boolean) => {
     route({
       method: "GET",
       ...retainedMessageRoute,
-      description: "Read a topic's retained message. The payload is base64, and left out above 1 MiB.",
-      success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
-      handler: ({ topic }) =>
-        Effect.map(existing(topic), ({ qos, payload }) => ({
-          topic,
-          qos,
-          ...(payload.length <= maxShownPayloadBytes && { payload: payload.toString("base64") }),
-        })),
+      description: "Read a topic's retained message. The payload is base64.",
+      query: payloadQuery,
+      success: Schema.Struct({ ...Row.fields, payload_bytes: Schema.Int, ...payloadFields }),
+      handler: ({ topic, query }, call) =>
+        Effect.map(existing(topic), ({ qos, payload }) =>
+          withPayload({ topic, qos, payload_bytes: payload.length }, payload, query, call),
+        ),
     }),
     route({
       method: "DELETE",

@@ -30,6 +30,3 @@ export const retainedMessageRoute = {
   path: "/mqtt/retainer/message/{topic}",
   params: { topic: Schema.String.check(Schema.makeFilter(topicProblem)) },
 } as const
-
-/** EMQX leaves out a retained payload that is larger. */
-export const maxShownPayloadBytes = 1024 * 1024

@@ -6,7 +6,8 @@ import { Paged, pageQuery } from "../../../../toolkit/rest/pages.ts"
 import { ToolError } from "../../../../toolkit/ToolError.ts"
 import { type Attempt, CallGuard } from "../../CallGuard.ts"
 import { topics } from "../../namespace.ts"
-import { maxShownPayloadBytes, retainedMessageRoute } from "../../rest/managementShapes.ts"
+import { retainedMessageRoute } from "../../rest/managementShapes.ts"
+import { payloadFields, payloadQuery, withPayload } from "../../rest/retainedPayload.ts"
 import { apiError, route } from "../../rest/route.ts"
 import { filteredByTopic } from "../../rest/touches.ts"
 import { filterProblem } from "../../topics.ts"
@@ -102,15 +103,13 @@ export const retainedRoutes = [
     method: "GET",
     ...retainedMessageRoute,
     description: "Read a topic's retained message. The payload is base64.",
-    success: Schema.Struct({ ...Row.fields, payload: Schema.optionalKey(Schema.String) }),
-    handler: Effect.fnUntraced(function* ({ topic }, call) {
+    query: payloadQuery,
+    success: Schema.Struct({ ...Row.fields, ...payloadFields }),
+    handler: Effect.fnUntraced(function* ({ topic, query }, call) {
       yield* (yield* CallGuard).check(call, [reading(topic)])
       const message = (yield* Retained).get(topic)
       if (message === undefined) return yield* missing(topic)
-      return {
-        ...toRow(message),
-        ...(payloadSize(message) <= maxShownPayloadBytes && { payload: message.payload }),
-      }
+      return withPayload(toRow(message), Buffer.from(message.payload, "base64"), query, call)
     }),
   }),
   route({

@@ -59,14 +59,14 @@ const routesFor = (table: "users" | "clients", field: "username" | "clientid", s
       description: `Add rules for a ${subject} that has none yet. ${ruleEffect}`,
       body: Schema.Array(Row).check(Schema.isBetweenLength(1, batchedWrites.concurrency)),
       handler: Effect.fnUntraced(function* ({ body }) {
-        const { rows, put } = (yield* Rules)[table]
+        const { rows, putAll } = (yield* Rules)[table]
         const names = body.map((row) => row[key])
         const duplicate = names.find((name, index) => rows.has(name) || names.indexOf(name) < index)
         if (duplicate !== undefined) {
           const message = `${quote(duplicate)} already has rules, so nothing was added`
           return yield* apiError("conflict", "ALREADY_EXISTS", message, "Replace them with PUT.")
         }
-        yield* Effect.forEach(body, (row) => put(row[key], row.rules), batchedWrites)
+        yield* putAll(body.map((row) => [row[key], row.rules]))
       }, withEditLock),
     }),
     route({

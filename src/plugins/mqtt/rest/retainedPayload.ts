@@ -1,0 +1,49 @@
+// Reading a retained payload whole, or in parts, on every broker that mqdesk serves the route for.
+import * as Schema from "effect/Schema"
+import * as Field from "../../../lib/schema/Field.ts"
+import type { Call } from "../../../toolkit/Call.ts"
+import { cutToFit, nextOffsetOutput, offsetField } from "../../../toolkit/Payload.ts"
+
+/** A tool's reply stays small enough for any client. */
+const defaultToolBytes = 48_000
+const envelopeBytes = 300
+/** EMQX leaves out a retained payload that is larger. */
+const maxWholeBytes = 1024 * 1024
+
+export const payloadQuery = {
+  max_bytes: Field.optional(
+    Field.intBetween(1000, 8_000_000),
+    "The reply's largest size. A tool's default is 48000.",
+  ),
+  payload_offset: offsetField,
+}
+
+export const payloadFields = {
+  payload: Schema.optionalKey(Schema.String),
+  truncated: Schema.optionalKey(Schema.Boolean),
+  ...nextOffsetOutput,
+}
+
+/** Adds as much of the payload to a row as the caller asked for, in base64. */
+export const withPayload = <Row extends object>(
+  row: Row,
+  whole: Buffer,
+  { max_bytes, payload_offset = 0 }: Schema.Struct.Type<typeof payloadQuery>,
+  { from }: Pick<Call, "from">,
+): Row & Schema.Struct.Type<typeof payloadFields> => {
+  const maxBytes = max_bytes ?? (from === "rest_api" ? undefined : defaultToolBytes)
+  const rest = whole.subarray(payload_offset)
+  if (maxBytes === undefined)
+    return rest.length > maxWholeBytes ? row : { ...row, payload: rest.toString("base64") }
+  const shown = { ...row, payload: rest.toString("base64", 0, maxBytes), payload_encoding: "base64" as const }
+  const { payload, truncated, next_payload_offset } = cutToFit(
+    shown,
+    maxBytes - envelopeBytes,
+    payload_offset,
+  )
+  return {
+    ...row,
+    payload,
+    ...(truncated && next_payload_offset !== undefined && { truncated, next_payload_offset }),
+  }
+}

@@ -1,0 +1,142 @@
+// Persistent sessions of the embedded broker: what they keep, and their limits.
+import { rmSync } from "node:fs"
+import { connect, type IClientOptions } from "mqtt"
+import { describe, expect, it, onTestFinished } from "vitest"
+import { tempFolder } from "../support/app.ts"
+import { startService } from "../support/process.ts"
+import { apiGet, apiPost, appForTest, closing, device, longWait, publish, receivedBy } from "./support.ts"
+
+const persistent = (clientId: string) => ({ clientId, clean: false })
+
+const leaveSubscribed = async (url: string, options: IClientOptions, filter: string, qos: 1 | 2 = 1) => {
+  const client = await device(url, options)
+  await client.subscribeAsync(filter, { qos })
+  await client.endAsync()
+}
+
+/** Listens from before the connection, since queued messages come at once. */
+const resume = (url: string, options: IClientOptions) => {
+  const client = connect(url, { reconnectPeriod: 0, ...options })
+  const payloads: Array<string> = []
+  client.on("message", (_, payload) => payloads.push(payload.toString()))
+  onTestFinished(() => client.endAsync(true))
+  return { client, payloads }
+}
+
+const queueLength = async (app: Parameters<typeof apiGet>[0], id: string) =>
+  (await apiGet(app, `/clients/${id}`)).mqueue_len
+
+const killable = () => {
+  const folder = tempFolder()
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  return async () => {
+    const service = await startService(folder, { env: { MQDESK_MQTT__ALLOW_ANONYMOUS: "true" } })
+    onTestFinished(() => service.stop("SIGKILL"))
+    await expect.poll(() => service.output.stdout, longWait).toMatch(/mqtt:\/\//)
+    return { ...service, mqttUrl: /mqtt:\/\/\S+/.exec(service.output.stdout)[0] }
+  }
+}
+
+describe("a persistent session", () => {
+  it("keeps its owner, subscriptions and every confirmed message across SIGKILL, under today's rules", async () => {
+    const start = killable()
+    const first = await start()
+    const owner = { ...persistent("away"), username: "admin", password: first.secret }
+    await leaveSubscribed(first.mqttUrl, owner, "a/+/b", 2)
+    const sender = await device(first.mqttUrl)
+    const sent = Array.from({ length: 600 }, (_, n) => String(n))
+    await publish(first, { topic: "a/x/b", payload: "", qos: 1 })
+    await publish(first, { topic: "a/denied/b", qos: 1 })
+    const rules = [{ topic: "a/denied/b", permission: "deny", action: "subscribe" }]
+    await apiPost(first, "/authorization/sources/built_in_database/rules/all", { rules })
+    await Promise.all(sent.map((n) => sender.publishAsync("a//b", n, { qos: 2 })))
+    await first.stop("SIGKILL")
+
+    const second = await start()
+    await expect(device(second.mqttUrl, { clientId: "away" })).rejects.toMatchObject({ code: 2 })
+    expect(await apiGet(second, "/clients/away")).toMatchObject({
+      connected: false,
+      mqueue_len: 602,
+      subscriptions_cnt: 1,
+    })
+    await publish(second, { topic: "a/y/b", payload: "later", qos: 1 })
+    const { payloads } = resume(second.mqttUrl, owner)
+    await expect.poll(() => queueLength(second, "away"), longWait).toBe(0)
+    expect(payloads).toEqual(["", ...sent, "later"])
+  })
+
+  it("takes a QoS 2 publish once, though it is repeated after a crash", async () => {
+    const start = killable()
+    const first = await start()
+    await leaveSubscribed(first.mqttUrl, persistent("away"), "t", 2)
+    const sendWithoutRelease = async (url: string) => {
+      const { stream } = await device(url, persistent("sender"))
+      stream.unpipe()
+      stream.write(Buffer.from([0x34, 6, 0, 1, 0x74, 0, 9, 0x78]))
+      await expect.poll(() => stream.read(), longWait).toEqual(Buffer.from([0x50, 2, 0, 9]))
+    }
+    await sendWithoutRelease(first.mqttUrl)
+    await first.stop("SIGKILL")
+    const second = await start()
+    await sendWithoutRelease(second.mqttUrl)
+    expect(await queueLength(second, "away")).toBe(1)
+  })
+
+  it.each([{ max_queue_messages: 3 }, { max_queue_bytes: 3500 }, { max_total_queue_bytes: 4000 }])(
+    "keeps its oldest messages within %o, and counts and reports the others",
+    async (limit) => {
+      const app = await appForTest({ allow_anonymous: true, ...limit })
+      await leaveSubscribed(app.mqttUrl, persistent("away"), "t")
+      const send = (letter: string) => publish(app, { payload: letter.repeat(1000), qos: 1 })
+      for (const letter of "abcde") await send(letter)
+      expect(await apiGet(app, "/metrics?aggregate=true")).toMatchObject({ "delivery.dropped.queue_full": 2 })
+      expect((await apiGet(app, "/alarms")).data).toMatchObject([
+        { name: "messages_dropped", details: { clientids: ["away"] } },
+      ])
+      const { payloads } = resume(app.mqttUrl, persistent("away"))
+      await expect.poll(() => queueLength(app, "away"), longWait).toBe(0)
+      await send("f")
+      await expect.poll(() => payloads.map((payload) => payload[0]).join(""), longWait).toBe("abcf")
+    },
+  )
+
+  it("expires, which frees its place", async () => {
+    const app = await appForTest({ allow_anonymous: true, session_expiry_seconds: 1, max_sessions: 1 })
+    const client = await device(app.mqttUrl, persistent("away"))
+    await client.subscribeAsync("t", { qos: 1 })
+    await expect(device(app.mqttUrl, persistent("other"))).rejects.toMatchObject({ code: 3 })
+    client.stream.unpipe()
+    await publish(app, { qos: 1 })
+    client.stream.destroy()
+    await expect
+      .poll(() => apiGet(app, "/metrics?aggregate=true"), longWait)
+      .toMatchObject({ "delivery.dropped.expired": 1 })
+    await device(app.mqttUrl, persistent("other"))
+  })
+})
+
+describe("a subscriber that stops reading", () => {
+  it("holds up nobody, and misses nothing if its session is persistent", async () => {
+    const app = await appForTest({ allow_anonymous: true, timeout_seconds: 60 })
+    const [clean, kept, sender] = [
+      await device(app.mqttUrl),
+      await device(app.mqttUrl, persistent("kept")),
+      await device(app.mqttUrl),
+    ]
+    const reader = await receivedBy(await device(app.mqttUrl), "t")
+    for (const client of [clean, kept]) {
+      await client.subscribeAsync("t", { qos: 1 })
+      client.stream.unpipe()
+    }
+    for (let n = 0; n < 80; n++) await sender.publishAsync("t", Buffer.alloc(500_000), { qos: 1 })
+    await expect.poll(() => reader.length, longWait).toBe(80)
+    expect(
+      (await apiGet(app, "/metrics?aggregate=true"))["delivery.dropped.slow_subscriber"],
+    ).toBeGreaterThan(0)
+    const closed = closing(clean)
+    clean.stream.resume()
+    await closed
+    const { payloads } = resume(app.mqttUrl, persistent("kept"))
+    await expect.poll(() => payloads.length, longWait).toBe(80)
+  })
+})
