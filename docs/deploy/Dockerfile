@@ -7,6 +7,8 @@ RUN npm install --global /tmp/mqdesk.tgz && npm cache clean --force \
 USER 1000:1000
 ENV MQDESK_DATA_DIR=/data MQDESK_HTTP__HOST=0.0.0.0
 VOLUME /data
+# For devices, set MQDESK_MQTT__HOST=0.0.0.0 with MQDESK_MQTT__CERT_FILE and MQDESK_MQTT__KEY_FILE
+# (or MQDESK_MQTT__BEHIND_TLS_PROXY=true), and publish port 1883.
 EXPOSE 8080
 ENTRYPOINT ["mqdesk"]
 CMD ["serve"]

@@ -7,7 +7,7 @@ const levels = (...names: Array<string>) =>
   fc.array(fc.constantFrom("a", "$b", "", ...names), { minLength: 1, maxLength: 3 })
 const filter = fc
   .tuple(levels("+"), fc.boolean())
-  .map(([start, isOpen]) => (isOpen ? start.with(-1, "#") : start).join("/"))
+  .map(([start, isOpen]) => (isOpen ? [...start.slice(0, -1), "#"] : start).join("/"))
 
 it("finds the filters that match one by one, and is empty once all are removed", () => {
   const agrees = fc.property(fc.uniqueArray(filter), fc.nat(5), levels(), (filters, removed, parts) => {

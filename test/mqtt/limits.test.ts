@@ -4,6 +4,7 @@ import { connect } from "mqtt"
 import { describe, expect, it, onTestFinished } from "vitest"
 import { writeLoopbackCertificate } from "../../scripts/support/certificate.ts"
 import { tempFolder } from "../support/app.ts"
+import { describeWithBroker } from "../support/brokers.ts"
 import { runCli, startService } from "../support/process.ts"
 import {
   apiGet,
@@ -23,7 +24,7 @@ const folderForTest = () => {
   return folder
 }
 
-describe("max_bytes", () => {
+describeWithBroker("mosquitto", "max_bytes", () => {
   it.each(["embedded", "Mosquitto"])(
     "cuts a lone message on %s, and a retained one is read on in parts",
     async (broker) => {

@@ -105,12 +105,12 @@ const behaviour = (
   })
 
   it("stays under the result cap for the largest request, with payloads that JSON escapes", async () => {
-    const payload = "\u0001".repeat(70_000)
-    for (let index = 0; index < 12; index++)
+    const payload = '"'.repeat(70_000)
+    for (let index = 0; index < 24; index++)
       await publish(app, { topic: `escaped/${index}`, payload, retain: true })
     const result = await collect(app, { topic_filter: "escaped/#", max_messages: 100, max_bytes: 8_000_000 })
     expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThan(8_000_000)
-    expect(collected(result)).toMatchObject({ stop_reason: "max_bytes", messages: { length: 9 } })
+    expect(collected(result)).toMatchObject({ stop_reason: "max_bytes", messages: { length: 20 } })
   })
 
   it("refuses bad topics, filters and payloads up front", async () => {

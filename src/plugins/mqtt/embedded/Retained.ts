@@ -48,7 +48,8 @@ const prefixOf = (filter: string) => filter.replace(/\/?[+#].*/s, "")
 /** In order, those of the topics that start with `prefix`. Topics may come and go while it is read. */
 function* startingWith(sorted: ReadonlyArray<string>, prefix: string): Generator<string> {
   let index = lowerBound(sorted, prefix)
-  for (let topic = sorted[index]; topic?.startsWith(prefix); topic = sorted[index]) {
+  for (let topic = sorted[index]; topic !== undefined; topic = sorted[index]) {
+    if (!topic.startsWith(prefix)) return
     yield topic
     index = sorted[index] === topic ? index + 1 : lowerBound(sorted, `${topic}\0`)
   }

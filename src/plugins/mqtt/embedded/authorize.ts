@@ -23,7 +23,7 @@ export const authorize = Effect.fnUntraced(function* (broker: Aedes, { loginOf }
   }
 
   // MQTT 3.1.1 can't refuse one publish, so an error here closes the connection without an acknowledgement.
-  broker.authorizePublish = (client, { topic, payload, qos, retain }, done) => {
+  broker.authorizePublish = (client, { topic, qos, retain }, done) => {
     const problem = topicProblem(topic)
     if (
       client === null ||
