@@ -96,9 +96,10 @@ const behaviour = (
       { payload: "€".repeat(21_845), truncated: true, payload_bytes: 90_000 },
     ])
 
-    // The first message comes whole even when it alone is over the budget.
-    expect(collected(await collect(app, { topic_filter: "long", max_messages: 2 }))).toMatchObject({
-      messages: most.messages,
+    const cut = await collect(app, { topic_filter: "long", max_messages: 2 })
+    expect(Buffer.byteLength(JSON.stringify(cut))).toBeLessThanOrEqual(48_000)
+    expect(collected(cut)).toMatchObject({
+      messages: [{ payload: expect.stringMatching(/^€{7000,}$/), truncated: true, payload_bytes: 90_000 }],
       stop_reason: "max_bytes",
       hint: expect.stringContaining("max_bytes"),
     })

@@ -18,19 +18,14 @@ const UserProperties = Schema.Record(Schema.String, MqttString).check(
   }),
 )
 
+// MQTT 5's own names, which need no description. The default tool list holds them twice.
 const BodyProperties = Schema.Struct({
-  payload_format_indicator: Field.optional(
-    Field.intBetween(0, 1),
-    "1 declares the payload to be UTF-8 text.",
-  ),
-  message_expiry_interval: Field.optional(
-    Field.intBetween(0, 0xffff_ffff),
-    "The message's lifetime in seconds.",
-  ),
-  response_topic: Field.optional(Topic, "Where a reply should go."),
-  correlation_data: Field.optional(MqttString, "Text that ties a reply to this message."),
-  user_properties: Field.optional(UserProperties, "Names with string values."),
-  content_type: Field.optional(MqttString, "The payload's MIME type."),
+  payload_format_indicator: Schema.optionalKey(Field.intBetween(0, 1)),
+  message_expiry_interval: Field.optional(Field.intBetween(0, 0xffff_ffff), "In seconds."),
+  response_topic: Schema.optionalKey(Topic),
+  correlation_data: Schema.optionalKey(MqttString),
+  user_properties: Schema.optionalKey(UserProperties),
+  content_type: Schema.optionalKey(MqttString),
 })
 
 export const PublishBody = Schema.Struct({
@@ -42,18 +37,12 @@ export const PublishBody = Schema.Struct({
   payload_encoding: encodingField,
   qos: Field.withDefault(Schema.Literals([0, 1, 2]), 0, "The quality of service."),
   retain: Field.withDefault(Schema.Boolean, false, "Keeps the message for later subscribers."),
-  properties: Field.optional(
-    BodyProperties,
-    "MQTT 5 properties. A 3.1.1 broker, like the embedded one, has none.",
-  ),
+  properties: Field.optional(BodyProperties, "MQTT 5 only, so not on the embedded broker."),
 }).check(isEncodedAsStated)
 
 export const PublishAnswer = Schema.Struct({
-  id: Field.optional(Schema.String, "Present when the broker accepted the message."),
-  reason_code: Field.optional(
-    Schema.Int,
-    "16 when the broker accepted the message, but nobody subscribes to it.",
-  ),
+  id: Schema.optionalKey(Schema.String),
+  reason_code: Schema.optionalKey(Schema.Int),
   message: Schema.optionalKey(Schema.String),
 })
 

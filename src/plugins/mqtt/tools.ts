@@ -13,8 +13,7 @@ const subscribeCollect = Tool.make({
   title: "Collect MQTT messages",
   description:
     "Subscribe briefly to an MQTT topic filter and return its retained messages, then those published during the " +
-    "call. A timeout is a normal end; stop_reason says why it stopped. Binary payloads come as base64. A payload " +
-    "is cut at 64 KiB.",
+    "call. A timeout is a normal end. A payload is cut at 64 KiB, and a binary one is base64.",
   scope: "publish",
   access: "write",
   // Only a backstop: the wait is bounded by timeout_seconds, and each exchange with the broker by its own limit.
@@ -24,7 +23,7 @@ const subscribeCollect = Tool.make({
       Schema.String.check(Schema.makeFilter(filterProblem)),
       "A topic, in which + matches one level and a final # all the rest.",
     ),
-    qos: Field.required(Schema.Literals([0, 1]), "The subscription's quality of service."),
+    qos: Field.required(Schema.Literals([0, 1]), "The quality of service."),
     ...collectInput,
   }),
   output: Collected,

@@ -11,10 +11,7 @@ const envelopeBytes = 300
 const maxWholeBytes = 1024 * 1024
 
 export const payloadQuery = {
-  max_bytes: Field.optional(
-    Field.intBetween(1000, 8_000_000),
-    "The reply's largest size. A tool's default is 48000.",
-  ),
+  max_bytes: Field.optional(Field.intBetween(1000, 8_000_000), "Caps the reply. A tool's default is 48000."),
   payload_offset: offsetField,
 }
 
