@@ -1,8 +1,9 @@
 // What the handlers of MCP methods share.
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import { defaultBounds } from "../lib/schema/bounds.ts"
 import { decoder, describeProblems } from "../lib/schema/codecs.ts"
 import type { Registration } from "../runtime/View.ts"
 import { type Call, mapPrepared, type Prepare, type Request } from "../toolkit/Call.ts"
@@ -20,6 +21,9 @@ export type Method = (
 
 /** How long a client may keep a list. A key's rights can change, so not for long. */
 export const listTtlMs = 60_000
+
+/** A URI, or a value being completed, has the bound of an argument. */
+export const ParamText = Schema.String.check(Schema.isMaxLength(defaultBounds.maxLength))
 
 export const withParams = <A>(
   schema: Schema.Codec<A, unknown>,

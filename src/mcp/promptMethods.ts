@@ -5,18 +5,18 @@ import { quote } from "../lib/schema/nearest.ts"
 import { Views } from "../runtime/Views.ts"
 import type { Call, Client } from "../toolkit/Call.ts"
 import { invalidParams } from "./jsonrpc.ts"
-import { fieldsOf, listTtlMs, makeReader, type Method, toRpcError, withParams } from "./Method.ts"
+import { fieldsOf, listTtlMs, makeReader, type Method, ParamText, toRpcError, withParams } from "./Method.ts"
 
 const GetParams = Schema.Struct({ name: Schema.String, arguments: Schema.optionalKey(Schema.Unknown) })
 
 const CompleteParams = Schema.Struct({
   ref: Schema.Union([
     Schema.Struct({ type: Schema.Literal("ref/prompt"), name: Schema.String }),
-    Schema.Struct({ type: Schema.Literal("ref/resource"), uri: Schema.String }),
+    Schema.Struct({ type: Schema.Literal("ref/resource"), uri: ParamText }),
   ]),
-  argument: Schema.Struct({ name: Schema.String, value: Schema.String }),
+  argument: Schema.Struct({ name: Schema.String, value: ParamText }),
   context: Schema.optionalKey(
-    Schema.Struct({ arguments: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)) }),
+    Schema.Struct({ arguments: Schema.optionalKey(Schema.Record(Schema.String, ParamText)) }),
   ),
 })
 

@@ -4,12 +4,12 @@ import { quote } from "../lib/schema/nearest.ts"
 import { Views } from "../runtime/Views.ts"
 import type { ErrorCode } from "../toolkit/ToolError.ts"
 import { invalidParams, RpcError } from "./jsonrpc.ts"
-import { fieldsOf, listTtlMs, makeReader, toRpcError, withParams } from "./Method.ts"
+import { fieldsOf, listTtlMs, makeReader, ParamText, toRpcError, withParams } from "./Method.ts"
 
 const pageSize = 50
 
 const ListParams = Schema.Struct({ cursor: Schema.optionalKey(Schema.NullOr(Schema.String)) })
-const ReadParams = Schema.Struct({ uri: Schema.String })
+const ReadParams = Schema.Struct({ uri: ParamText })
 
 const failureCodes: Partial<Record<ErrorCode, string>> = {
   permission_denied: "resource_permission_denied",

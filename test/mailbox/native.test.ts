@@ -51,6 +51,15 @@ describeWithBroker("nats", "native mq9", () => {
   const createBox = () => ask("MAILBOX.CREATE", { name: "a.box", ttl: 0 })
   const group = { group_name: "g" }
 
+  it("refuses too many values or headers before it parses them", async () => {
+    await start()
+    await createBox()
+    const tags = Array.from({ length: 100_000 }, () => 0)
+    expect((await ask("MSG.QUERY.a.box", { tags })).error).toContain("more than 100000 values")
+    const fields = Object.fromEntries(Array.from({ length: 1001 }, (_, n) => [`h${n}`, "v"]))
+    expect((await ask("MSG.SEND.a.box", "hi", fields)).error).toContain("more than 1000 headers")
+  })
+
   describe.each([
     ["SQLite", () => ({})],
     ["JetStream", onJetStream],

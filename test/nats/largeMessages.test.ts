@@ -70,6 +70,16 @@ it("cuts a request's reply and its headers, unless max_bytes has room for them",
   expect(await within("request", { subject: "ask", max_bytes: 400_000 })).toMatchObject({ payload: text })
 })
 
+it("counts headers that are too many to parse, live and stored", async () => {
+  const many = headers()
+  for (let n = 0; n < 1001; n++) many.append("Name", "value")
+  scene.client.subscribe("many", { callback: (_, message) => message.respond("body", { headers: many }) })
+  const { seq } = await scene.manager.jetstream().publish("big.many", "body", { headers: many })
+  const shown = { payload: "body", omitted_headers: 1001 }
+  expect(await within("request", { subject: "many" })).toMatchObject(shown)
+  expect((await within("read_messages", { stream: "BIG", from_seq: seq })).messages).toMatchObject([shown])
+})
+
 it("cuts a collect's lone message", async () => {
   const publishing = setInterval(() => scene.client.publish("live", text), 20)
   const collecting = within("subscribe_collect", { subject: "live", max_bytes: 2000 })

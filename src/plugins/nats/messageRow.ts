@@ -1,5 +1,7 @@
-import type { MsgHdrs } from "@nats-io/transport-node"
+import type { StoredMsg } from "@nats-io/jetstream"
+import type { Msg, MsgHdrs } from "@nats-io/transport-node"
 import * as Schema from "effect/Schema"
+import { headerCount, maxHeaders, storedHeaderCount } from "../../lib/nats/headerCount.ts"
 import { replyBytes } from "../../toolkit/Batch.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as Payload from "../../toolkit/Payload.ts"
@@ -16,8 +18,22 @@ const mayNameOthers = (header: string) => /^nats-(?!msg-id$|ttl$|service-error)/
 /** What a reply needs beside its messages. */
 export const envelopeBytes = 500
 
+/** A message's headers, or only their number if there are too many to parse. */
+type Headers = MsgHdrs | number | undefined
+
+export const headersOf = (message: Msg): Headers => {
+  const count = headerCount(message)
+  return count > maxHeaders ? count : message.headers
+}
+
+export const storedHeadersOf = (message: StoredMsg): MsgHdrs | number => {
+  const count = storedHeaderCount(message)
+  return count > maxHeaders ? count : message.header
+}
+
 /** Headers get up to half of a reply, so that they can't crowd out the payload. */
-const showHeaders = (caller: Caller, headers: MsgHdrs, maxBytes: number) => {
+const showHeaders = (caller: Caller, headers: MsgHdrs | number, maxBytes: number) => {
+  if (typeof headers === "number") return { omitted_headers: headers }
   const all = [...headers]
     .filter(([name]) => caller.allow === undefined || !mayNameOthers(name))
     .map(([name, values]) => [name, values.join(", ")] as const)
@@ -40,8 +56,8 @@ export interface Part {
   readonly payload_offset?: number | undefined
 }
 
-export const messageRow = (caller: Caller, data: Uint8Array, headers: MsgHdrs | undefined, part: Part) => ({
-  ...(headers && showHeaders(caller, headers, part.max_bytes)),
+export const messageRow = (caller: Caller, data: Uint8Array, headers: Headers, part: Part) => ({
+  ...(headers !== undefined && showHeaders(caller, headers, part.max_bytes)),
   ...Payload.showPayload(
     Buffer.from(data.buffer, data.byteOffset, data.length),
     part.max_bytes,

@@ -10,7 +10,7 @@ import * as Tool from "../../toolkit/Tool.ts"
 import { ToolError } from "../../toolkit/ToolError.ts"
 import { checkPublish, checkRequest } from "./confinement/publishing.ts"
 import { streamCapturing } from "./lookup.ts"
-import { fitAlone, messageFields, messageRow, type Part } from "./messageRow.ts"
+import { fitAlone, headersOf, messageFields, messageRow, type Part } from "./messageRow.ts"
 import { mayUse, touchesSubject } from "./namespace.ts"
 import { denied, type Link, Nats, toToolError, unreachable } from "./Nats.ts"
 import { Headers, isReserved, Subject, SubjectFilter } from "./subjects.ts"
@@ -109,7 +109,7 @@ const request = Tool.make({
         ...withHeaders(input.headers),
         timeout: input.timeout_seconds * 1000,
       })
-      return fitAlone(messageRow(caller, reply.data, reply.headers, input), input)
+      return fitAlone(messageRow(caller, reply.data, headersOf(reply), input), input)
     })
   }),
 })
@@ -142,7 +142,7 @@ const subscribe = (
               else if (isShown(caller, message))
                 deliver(() => ({
                   subject: message.subject,
-                  ...messageRow(caller, message.data, message.headers, part),
+                  ...messageRow(caller, message.data, headersOf(message), part),
                 }))
             },
           }),

@@ -15,7 +15,14 @@ import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { streamFor, streamNamesFor } from "./confinement/streams.ts"
 import { storedMessage, streamField, unknownName } from "./lookup.ts"
-import { envelopeBytes, fitAlone, messageFields, messageRow, type Part } from "./messageRow.ts"
+import {
+  envelopeBytes,
+  fitAlone,
+  messageFields,
+  messageRow,
+  type Part,
+  storedHeadersOf,
+} from "./messageRow.ts"
 import { allowedParts, mayUse, namespace, touchesStream } from "./namespace.ts"
 import { isReserved, Name, SubjectFilter } from "./subjects.ts"
 
@@ -66,15 +73,11 @@ const StoredRow = Schema.Struct({
   ...Payload.nextOffsetOutput,
 })
 
-const storedRow = (
-  caller: Caller,
-  { seq, time, subject, data, header }: StoredMsg,
-  part: Part,
-): typeof StoredRow.Type => ({
-  seq,
-  time: time.toISOString(),
-  subject,
-  ...messageRow(caller, data, header, part),
+const storedRow = (caller: Caller, message: StoredMsg, part: Part): typeof StoredRow.Type => ({
+  seq: message.seq,
+  time: message.time.toISOString(),
+  subject: message.subject,
+  ...messageRow(caller, message.data, storedHeadersOf(message), part),
 })
 
 /** The rest of one message. No other may stand in for it, since the offset is its own. */
@@ -182,11 +185,14 @@ const bucketNames = (caller: Caller) =>
     names.filter((name) => name.startsWith("KV_")).map((name) => name.slice(3)),
   )
 
+const marksRemoval = (message: StoredMsg) => {
+  const headers = storedHeadersOf(message)
+  return typeof headers !== "number" && (headers.has("KV-Operation") || headers.has("Nats-Marker-Reason"))
+}
+
 const readEntry = (bucket: string, key: string) =>
   Effect.map(storedMessage(`KV_${bucket}`, { last_by_subj: `$KV.${bucket}.${key}` }), (message) =>
-    message === null || message.header.has("KV-Operation") || message.header.has("Nats-Marker-Reason")
-      ? undefined
-      : message,
+    message === null || marksRemoval(message) ? undefined : message,
   )
 
 const kvRead = Tool.make({

@@ -5,6 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import type { Connected } from "../../../lib/nats/connection.ts"
+import { headerCount, maxHeaders } from "../../../lib/nats/headerCount.ts"
 import { quote } from "../../../lib/schema/nearest.ts"
 import type { Call, Request } from "../../../toolkit/Call.ts"
 import { Settings } from "../../../toolkit/core.ts"
@@ -43,6 +44,10 @@ const routeFor = (subject: string) => {
 /** The mailbox that a subject names. A delete's subject ends with a message id. */
 const addressIn = (route: Route, { target }: Exchange) =>
   target === "" ? [] : [route === routes.delete ? target.replace(/\.\d+$/, "") : target]
+
+const tooManyHeaders = toToolError(
+  mailboxError("invalid", `invalid request: more than ${maxHeaders} headers`, "Send fewer."),
+)
 
 const unknownSubject = (subject: string) => {
   const known = allRoutes.map((route) => route.subject.replace(/\.$/, ".{address}")).join(", ")
@@ -150,7 +155,10 @@ export const makeResponder = Effect.fnUntraced(function* (
       timeout,
       // Counted by command, so that waiting fetches can't keep out the sends that would wake them.
       maxConcurrent: max_in_flight,
-      prepare: (call) => prepare(route, exchangeOf(route, message, call)),
+      prepare: (call) =>
+        headerCount(message) > maxHeaders
+          ? Effect.fail(tooManyHeaders)
+          : prepare(route, exchangeOf(route, message, call)),
     })
 
   return (message: Msg): Effect.Effect<void> => {
