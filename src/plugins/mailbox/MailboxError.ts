@@ -1,5 +1,6 @@
 import * as Schema from "effect/Schema"
 import { type ErrorCode, ToolError } from "../../toolkit/ToolError.ts"
+import { unreadableMailbox } from "./store/unreadable.ts"
 
 /** Why an mq9 command failed, and what to do next. */
 export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxError", {
@@ -11,6 +12,7 @@ export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxErr
     "full",
     "busy",
     "unavailable",
+    "unreadable",
     "crashed",
   ]),
   message: Schema.String,
@@ -22,12 +24,22 @@ export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxErr
 export const mailboxError = (reason: MailboxError["reason"], message: string, next: string): MailboxError =>
   new MailboxError({ reason, message, next })
 
+const unreadable = mailboxError(
+  "unreadable",
+  unreadableMailbox.message,
+  "An operator must mend or delete it; mqdesk doctor says how.",
+)
+
+export const isUnreadable = (error: MailboxError): boolean => error.reason === "unreadable"
+
 export const unavailable = (error: { readonly message: string }): MailboxError =>
-  mailboxError(
-    "unavailable",
-    `the mailbox store failed: ${error.message}`,
-    "Retry shortly. Give a send an idempotency_key, since it may have been stored.",
-  )
+  error === unreadableMailbox
+    ? unreadable
+    : mailboxError(
+        "unavailable",
+        `the mailbox store failed: ${error.message}`,
+        "Retry shortly. Give a send an idempotency_key, since it may have been stored.",
+      )
 
 const errorCodeOf: Record<MailboxError["reason"], ErrorCode> = {
   invalid: "invalid_arguments",
@@ -37,6 +49,7 @@ const errorCodeOf: Record<MailboxError["reason"], ErrorCode> = {
   full: "conflict",
   busy: "rate_limited",
   unavailable: "backend_error",
+  unreadable: "backend_error",
   crashed: "backend_error",
 }
 
@@ -46,4 +59,5 @@ export const toToolError = ({ reason, message, next }: MailboxError) =>
     message,
     suggestions: [next],
     ...(reason === "full" && { retryable: true }),
+    ...(reason === "unreadable" && { retryable: false }),
   })

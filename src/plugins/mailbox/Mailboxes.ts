@@ -6,7 +6,7 @@ import * as Layer from "effect/Layer"
 import { nearest } from "../../lib/schema/nearest.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { Actors } from "./Actors.ts"
-import { MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
+import { isUnreadable, MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
 import { makeNearNames } from "./nearNames.ts"
 import { type Access, makeAccess } from "./ownership/Access.ts"
 import { AgentNames } from "./ownership/AgentNames.ts"
@@ -43,7 +43,7 @@ const makeSuggestNames = Effect.fnUntraced(function* (nearNames: Effect.Success<
       Effect.map(
         owners.inspect(grants, name, requester.owner),
         (found) => !!found && mayRead(found, requester),
-      )
+      ).pipe(Effect.catchIf(isUnreadable, () => Effect.succeed(false)))
     const similar = yield* Effect.filter(nearest(missingMailbox, names, maxNamesInspected), isReadable)
     if (similar.length === 0) return yield* error
     const question = `did you mean ${similar.slice(0, 3).join(" or ")}?`
@@ -208,7 +208,9 @@ const sweep = Effect.gen(function* () {
   const { ask } = yield* Actors
   const store = yield* MailStore
   const names = yield* store.namesToSweep(yield* Clock.currentTimeMillis)
-  yield* Effect.forEach(names, (name) => ask(name, { step: () => Effect.void }), {
+  const visit = (name: string) =>
+    Effect.catchIf(ask(name, { step: () => Effect.void }), isUnreadable, () => Effect.void)
+  yield* Effect.forEach(names, visit, {
     concurrency: 8,
     discard: true,
   })

@@ -7,7 +7,7 @@ import type * as Lag from "../../toolkit/Lag.ts"
 import { Actors } from "./Actors.ts"
 // How far each group of each mailbox is behind.
 import { mailboxNamespace } from "./confinement.ts"
-import { mailboxError, toToolError, unavailable } from "./MailboxError.ts"
+import { isUnreadable, mailboxError, toToolError, unavailable } from "./MailboxError.ts"
 import { Owners } from "./ownership/Owners.ts"
 import { counts, pendingStatus } from "./rules/group.ts"
 import { mayRead } from "./rules/mailbox.ts"
@@ -96,14 +96,18 @@ const measureGroup = Effect.fnUntraced(function* (transaction: Transaction, grou
   } satisfies Lag.Measurement
 })
 
-const isVisibleTo = Effect.fnUntraced(function* (caller: Caller, { source }: Lag.Consumer) {
-  if (!allows(mailboxNamespace, caller, source)) return false
-  const owners = yield* Owners
-  const mailbox = yield* owners.inspect(yield* owners.grantsFor(source), source, caller.owner)
-  return (
-    !!mailbox && mayRead(mailbox, { owner: caller.owner, administrator: caller.role === "administrator" })
-  )
-}, Effect.mapError(toToolError))
+const isVisibleTo = Effect.fnUntraced(
+  function* (caller: Caller, { source }: Lag.Consumer) {
+    if (!allows(mailboxNamespace, caller, source)) return false
+    const owners = yield* Owners
+    const mailbox = yield* owners.inspect(yield* owners.grantsFor(source), source, caller.owner)
+    return (
+      !!mailbox && mayRead(mailbox, { owner: caller.owner, administrator: caller.role === "administrator" })
+    )
+  },
+  Effect.catchIf(isUnreadable, () => Effect.succeed(false)),
+  Effect.mapError(toToolError),
+)
 
 const storeFailure = (error: { readonly message: string }) => toToolError(unavailable(error))
 

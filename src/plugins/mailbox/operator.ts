@@ -3,14 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { nameOfOwner } from "../../toolkit/Caller.ts"
 import { Actors } from "./Actors.ts"
-import { mailboxError } from "./MailboxError.ts"
+import { isUnreadable, mailboxError } from "./MailboxError.ts"
 import { claimKey, Claims } from "./ownership/Claims.ts"
 import type { Grants } from "./ownership/Grants.ts"
 import { ownership } from "./ownership/layer.ts"
 import { Owners } from "./ownership/Owners.ts"
 import { Directory } from "./registry/Directory.ts"
 import { counts } from "./rules/group.ts"
+import { decodeHead } from "./store/documents.ts"
 import { MailStore } from "./store/MailStore.ts"
+import { emptyCommit } from "./store/staging.ts"
 
 /** What the functions below need besides the store. */
 export const layer = Actors.layer.pipe(
@@ -47,11 +49,24 @@ const describe = (name: string) =>
     }),
   )
 
-export const listMailboxes = Effect.gen(function* () {
-  const described = yield* Effect.forEach(yield* (yield* MailStore).names, describe, { concurrency: 64 })
-  return described.flatMap((mailbox) =>
-    mailbox === undefined ? [] : { ...mailbox, groups: mailbox.groups.length },
+const rowOf = (name: string) =>
+  describe(name).pipe(
+    Effect.map((mailbox) => mailbox && { ...mailbox, groups: mailbox.groups.length }),
+    Effect.catchIf(isUnreadable, () =>
+      Effect.succeed({
+        name,
+        owner: "(unreadable)",
+        shared: null,
+        messages: null,
+        bytes: null,
+        groups: null,
+      }),
+    ),
   )
+
+export const listMailboxes = Effect.gen(function* () {
+  const rows = yield* Effect.forEach(yield* (yield* MailStore).names, rowOf, { concurrency: 64 })
+  return rows.filter((row) => row !== undefined)
 })
 
 export const listGroups = (name: string) =>
@@ -87,6 +102,17 @@ const removeStored = (name: string, target: Target) =>
     }),
   )
 
+/** No actor can run on a mailbox that can't be read, so this commits by itself. */
+const dropUnreadable = Effect.fnUntraced(function* (name: string) {
+  const store = yield* MailStore
+  const snapshot = yield* store.load(name)
+  if (snapshot === undefined) return
+  const head = yield* Effect.orElseSucceed(decodeHead(snapshot), () => undefined)
+  const change = { ...emptyCommit, name, expected: snapshot.revision, dropped: snapshot.uid ?? head?.uid }
+  if ((yield* store.commit(change)) === "conflict")
+    yield* mailboxError("busy", `mailbox ${name} changed meanwhile`, "Run the command again.")
+})
+
 /** Frees an address. The keys that it is named after choose their inbox again, and so take it if they can. */
 export const releaseAddress = Effect.fnUntraced(function* (address: string) {
   const claims = yield* Claims
@@ -99,7 +125,11 @@ export const releaseAddress = Effect.fnUntraced(function* (address: string) {
 
 export const remove = (name: string, target: Target) =>
   Effect.andThen(
-    removeStored(name, target),
+    Effect.catchIf(
+      removeStored(name, target),
+      (error) => target === "mailbox" && isUnreadable(error),
+      () => dropUnreadable(name),
+    ),
     target === "mailbox"
       ? Effect.andThen(
           releaseAddress(name),

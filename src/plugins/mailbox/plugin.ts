@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
 import * as Check from "../../toolkit/Check.ts"
 import * as Plugin from "../../toolkit/Plugin.ts"
 import { agentsCommand, mailboxesCommand } from "./commands.ts"
@@ -33,6 +34,8 @@ export const mailbox = Plugin.make({
     jetstream: Plugin.lazy(async () => (await import("./store/jetstream/layer.ts")).layerJetStream),
     copy: (migration) =>
       Effect.flatten(Effect.promise(async () => (await import("./store/copy.ts")).copyMailboxes(migration))),
+    examine: (store) =>
+      Stream.unwrap(Effect.promise(async () => (await import("./store/examine.ts")).examine(store))),
   },
   commands: (commandLine) => [mailboxesCommand(commandLine), agentsCommand(commandLine)],
   serveLayer: Plugin.lazy(async () => (await import("./layer.ts")).layer),

@@ -13,6 +13,10 @@ export interface Snapshot {
   /** Opaque. It changes with every commit, and never returns to an earlier value. */
   readonly revision: string
   readonly documents: ReadonlyMap<string, string>
+  /** Where the store knows it without reading the documents. */
+  readonly uid?: number | undefined
+  /** Logs, once, that the documents can't be read. */
+  readonly reportUnreadable?: () => void
 }
 
 /** A name for a message id, such as a sender's `message_key`. */

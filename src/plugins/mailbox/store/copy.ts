@@ -5,6 +5,15 @@ import { sweepTime } from "../rules/mailbox.ts"
 import { decodeState } from "./documents.ts"
 import { MailStore } from "./MailStore.ts"
 import { emptyCommit, makeStaging } from "./staging.ts"
+import { unreadableMailbox } from "./unreadable.ts"
+
+const noteOn = ({ name, outcome }: { readonly name: string; readonly outcome: string }) => {
+  if (outcome === "unreadable")
+    return `Not copied: the record of the mailbox ${name} can't be read, in the folder or in the store. mqdesk doctor says what to do.`
+  return outcome === "name taken"
+    ? `Not copied: the store has another mailbox named ${name}. To replace it, delete it there and migrate again.`
+    : []
+}
 
 /** A mailbox appears in the store in one commit, after all of its mail and marks are there. */
 export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<MailStore>) {
@@ -44,7 +53,14 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
     }
   })
 
-  const results = yield* Effect.forEach(yield* from.names, copy, { concurrency: 16 })
+  const copyIfReadable = (name: string) =>
+    Effect.catchIf(
+      copy(name),
+      (error) => error === unreadableMailbox,
+      () => Effect.succeed({ name, count: 0, outcome: "unreadable" }),
+    )
+
+  const results = yield* Effect.forEach(yield* from.names, copyIfReadable, { concurrency: 16 })
   const tally = (what: string, weigh: (count: number) => number): Tally => {
     const sum = (isCopied: boolean) =>
       results.reduce(
@@ -55,11 +71,6 @@ export const copyMailboxes = Effect.fnUntraced(function* (migration: Migration<M
   }
   return {
     tallies: [tally("mailboxes", () => 1), tally("messages", (count) => count)],
-    notes: results
-      .filter((each) => each.outcome === "name taken")
-      .map(
-        ({ name }) =>
-          `Not copied: the store has another mailbox named ${name}. To replace it, delete it there and migrate again.`,
-      ),
+    notes: results.flatMap(noteOn),
   }
 })

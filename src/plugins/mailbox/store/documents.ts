@@ -1,7 +1,7 @@
 // A mailbox's state as named JSON documents, so that a commit rewrites only those that changed.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { StoreError } from "../../../toolkit/core.ts"
+import type { StoreError } from "../../../toolkit/core.ts"
 import { PendingSet, type Run, runOf } from "../rules/PendingSet.ts"
 import {
   Delayed,
@@ -14,6 +14,7 @@ import {
   type State,
 } from "../rules/state.ts"
 import type { Snapshot } from "./MailStore.ts"
+import { unreadableMailbox } from "./unreadable.ts"
 
 const groupPrefix = "group "
 const maxCharactersPerTurn = 50_000
@@ -71,21 +72,29 @@ const parseGroup = decoderOf(
   Schema.Struct({ ...GroupFields.fields, pending: Schema.Union([PackedPending, Schema.Array(Pending)]) }),
 )
 
-const attempt = <A>(decode: () => A) => Effect.try({ try: decode, catch: StoreError.from })
+const attempt = <A>(snapshot: Snapshot, decode: () => A) =>
+  Effect.try({
+    try: decode,
+    catch: () => {
+      snapshot.reportUnreadable?.()
+      return unreadableMailbox
+    },
+  })
 
-export const decodeHead = ({ documents }: Snapshot): Effect.Effect<Head, StoreError> =>
-  attempt(() => parseHead(documents.get("head")))
+export const decodeHead = (snapshot: Snapshot): Effect.Effect<Head, StoreError> =>
+  attempt(snapshot, () => parseHead(snapshot.documents.get("head")))
 
-export const decodeState = Effect.fnUntraced(function* ({
-  documents,
-}: Snapshot): Effect.fn.Return<State, StoreError> {
+export const decodeState = Effect.fnUntraced(function* (
+  snapshot: Snapshot,
+): Effect.fn.Return<State, StoreError> {
+  const { documents } = snapshot
   const groups = new Map<string, Group>()
   const unpacked: Array<string> = []
   let characters = 0
   for (const [key, text] of documents) {
     if (!key.startsWith(groupPrefix)) continue
     const name = key.slice(groupPrefix.length)
-    const { pending: stored, ...fields } = yield* attempt(() => parseGroup(text))
+    const { pending: stored, ...fields } = yield* attempt(snapshot, () => parseGroup(text))
     const isPacked = "runs" in stored
     const pending = isPacked
       ? new PendingSet(stored.size, () => unpack(stored))
@@ -97,7 +106,7 @@ export const decodeState = Effect.fnUntraced(function* ({
     characters = 0
     yield* Effect.yieldNow
   }
-  return yield* attempt(() => ({
+  return yield* attempt(snapshot, () => ({
     head: parseHead(documents.get("head")),
     delayed: parseDelayed(documents.get("delayed") ?? "[]"),
     expired: parseExpired(documents.get("expired") ?? "null"),

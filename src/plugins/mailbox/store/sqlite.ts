@@ -2,34 +2,52 @@ import type { SQLOutputValue } from "node:sqlite"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Sqlite } from "../../../toolkit/core.ts"
+import { makeUnreadableReport, Sqlite, type UnreadableReport } from "../../../toolkit/core.ts"
 import { type Lane, lanes, type Mail } from "../rules/state.ts"
 import { type Commit, type Expiry, MailStore, maxExpiriesListed, type Scan } from "./MailStore.ts"
 import { makeDropped } from "./sqliteDropped.ts"
+import { mailboxPlace, mailPlace, unreadableTags } from "./unreadable.ts"
 
 type Row = Record<string, SQLOutputValue>
 
 const noTags: ReadonlyArray<string> = []
 
+/** Undefined if the column can't be read. */
+export const parseTags = (text: SQLOutputValue | undefined): ReadonlyArray<string> | undefined => {
+  if (text === null) return noTags
+  try {
+    const tags: unknown = JSON.parse(text as string)
+    return Array.isArray(tags) && tags.every((tag) => typeof tag === "string") ? tags : undefined
+  } catch {
+    return undefined
+  }
+}
+
+const tagsOf = (row: Row, report: UnreadableReport) => {
+  const tags = parseTags(row.tags)
+  if (tags === undefined) report(mailPlace(row.uid as number, row.id as number))
+  return tags ?? unreadableTags
+}
+
 // STRICT tables hold these types and no others.
-const toMail = (row: Row): Mail => ({
+const toMail = (row: Row, report: UnreadableReport): Mail => ({
   id: row.id as number,
   lane: row.lane as Lane,
   time: row.time as number,
   sender: row.sender as string,
   agent: row.agent as string,
   key: row.key as string | null,
-  tags: row.tags === null ? noTags : JSON.parse(row.tags as string),
+  tags: tagsOf(row, report),
   header: row.header as string | null,
   expiresAt: row.expires_at as number | null,
   payload: row.payload as Uint8Array,
 })
 
-const readUpTo = (rows: Iterable<Row>, maxBytes: number) => {
+const readUpTo = (rows: Iterable<Row>, maxBytes: number, report: UnreadableReport) => {
   const mail: Array<Mail> = []
   let bytes = 0
   for (const row of rows) {
-    mail.push(toMail(row))
+    mail.push(toMail(row, report))
     bytes += (row.payload as Uint8Array).length
     if (bytes >= maxBytes) break
   }
@@ -107,7 +125,7 @@ const countedPerTurn = 20_000
 const namesPerTurn = 5000
 
 /** The reads that may pass over any number of rows. They let other calls run between one window and the next. */
-const prepareLongReads = ({ database, read }: Sqlite["Service"]) => {
+const prepareLongReads = ({ database, read }: Sqlite["Service"], report: UnreadableReport) => {
   const sql = (text: string) => database.prepare(text)
   const window = sql(
     `SELECT count(*) AS count, max(id) AS last FROM (SELECT id ${inLane} ORDER BY id LIMIT ?)`,
@@ -124,7 +142,7 @@ const prepareLongReads = ({ database, read }: Sqlite["Service"]) => {
       while (true) {
         const { count, last } = yield* windowFrom(uid, lane, fromId, searchedPerTurn)
         const found = yield* read(() =>
-          readUpTo(scanTags.iterate(uid, lane, fromId, last, JSON.stringify(tags), limit), maxBytes),
+          readUpTo(scanTags.iterate(uid, lane, fromId, last, JSON.stringify(tags), limit), maxBytes, report),
         )
         if (found.length > 0 || count < searchedPerTurn) return found
         fromId = last + 1
@@ -157,9 +175,10 @@ const prepareLongReads = ({ database, read }: Sqlite["Service"]) => {
 
 const prepareReads = (
   sqlite: Sqlite["Service"],
+  report: UnreadableReport,
 ): Omit<MailStore["Service"], "commit" | "watch" | "reclaim"> => {
   const { database, read } = sqlite
-  const { searchTags, countFrom, names } = prepareLongReads(sqlite)
+  const { searchTags, countFrom, names } = prepareLongReads(sqlite, report)
   const sql = (text: string) => database.prepare(text)
   const mailbox = sql(selectRevision)
   const documents = sql(
@@ -185,18 +204,23 @@ const prepareReads = (
         const revision = revisionOf(rows[0])
         return revision === undefined
           ? undefined
-          : { revision, documents: new Map(rows.map((row) => [row.key as string, row.value as string])) }
+          : {
+              revision,
+              uid: rows[0]?.uid as number,
+              reportUnreadable: () => report(mailboxPlace(name)),
+              documents: new Map(rows.map((row) => [row.key as string, row.value as string])),
+            }
       }),
     revision: (name) => read(() => revisionOf(mailbox.get(name))),
     scan: (uid, scan) => {
       const { lane, fromId, limit, maxBytes, key, tags } = scan
       if (key !== undefined)
-        return read(() => readUpTo(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes))
+        return read(() => readUpTo(scanKey.iterate(uid, lane, fromId, key, limit), maxBytes, report))
       return tags
         ? searchTags(uid, scan)
-        : read(() => readUpTo(scanAll.iterate(uid, lane, fromId, limit), maxBytes))
+        : read(() => readUpTo(scanAll.iterate(uid, lane, fromId, limit), maxBytes, report))
     },
-    get: (uid, id) => read(() => byId.all(uid, id).map(toMail)[0]),
+    get: (uid, id) => read(() => byId.all(uid, id).map((row) => toMail(row, report))[0]),
     countFrom,
     mark: (uid, key) =>
       read(() => {
@@ -221,7 +245,7 @@ export const layerSqlite = Layer.effect(
     const { drop, reclaim } = yield* makeDropped(sqlite)
     const applyCommit = prepareCommit(sqlite, yield* Clock.Clock, drop)
     return {
-      ...prepareReads(sqlite),
+      ...prepareReads(sqlite, yield* makeUnreadableReport),
       reclaim,
       commit: (commit) => sqlite.write(() => applyCommit(commit)),
       // One service has the data folder, and the operator's commands add no mail.

@@ -53,10 +53,10 @@ export const placeDocuments = (
 
 /**
  * Gives the function that reads the documents which a head lists, unless they are `known`.
- * It leaves out those that a later commit has replaced.
+ * It leaves out those that a later commit has replaced, and those that can't be read.
  */
 export const makeApartReader = (records: Records) => {
-  const readRecord = records.reader(Schema.String)
+  const readRecord = records.reader(Schema.String, () => "")
   return Effect.fnUntraced(function* ({ uid, digests }: typeof ApartRecord.Type, known: Apart) {
     const read = ([key, digest]: [string, string]) => {
       const same = known.get(key)

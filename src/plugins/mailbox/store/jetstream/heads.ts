@@ -3,8 +3,9 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import { JetStream, StoreError } from "../../../../toolkit/core.ts"
+import { JetStream, StoreError, type UnreadableReport } from "../../../../toolkit/core.ts"
 import type { Commit } from "../MailStore.ts"
+import { mailboxPlace } from "../unreadable.ts"
 import { WeightedCache } from "../WeightedCache.ts"
 import { type Apart, ApartRecord, makeApartReader, placeDocuments } from "./apart.ts"
 import { makeCommitter, maxBatchMessages } from "./committer.ts"
@@ -28,6 +29,15 @@ const HeadRecord = Schema.Struct({
 })
 type HeadRecord = typeof HeadRecord.Type
 
+/** A mailbox with no documents can't be read, but has a revision by which to delete it. */
+const unreadableHead: HeadRecord = {
+  format: 1,
+  documents: {},
+  sweepMinute: null,
+  erasing: [],
+  dropping: null,
+}
+
 interface Head {
   readonly seq: number
   readonly record: HeadRecord
@@ -41,7 +51,7 @@ const maxReads = 50
 const roomForHead = 100
 const noneApart: Apart = new Map()
 
-const documentsOf = ({ record, apart }: Head) => {
+export const documentsOf = ({ record, apart }: Head) => {
   const documents = new Map(Object.entries(record.documents ?? {}))
   for (const [key, { text }] of apart) documents.set(key, text)
   return documents
@@ -89,36 +99,43 @@ const finishRemovals = Effect.fnUntraced(function* (records: Records, { erasing,
 
 const headSubject = (records: Records, name: string) => records.subject(`head.${toToken(name)}`)
 
-const makeHeadReader = (records: Records, cache: WeightedCache<string, Head>) => {
-  const readRecord = records.reader(HeadRecord)
+/** Gives the function that reads a head with its large documents, unless they are `known`. It changes nothing. */
+export const makeHeadReader = (records: Records) => {
+  const readRecord = records.reader(HeadRecord, () => unreadableHead)
   const readApart = makeApartReader(records)
 
-  return Effect.fnUntraced(function* (name: string) {
-    let apart = cache.get(name)?.apart ?? noneApart
-    // Another replica may replace a large document after the head was read.
+  return Effect.fnUntraced(function* (
+    name: string,
+    known: Apart = noneApart,
+  ): Effect.fn.Return<Head | undefined, StoreError> {
+    let incompleteSeq: number | undefined
+    // Another replica may replace a large document after the head was read. If none has, that document is damaged.
     for (let reads = 0; reads < maxReads; reads++) {
       const found = yield* readRecord({ last_by_subj: headSubject(records, name) })
       if (found === undefined) return undefined
       const { seq, meta: record } = found
-      if (seq !== cache.get(name)?.seq) yield* finishRemovals(records, record)
-      apart = record.apart ? yield* readApart(record.apart, apart) : noneApart
-      if (apart.size < Object.keys(record.apart?.digests ?? {}).length) continue
-      const head: Head = { seq, record, apart }
-      cache.set(name, head, weightOf(head))
-      return head
+      if (seq === incompleteSeq) return { seq, record: { ...record, documents: {} }, apart: noneApart }
+      known = record.apart ? yield* readApart(record.apart, known) : noneApart
+      if (known.size === Object.keys(record.apart?.digests ?? {}).length) return { seq, record, apart: known }
+      incompleteSeq = seq
     }
-    return yield* new StoreError({
-      message: "a document of the mailbox is missing, or other replicas keep changing it",
-    })
+    return yield* new StoreError({ message: "other replicas keep changing the mailbox" })
   })
 }
 
-export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log) {
+export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log, report: UnreadableReport) {
   const clock = yield* Clock.Clock
   const write = yield* makeCommitter(yield* JetStream)
   const contention = yield* makeContention
   const cache = new WeightedCache<string, Head>(maxCachedCharacters)
-  const read = makeHeadReader(records, cache)
+  const readHead = makeHeadReader(records)
+  const read = Effect.fnUntraced(function* (name: string) {
+    const head = yield* readHead(name, cache.get(name)?.apart)
+    if (head === undefined) return undefined
+    if (head.seq !== cache.get(name)?.seq) yield* finishRemovals(records, head.record)
+    cache.set(name, head, weightOf(head))
+    return head
+  })
 
   /** The batch ends with the head, which takes `headSpan` messages. */
   const packBatch = (
@@ -165,7 +182,14 @@ export const makeHeads = Effect.fnUntraced(function* (records: Records, log: Log
     revision: (name: string) => Effect.map(read(name), revisionOf),
     load: (name: string) =>
       Effect.map(read(name), (head) =>
-        head?.record.documents ? { revision: String(head.seq), documents: documentsOf(head) } : undefined,
+        head?.record.documents
+          ? {
+              revision: String(head.seq),
+              documents: documentsOf(head),
+              uid: head.record.apart?.uid,
+              reportUnreadable: () => report(mailboxPlace(name)),
+            }
+          : undefined,
       ),
   }
 })

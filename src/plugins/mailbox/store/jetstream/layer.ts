@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as References from "effect/References"
-import { JetStream } from "../../../../toolkit/core.ts"
+import { JetStream, makeUnreadableReport } from "../../../../toolkit/core.ts"
 import { hiddenPrefix, MailStore } from "../MailStore.ts"
 import { makeHeads } from "./heads.ts"
 import { makeLog } from "./log.ts"
@@ -49,8 +49,9 @@ export const layerJetStream = Layer.effect(
   Effect.gen(function* () {
     const jetStream = yield* JetStream
     const records = makeRecords(jetStream, yield* ensureMailStream(jetStream))
-    const log = makeLog(records)
-    const heads = yield* makeHeads(records, log)
+    const report = yield* makeUnreadableReport
+    const log = makeLog(records, report)
+    const heads = yield* makeHeads(records, log, report)
     const expiries = makeExpiries(records)
     const readMark = makeMarkReader(records)
     const namesToSweep = makeNamesToSweep(records)

@@ -2,8 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { BoundedMap } from "../../../../lib/BoundedMap.ts"
+import type { UnreadableReport } from "../../../../toolkit/core.ts"
 import { type Lane, lanes, type Mail } from "../../rules/state.ts"
 import type { MailStore, Scan, Stored } from "../MailStore.ts"
+import { mailPlace, unreadableTags } from "../unreadable.ts"
 import type { Found, Records, Selector } from "./records.ts"
 import { packTimer } from "./timers.ts"
 
@@ -18,6 +20,15 @@ const Envelope = Schema.Struct({
   header: Schema.NullOr(Schema.String),
   expiresAt: Schema.NullOr(Schema.Int),
 })
+
+/** The subject of a message whose envelope can't be read still says which it is. */
+export const envelopeReader = (records: Records, onUnreadable: (uid: number, id: number) => void) =>
+  records.reader(Envelope, (subject) => {
+    const [uid = 0, lane = 0, id = 0] = subject.split(".").slice(-3).map(Number)
+    onUnreadable(uid, id)
+    const unknown = { time: 0, sender: "", agent: "", key: null, header: null, expiresAt: null }
+    return { ...unknown, id, lane: lanes[lane] ?? 0, tags: unreadableTags }
+  })
 
 const maxScanMessages = 100
 
@@ -53,9 +64,9 @@ const makeSearch = (records: Records, read: (selector: Selector) => Stored<Mail 
 
 export type Log = ReturnType<typeof makeLog>
 
-export const makeLog = (records: Records) => {
+export const makeLog = (records: Records, report: UnreadableReport) => {
   const { subject } = records
-  const readEnvelope = records.reader(Envelope)
+  const readEnvelope = envelopeReader(records, (uid, id) => report(mailPlace(uid, id)))
   const locations = new WeakMap<Mail, Found<unknown>>()
   /** By mailbox and lane: a stream sequence before which all ids are lower than `id`. */
   const bookmarks = new BoundedMap<string, { readonly id: number; readonly seq: number }>(10_000)

@@ -60,7 +60,7 @@ const makeReaders = ({ manager, attempt }: JetStream["Service"], stream: string)
   const message = (selector: Selector) => attempt(() => manager.streams.getMessage(stream, selector))
 
   /** A record that is replaced or removed while its parts are read is looked for again. */
-  return <A>(schema: Schema.Codec<A, unknown>) => {
+  return <A>(schema: Schema.Codec<A, unknown>, ifUnreadable?: (subject: string) => A) => {
     const decode = decoder(Schema.fromJsonString(schema))
     const read = Effect.fnUntraced(function* (
       selector: Selector,
@@ -83,7 +83,9 @@ const makeReaders = ({ manager, attempt }: JetStream["Service"], stream: string)
           : yield* new StoreError({ message: `a part of ${first.subject} is missing` })
       const whole = Buffer.concat([first.data, ...rest.map((part) => part?.data ?? nothing)])
       const end = whole.indexOf("\n")
-      const meta = decode(whole.toString("utf8", 0, end))
+      const decoded = decode(whole.toString("utf8", 0, end))
+      const meta =
+        Result.isFailure(decoded) && ifUnreadable ? Result.succeed(ifUnreadable(first.subject)) : decoded
       if (Result.isFailure(meta))
         return yield* new StoreError({
           message: `${first.subject} is not in a format that this mqdesk reads`,
@@ -102,14 +104,17 @@ export const makeRecords = (jetStream: JetStream["Service"], stream: string) => 
     subject: (rest: string) => jetStream.subject(`mail.${rest}`),
     pack: makePacker(jetStream),
     reader: makeReaders(jetStream, stream),
-    /** Visits the `meta` of each matching record, which is undefined if its first message doesn't hold all of it. */
+    /** Visits the `meta` of each matching record, which is undefined if its first message doesn't hold all of it, or it can't be read. */
     bulkReader: <A>(schema: Schema.Codec<A, unknown>) => {
-      const decode = Schema.decodeUnknownSync(Schema.fromJsonString(schema))
+      const decode = decoder(Schema.fromJsonString(schema))
       return (filter: string, firstSeq: number, visit: (seq: number, meta?: A) => "stop" | void) =>
         visitAll(filter, firstSeq, (seq, data) => {
           const bytes = Buffer.from(data.buffer, data.byteOffset, data.length)
           const end = bytes.indexOf("\n")
-          return visit(seq, end < 0 ? undefined : decode(bytes.toString("utf8", 0, end)))
+          return visit(
+            seq,
+            end < 0 ? undefined : Result.getOrUndefined(decode(bytes.toString("utf8", 0, end))),
+          )
         })
     },
     /** Safe to repeat, since a sequence number is never used again. */

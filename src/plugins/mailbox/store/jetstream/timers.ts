@@ -39,7 +39,8 @@ export const makeExpiries = (records: Records) => {
         yield* readMany(
           timersOf(uid),
           nextSeq(),
-          (seq, timer) => void (timer && timers.push({ ...timer, seq })),
+          // The single read that follows says what is wrong with one that can't be read.
+          (seq, timer) => (timer ? void timers.push({ ...timer, seq }) : "stop"),
         )
     }
   })
