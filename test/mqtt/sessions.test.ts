@@ -59,7 +59,8 @@ describe("a persistent session", () => {
       mqueue_len: 602,
       subscriptions_cnt: 1,
     })
-    await publish(second, { topic: "a/y/b", payload: "later", qos: 1 })
+    // At the same QoS, since the client holds a QoS 2 message back until its PUBREL.
+    await publish(second, { topic: "a/y/b", payload: "later", qos: 2 })
     const { payloads } = resume(second.mqttUrl, owner)
     await expect.poll(() => queueLength(second, "away"), longWait).toBe(0)
     expect(payloads).toEqual(["", ...sent, "later"])

@@ -30,13 +30,10 @@ const BodyProperties = Schema.Struct({
 
 export const PublishBody = Schema.Struct({
   topic: Field.required(Topic, "The topic, without wildcards."),
-  payload: Field.required(
-    Field.longText,
-    "The message. An empty one with retain clears the topic's retained message.",
-  ),
+  payload: Field.required(Field.longText, "An empty one with retain clears the topic's retained message."),
   payload_encoding: encodingField,
   qos: Field.withDefault(Schema.Literals([0, 1, 2]), 0, "The quality of service."),
-  retain: Field.withDefault(Schema.Boolean, false, "Keeps the message for later subscribers."),
+  retain: Field.withDefault(Schema.Boolean, false, "Keeps it for later subscribers."),
   properties: Field.optional(BodyProperties, "MQTT 5 only, so not on the embedded broker."),
 }).check(isEncodedAsStated)
 

@@ -37,10 +37,23 @@ export class FilterTree<Holder> {
 
   /** Each holder of a filter that selects the topic, with the highest QoS among those filters. */
   match(topic: string): Map<Holder, QoS> {
-    const levels = topic.split("/")
     const found = new Map<Holder, QoS>()
-    const collect = (branch: Branch<Holder> | undefined) =>
-      branch?.holders?.forEach((qos, holder) => qos >= (found.get(holder) ?? 0) && found.set(holder, qos))
+    for (const holders of this.#holdersOf(topic))
+      for (const [holder, qos] of holders) if (qos >= (found.get(holder) ?? 0)) found.set(holder, qos)
+    return found
+  }
+
+  /** Takes no longer for many holders than for one. */
+  hasMatch(topic: string): boolean {
+    return !this.isEmpty && this.#holdersOf(topic).length > 0
+  }
+
+  #holdersOf(topic: string) {
+    const levels = topic.split("/")
+    const found: Array<ReadonlyMap<Holder, QoS>> = []
+    const collect = (branch: Branch<Holder> | undefined) => {
+      if (branch?.holders?.size) found.push(branch.holders)
+    }
     const descend = (branch: Branch<Holder> | undefined, depth: number) => {
       if (branch === undefined) return
       const level = levels[depth]

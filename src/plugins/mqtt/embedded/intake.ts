@@ -1,40 +1,69 @@
 // Stores what a publish leaves behind, before it is confirmed or routed.
+import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import type { Message } from "../MqttBroker.ts"
 import type { Retained, Sender } from "./Retained.ts"
 import type { SessionStore, StoredSession } from "./stored/SessionStore.ts"
+import { Turn } from "./Turn.ts"
 
-const notQueued = (cause: unknown) =>
+const notStored = (cause: unknown) =>
   new ToolError({
     code: "backend_error",
-    message: `the message could not be queued for its persistent sessions: ${(cause as Error).message}`,
+    message: `the message could not be stored: ${(cause as Error).message}`,
     suggestions: ["Ask an operator to check the service's storage, then retry."],
   })
 
+/**
+ * Lets messages through one by one, in order, as fast as the disk and the event loop allow. One chunk from a
+ * device can hold thousands, and each may be for thousands of sessions.
+ */
+const makeAdmission = (store: SessionStore) => {
+  const turn = new Turn()
+  let last: Promise<unknown> = Promise.resolve()
+  const waitForTurn = async () => {
+    await store.caughtUp()
+    if (turn.isOver()) await nextTurn()
+  }
+  return () =>
+    Effect.tryPromise({
+      try: () => {
+        const admitted = last.then(() => waitForTurn())
+        last = admitted.catch(() => {})
+        return admitted
+      },
+      catch: notStored,
+    })
+}
+
 export const makeIntake = (store: SessionStore, retained: Retained["Service"]) => {
+  const admit = makeAdmission(store)
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const recipients = new WeakMap<object, ReadonlyMap<StoredSession, unknown>>()
 
   const enqueue = (message: Message, alongside?: () => void) =>
     Effect.suspend(() => {
       const subscribers = store.subscribersOf(message.topic)
-      if (subscribers === undefined) return Effect.void
+      if (subscribers.size === 0) return Effect.void
       recipients.set(message.payload, subscribers)
-      const push = () => store.queues.push(message, subscribers, alongside)
-      return Effect.tryPromise({ try: push, catch: notQueued })
+      return Effect.tryPromise({
+        try: () => store.queues.push(message, subscribers, alongside),
+        catch: notStored,
+      })
     })
 
   return {
     /** Whether `keep` has anything to do. */
     needsStoring: ({ topic, qos, retain }: Omit<Message, "payload">) =>
-      retain || (qos > 0 && store.subscribersOf(topic) !== undefined),
+      retain || (qos > 0 && store.hasSubscriber(topic)),
     /** Succeeds once the message is on disk. `alongside` is committed with its places in the queues. */
     keep: (message: Message, from?: Sender, alongside?: () => void): Effect.Effect<void, ToolError> => {
       const queueing = message.qos > 0 ? enqueue(message, alongside) : Effect.void
-      return message.retain ? retained.store(message, from, queueing) : queueing
+      return Effect.flatMap(admit(), () =>
+        message.retain ? retained.store(message, from, queueing) : queueing,
+      )
     },
-    hasSubscriber: (topic: string) => store.subscribersOf(topic) !== undefined,
+    hasSubscriber: (topic: string) => store.hasSubscriber(topic),
     /** The sessions whose queues the message was for. */
     recipientsOf: ({ payload }: { readonly payload: Buffer | string }) =>
       typeof payload === "string" ? undefined : recipients.get(payload),

@@ -2,6 +2,7 @@
 export const maxRowsPerCommit = 500
 /** A payload of this size takes about as long to write as a row. */
 export const bytesPerRow = 4096
+const maxWaitingRows = 4 * maxRowsPerCommit
 
 interface Entry {
   readonly rows: number
@@ -16,6 +17,7 @@ type Commit = (change: () => Array<unknown>) => Promise<Array<unknown>>
 export class Journal {
   readonly #commit: Commit
   #waiting: Array<Entry> = []
+  #waitingRows = 0
   #running: Promise<void> | undefined
 
   constructor(commit: Commit) {
@@ -26,8 +28,14 @@ export class Journal {
   write<A>(rows: number, change: () => A): Promise<A> {
     return new Promise<A>((resolve, reject) => {
       this.#waiting.push({ rows, change, resolve, reject })
+      this.#waitingRows += rows
       this.#running ??= this.#run()
     })
+  }
+
+  /** Resolves once few enough changes wait that more may be asked for. */
+  async caughtUp(): Promise<void> {
+    if (this.#waitingRows > maxWaitingRows) await this.write(0, () => {})
   }
 
   /** Resolves once nothing waits. */
@@ -38,6 +46,7 @@ export class Journal {
   #take() {
     let rows = 0
     const last = this.#waiting.findIndex((entry) => (rows += entry.rows) >= maxRowsPerCommit)
+    this.#waitingRows = last < 0 ? 0 : this.#waitingRows - rows
     return this.#waiting.splice(0, last < 0 ? Infinity : last + 1)
   }
 
@@ -49,6 +58,7 @@ export class Journal {
         const results = await this.#commit(() => (batch = this.#take()).map(({ change }) => change()))
         batch.forEach(({ resolve }, index) => resolve(results[index] as never))
       } catch (cause) {
+        this.#waitingRows = 0
         // Later changes may build on the ones that failed.
         for (const { reject } of [...batch, ...this.#waiting.splice(0)]) reject(cause)
       }

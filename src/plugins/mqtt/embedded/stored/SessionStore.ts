@@ -115,10 +115,18 @@ export class SessionStore {
     }
   }
 
-  /** The sessions that queue this topic, if there are any. */
-  subscribersOf(topic: string): ReadonlyMap<StoredSession, QoS> | undefined {
-    const found = this.#subscribers.isEmpty ? undefined : this.#subscribers.match(topic)
-    return found?.size ? found : undefined
+  /** The sessions that queue this topic. */
+  subscribersOf(topic: string): ReadonlyMap<StoredSession, QoS> {
+    return this.#subscribers.match(topic)
+  }
+
+  hasSubscriber(topic: string): boolean {
+    return this.#subscribers.hasMatch(topic)
+  }
+
+  /** Resolves once the disk has caught up enough for another message. */
+  caughtUp(): Promise<void> {
+    return this.#journal.caughtUp()
   }
 
   /** Gives the change that stores a receipt, to be committed with its message. */
