@@ -1,9 +1,11 @@
 // A batch's reply is capped as one result, and replies that nobody reads have a budget.
 import { once } from "node:events"
 import { request } from "node:http"
-import { Effect, Schema } from "effect"
+import { Effect, Layer, Schema } from "effect"
 import { afterAll, beforeAll, describe, expect, it, vi } from "vitest"
 import { Catalog, text, Tool, Toolset } from "../../src/index.ts"
+import { RestApi } from "../../src/toolkit/rest/RestApi.ts"
+import * as Route from "../../src/toolkit/rest/Route.ts"
 import { errorOf, startApp } from "../support/app.ts"
 
 const mebibyte = 1024 * 1024
@@ -18,7 +20,19 @@ const large = Tool.unstructured({
   input: Schema.Struct({}),
   handler: () => Effect.succeed([text("x".repeat(15_000_000))]),
 })
-const largeResults = Catalog.add(Toolset.make({ name: "large", description: "large", tools: [large] }))
+const largeRoute = Route.make({
+  method: "GET",
+  path: "/large",
+  description: "The same, as a route.",
+  scope: "monitoring",
+  toolset: { name: "large_route", description: "large" },
+  success: Schema.String,
+  handler: () => Effect.succeed("x".repeat(15_000_000)),
+})
+const largeResults = Layer.merge(
+  Catalog.add(Toolset.make({ name: "large", description: "large", tools: [large] })),
+  RestApi.add([largeRoute]),
+)
 
 beforeAll(async () => {
   const limits = {
@@ -95,6 +109,15 @@ const leaveUnread = async (secret, message) => {
 }
 
 describe("unread replies", () => {
+  it("count on /api/v5 until they are read", async () => {
+    const get = () =>
+      fetch(new URL("/api/v5/large", app.url), { headers: { authorization: `Bearer ${app.secret}` } })
+    const unread = await get()
+    expect((await get()).status).toBe(429)
+    expect(await unread.text()).toHaveLength(15_000_000)
+    expect(await (await get()).text()).toHaveLength(15_000_000)
+  })
+
   it.each([
     ["json", undefined],
     ["events", { progressToken: 1 }],
