@@ -51,6 +51,11 @@ export interface BucketDeclaration {
   readonly schema: () => Promise<Schema.Codec<unknown, unknown>>
   /** Entries are forgotten this long after they were written. */
   readonly lifetime?: Duration.Input
+  /**
+   * Set it if the entries decide who gets in. `restore` then keeps removed `grants` removed, keeps newer `grants` and
+   * `denials`, and names the `rules` that it changes. `plural` is what it calls them, such as "MQTT logins".
+   */
+  readonly access?: { readonly kind: "grants" | "denials" | "rules"; readonly plural: string }
 }
 
 export type BucketDeclarations = Readonly<Record<string, BucketDeclaration>>

@@ -2,6 +2,7 @@ import { cpSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } f
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { Effect, Layer, Redacted, Stream } from "effect"
+import { connectAsync } from "mqtt"
 import { expect, it, onTestFinished } from "vitest"
 import { AuditLog } from "../../src/access/audit/AuditLog.ts"
 import * as storedAudit from "../../src/access/audit/stored.ts"
@@ -11,7 +12,7 @@ import { builtIn } from "../../src/cli/plugins.ts"
 import { Settings } from "../../src/config/Settings.ts"
 import { forCommand } from "../../src/store/layer.ts"
 import { backUp, restoreInto } from "../../src/store/sqlite/backup.ts"
-import { settingsFor, tempFolder } from "../support/app.ts"
+import { settingsFor, startApp, tempFolder } from "../support/app.ts"
 import { describeWithBroker, sharedBroker } from "../support/brokers.ts"
 import { runCli } from "../support/process.ts"
 
@@ -63,7 +64,56 @@ it("keeps revocations and rotations, also across a restore of an earlier backup"
   expect([stderr, stdout]).toEqual(["", expect.stringContaining("Keys that work: kept, rotated\n")])
   expect(stdout).not.toContain(Redacted.value(rotated.api_secret))
   expect(await apiKeys()).toEqual({ kept: kept.api_key, rotated: rotated.api_key })
-  expect((await operations())[0]).toBe("restore")
+  expect((await operations()).slice(0, 4)).toEqual([
+    "restore",
+    "restore keeps rotation",
+    "restore keeps revocation",
+    "restore keeps revocation",
+  ])
+})
+
+it("gives back no MQTT login or password, and drops no ban", slow, async () => {
+  const { cli, data, operations } = setUp()
+  const users = "authentication/password_based:built_in_database/users"
+  const serving = async (use) => {
+    const app = await startApp({ settings: { data_dir: data } })
+    const rest = async (method, path, body) => {
+      const headers = { authorization: `Bearer ${app.secret}`, "content-type": "application/json" }
+      const init = { method, headers, body: JSON.stringify(body) }
+      expect((await fetch(new URL(`/api/v5/${path}`, app.url), init)).ok).toBe(true)
+    }
+    const logsIn = (username, password) =>
+      connectAsync(app.mqttUrl, { username, password, reconnectPeriod: 0 }).then(
+        (client) => client.endAsync().then(() => true),
+        () => false,
+      )
+    return use(rest, logsIn).finally(app.stop)
+  }
+  await serving(async (rest) => {
+    for (const user_id of ["dev", "eve", "ada"])
+      await rest("POST", users, { user_id, password: "old-password" })
+    await cli("backup", "copy.db")
+    await rest("DELETE", `${users}/dev`)
+    await rest("PUT", `${users}/ada`, { password: "new-password" })
+    await rest("POST", "banned", { as: "username", who: "eve" })
+    const rules = [{ topic: "#", permission: "deny", action: "all" }]
+    await rest("POST", "authorization/sources/built_in_database/rules/users", [{ username: "ada", rules }])
+  })
+  const { stdout } = await cli("restore", "copy.db")
+  expect(stdout).toContain('MQTT logins that stay deleted: "dev"')
+  expect(stdout).toContain('MQTT bans that stay as they were before the restore: "username:eve"')
+  expect(stdout).toContain(`MQTT users' rules that go back to the backup: "ada"`)
+  await cli("restore", "copy.db")
+  expect(await operations()).toContain("restore keeps deletion in mqtt_users")
+  await serving(async (_, logsIn) => {
+    for (const name of ["dev", "eve", "ada"]) expect(await logsIn(name, "old-password")).toBe(false)
+    expect(await logsIn("ada", "new-password")).toBe(true)
+  })
+
+  rmSync(data, { recursive: true })
+  expect((await cli("restore", "copy.db")).stdout).toMatch(
+    /MQTT logins are as in the backup.*"ada", "dev", "eve"/,
+  )
 })
 
 it("keeps the backup's keys when it replaces an unrelated or a ruined database", slow, async () => {

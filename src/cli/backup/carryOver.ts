@@ -1,39 +1,17 @@
 // Gives a restored database the revocations and rotations of the one that it replaces.
-import { DatabaseSync } from "node:sqlite"
+import type { DatabaseSync } from "node:sqlite"
 import { reconcile, withRevoked } from "../../access/revocations.ts"
 import type { StoredKey } from "../../access/StoredKey.ts"
-import { StoreError } from "../../store/StoreError.ts"
 import { readKeyHistory, setAsideKeys } from "../keyHistory.ts"
+import { editorOf, readReplaced } from "./databases.ts"
+import { recordIn } from "./record.ts"
 
 type History = ReturnType<typeof readKeyHistory>
 
-const readReplaced = (file: string): History | string => {
-  try {
-    using database = new DatabaseSync(file, { readOnly: true, timeout: 5000 })
-    // With this, SQLite reads what is left of a file that was cut short.
-    database.enableDefensive(false)
-    database.exec("PRAGMA writable_schema = ON")
-    return readKeyHistory(database)
-  } catch (cause) {
-    return StoreError.from(cause).message
-  }
-}
-
-/** Nothing else has the database open, so no reader needs to hear of a removal. */
-const editorOf = (database: DatabaseSync, time: number) => {
-  const raise = database.prepare(
-    "INSERT INTO buckets VALUES (?, 1) ON CONFLICT DO UPDATE SET revision = revision + 1 RETURNING revision",
-  )
-  const upsert = database.prepare("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)")
-  const remove = database.prepare("DELETE FROM entries WHERE bucket = ? AND key = ?")
-  return (bucket: string, key: string, value: object | undefined) =>
-    value === undefined
-      ? remove.run(bucket, key)
-      : upsert.run(bucket, key, JSON.stringify(value), Number(raise.get(bucket)?.revision), time)
-}
-
 const apply = (database: DatabaseSync, own: History, replaced: History, time: number) => {
-  const set = editorOf(database, time)
+  const { put, remove } = editorOf(database)
+  const set = (bucket: string, key: string, value: object | undefined) =>
+    value === undefined ? remove(bucket, key) : put(bucket, key, JSON.stringify(value), time)
   const history = { keys: new Map([...replaced.setAside, ...replaced.keys]), revoked: replaced.revoked }
   const kept: Array<StoredKey> = []
   const notes: Array<string> = []
@@ -49,6 +27,7 @@ const apply = (database: DatabaseSync, own: History, replaced: History, time: nu
       set(setAsideKeys, name, undefined)
     if (next === key) continue
     set("keys", name, next)
+    recordIn(database, next ? "restore keeps rotation" : "restore keeps revocation", time, [name])
     if (isDoubtful) notes.push(`The key ${name} is revoked, since its newer record can't be read.`)
     else notes.push(`The key ${name} ${next ? "keeps its newer secret" : "stays revoked"}.`)
   }
@@ -62,7 +41,7 @@ export const carryOver = (restored: DatabaseSync, replacedFile: string | undefin
   const advice = "A key that was revoked or rotated since the backup may work again; check the list."
   if (replacedFile === undefined)
     return { ...unchanged, notes: [`There was no database to take revocations from. ${advice}`] }
-  const replaced = readReplaced(replacedFile)
+  const replaced = readReplaced(replacedFile, readKeyHistory)
   const problem = typeof replaced === "string" ? replaced : [...replaced.problems].join("; ")
   return {
     ...(typeof replaced === "string" ? unchanged : apply(restored, own, replaced, time)),

@@ -12,6 +12,7 @@ import { StoreError } from "../../store/StoreError.ts"
 import type { SettingsInput } from "../../toolkit/CommandLine.ts"
 import type { Plugins } from "../plugins.ts"
 import { dataDirInput, loadSettings } from "../settingsFlags.ts"
+import { carryAccess } from "./carryAccess.ts"
 import { carryOver } from "./carryOver.ts"
 import { recordBackup, recordIn } from "./record.ts"
 
@@ -63,9 +64,16 @@ export const restore = (plugins: Plugins) =>
       const { aside, hadChecksum, amended } = yield* restoreInto(
         settings.data_dir,
         input.file,
-        (restored, replaced) => {
+        (restored, replacedFile) => {
+          const keys = carryOver(restored, replacedFile, time)
+          const access = carryAccess(plugins, {
+            restored,
+            replacedFile,
+            time,
+            hasTargets: settings.audit.targets,
+          })
           recordIn(restored, "restore", time)
-          return carryOver(restored, replaced, time)
+          return { ...keys, notes: [...keys.notes, ...access] }
         },
       ).pipe(Effect.provide(lockDataFolder), Effect.provideService(Settings, settings))
       yield* Console.log(`Restored ${input.file} into ${settings.data_dir}.`)

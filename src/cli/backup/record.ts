@@ -6,9 +6,20 @@ import { groupInserter } from "../../store/sqlite/audit.ts"
 import { databaseName, formatOf } from "../../store/sqlite/databaseFile.ts"
 import { migrations } from "../../store/sqlite/migrations.ts"
 
-export const recordIn = (database: DatabaseSync, operation: string, time: number): void => {
+export const recordIn = (
+  database: DatabaseSync,
+  operation: string,
+  time: number,
+  targets: ReadonlyArray<string> = [],
+): void => {
   const intent = { time, from: "cli", key: commandLineKey, operation, address: null } as const
-  const record = { ...intent, access: "write", result: "ok", durationMs: 0 } as const
+  const record = {
+    ...intent,
+    access: "write",
+    result: "ok",
+    durationMs: 0,
+    ...(targets.length > 0 && { targets }),
+  } as const
   groupInserter(database)(`management:${commandLineKey}`, [record], time)
 }
 

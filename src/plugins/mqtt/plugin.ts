@@ -5,18 +5,27 @@ import { mqttApiSettings } from "./emqx/settings.ts"
 import { topics } from "./namespace.ts"
 import { mqttSettings } from "./settings.ts"
 
-const rules = { schema: async () => (await import("./embedded/Rules.ts")).RuleList }
+const rules = (plural: string): Plugin.BucketDeclaration => ({
+  schema: async () => (await import("./embedded/Rules.ts")).RuleList,
+  access: { kind: "rules", plural },
+})
 
 export const mqtt = Plugin.make({
   name: "mqtt",
   settings: [mqttSettings, mqttApiSettings],
   buckets: {
-    mqtt_bans: { schema: async () => (await import("./embedded/Bans.ts")).StoredBan },
+    mqtt_bans: {
+      schema: async () => (await import("./embedded/Bans.ts")).StoredBan,
+      access: { kind: "denials", plural: "MQTT bans" },
+    },
     mqtt_retained: { schema: async () => (await import("./embedded/Retained.ts")).RetainedMessage },
-    mqtt_users: { schema: async () => (await import("./embedded/Users.ts")).User },
-    mqtt_client_rules: rules,
-    mqtt_user_rules: rules,
-    mqtt_common_rules: rules,
+    mqtt_users: {
+      schema: async () => (await import("./embedded/Users.ts")).User,
+      access: { kind: "grants", plural: "MQTT logins" },
+    },
+    mqtt_client_rules: rules("MQTT clients' rules"),
+    mqtt_user_rules: rules("MQTT users' rules"),
+    mqtt_common_rules: rules("MQTT rules for everyone"),
   },
   state,
   flags: [
