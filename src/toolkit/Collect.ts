@@ -13,7 +13,7 @@ import { ToolError } from "./ToolError.ts"
 export const maxBytesField = Field.withDefault(
   Field.intBetween(2000, 8_000_000),
   48_000,
-  "The reply's largest size. It holds each message twice. A lone message is truncated to fit.",
+  "The reply's largest size. A lone message is cut to fit.",
 )
 
 export const collectInput = {
