@@ -162,6 +162,10 @@ const store = section({
     Field.intBetween(1, 5),
     "Copies of each stream. By default 3 on a cluster, and otherwise 1.",
   ),
+  max_bytes: Field.optional(
+    Field.positiveInt,
+    "The most that the NATS account may store, counting one copy. Set it on a cluster whose account has no limit.",
+  ),
 })
 
 /** The names that a plugin's table can't have. */

@@ -9,6 +9,7 @@ import { RateLimit } from "../access/RateLimit.ts"
 import { Scopes } from "../access/Scopes.ts"
 import { Telemetry } from "../runtime/Telemetry.ts"
 import { Views } from "../runtime/Views.ts"
+import { Capacity, type Status } from "../store/Capacity.ts"
 import { type Caller, may } from "../toolkit/Caller.ts"
 import { withCaller } from "../toolkit/Http.ts"
 import type { Sample } from "../toolkit/Toolset.ts"
@@ -29,12 +30,39 @@ const format = (samples: ReadonlyArray<Sample>) => {
   return PrometheusMetrics.formatUnsafe(registry)
 }
 
+const spaceSamples = ({ totalBytes, freeBytes, reserveBytes, level }: Status): Array<Sample> =>
+  [
+    {
+      name: "store_size_bytes",
+      description: "The size of the store's file system, or its limit.",
+      value: totalBytes,
+    },
+    { name: "store_free_bytes", description: "The store's free space, reserve included.", value: freeBytes },
+    { name: "store_reserve_bytes", description: "The space that new data may not use.", value: reserveBytes },
+    {
+      name: "store_low",
+      description: "1 while the store is nearly full, or full.",
+      value: Number(level !== "ok"),
+    },
+    {
+      name: "store_full",
+      description: "1 while the store refuses new data.",
+      value: Number(level === "full"),
+    },
+  ].filter(({ value }) => Number.isFinite(value))
+
 export const layer = HttpRouter.use(
   Effect.fnUntraced(function* (router) {
     const views = yield* Views
     const telemetry = yield* Telemetry
     const everything = { caller: (yield* Scopes).operator, options: { toolsets: "all" } }
     const rateLimit = yield* RateLimit
+
+    // A store that is out of reach has no figures, and the other metrics are still wanted.
+    const space = (yield* Capacity).status.pipe(
+      Effect.timeout("1 second"),
+      Effect.match({ onSuccess: spaceSamples, onFailure: () => [] }),
+    )
 
     const own = (): Array<Sample> => [
       {
@@ -57,7 +85,8 @@ export const layer = HttpRouter.use(
       const shown = sampled
         .flat()
         .filter((sample) => !sample.administratorsOnly || caller.role === "administrator")
-      const text = PrometheusMetrics.formatUnsafe(telemetry.registry) + format([...own(), ...shown])
+      const text =
+        PrometheusMetrics.formatUnsafe(telemetry.registry) + format([...own(), ...(yield* space), ...shown])
       return HttpServerResponse.text(text, { contentType: "text/plain; version=0.0.4; charset=utf-8" })
     })
 

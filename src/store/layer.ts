@@ -6,15 +6,19 @@ import { StartupError } from "../lib/StartupError.ts"
 import { lazy, type Plugin } from "../toolkit/Plugin.ts"
 import type { AuditStore } from "./AuditStore.ts"
 import type { Buckets } from "./Buckets.ts"
+import type { Capacity } from "./Capacity.ts"
 import { Replicas } from "./Replicas.ts"
 import * as sqliteAudit from "./sqlite/audit.ts"
 import * as sqliteBuckets from "./sqlite/buckets.ts"
+import * as sqliteCapacity from "./sqlite/capacity.ts"
 import { migratePlugin } from "./sqlite/migrations.ts"
+import * as shrink from "./sqlite/shrink.ts"
 import { lockDataFolder, Sqlite } from "./sqlite/Sqlite.ts"
 import { StoreError } from "./StoreError.ts"
+import { watchSpace } from "./watchSpace.ts"
 
 type Plugins = ReadonlyArray<Plugin>
-type Store = Layer.Layer<Buckets | AuditStore | Replicas, StartupError | StoreError, Settings>
+type Store = Layer.Layer<Buckets | Capacity | AuditStore | Replicas, StartupError | StoreError, Settings>
 
 const migrated = (plugin: string, steps: ReadonlyArray<string>) =>
   Effect.gen(function* () {
@@ -38,7 +42,7 @@ export const inSqlite = (plugins: Plugins) =>
     sqliteAudit.layer,
     Replicas.layerAlone,
     ...plugins.flatMap(tablesOf),
-  ).pipe(Layer.provideMerge(Sqlite.layer))
+  ).pipe(Layer.provideMerge(sqliteCapacity.layer), Layer.provideMerge(Sqlite.layer))
 
 export const inJetStream = (plugins: Plugins) =>
   Layer.mergeAll(Layer.empty, ...plugins.flatMap(({ state }) => state?.jetstream ?? [])).pipe(
@@ -55,4 +59,10 @@ export const forCommand = (plugins: Plugins) => choosing(inSqlite(plugins), inJe
 const copies = lazy(async () => Layer.effectDiscard((await import("./jetstream/copies.ts")).applyReplicas))
 
 export const forService = (plugins: Plugins) =>
-  choosing(Layer.provide(inSqlite(plugins), lockDataFolder), Layer.provideMerge(copies, inJetStream(plugins)))
+  Layer.provideMerge(
+    watchSpace,
+    choosing(
+      shrink.layer.pipe(Layer.provideMerge(inSqlite(plugins)), Layer.provide(lockDataFolder)),
+      Layer.provideMerge(copies, inJetStream(plugins)),
+    ),
+  )

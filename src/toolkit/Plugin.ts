@@ -9,7 +9,7 @@ import type { Catalog } from "./Catalog.ts"
 import type { Check } from "./Check.ts"
 import type { CommandLine } from "./CommandLine.ts"
 import type { Namespace } from "./Confinement.ts"
-import type { Authenticator, Buckets, KeyDirectory, Replicas, Settings } from "./core.ts"
+import type { Authenticator, Buckets, Capacity, KeyDirectory, Replicas, Settings } from "./core.ts"
 import type { HttpServices } from "./Http.ts"
 import type { LagSources } from "./Lag.ts"
 import type { Pipeline } from "./Pipeline.ts"
@@ -23,7 +23,14 @@ import type { State } from "./State.ts"
 export type Services = Settings | Catalog | RestApi | LagSources | Pipeline | Replicas | Shutdown
 
 /** `serve` also has a store, keys and a port. */
-export type ServeServices = Services | Buckets | Authenticator | KeyDirectory | HttpServices | Banner
+export type ServeServices =
+  | Services
+  | Buckets
+  | Capacity
+  | Authenticator
+  | KeyDirectory
+  | HttpServices
+  | Banner
 
 /** A right that keys and tokens can hold, and that tools ask for by name. */
 export interface AccessScope {

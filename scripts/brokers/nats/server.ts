@@ -13,6 +13,8 @@ export interface NatsOptions {
   readonly port?: number
   /** Further text for the server's configuration file. */
   readonly config?: string
+  /** The most that JetStream may store. By default, most of the free disk. */
+  readonly maxStoreBytes?: number
   /** Serve TLS only, with a certificate that `caFile` vouches for. */
   readonly tls?: boolean
 }
@@ -39,10 +41,11 @@ export async function startNats(options: NatsOptions = {}): Promise<Nats> {
   const monitor = `${loopback}:${await freePort()}`
   const folder = temporaryFolder("nats")
   const tls = options.tls ? await writeLoopbackCertificate(folder) : undefined
+  const limit = options.maxStoreBytes === undefined ? "" : `, max_file_store: ${options.maxStoreBytes}`
   const config = [
     `listen: "${loopback}:${port}"`,
     `http: "${monitor}"`,
-    `jetstream { store_dir: ${JSON.stringify(folder)} }`,
+    `jetstream { store_dir: ${JSON.stringify(folder)}${limit} }`,
     tls ? `tls { cert_file: ${JSON.stringify(tls.certFile)}, key_file: ${JSON.stringify(tls.keyFile)} }` : "",
     options.config ?? "",
   ]

@@ -12,7 +12,8 @@ import type { Plugins } from "../plugins.ts"
 /** Reading a larger database would take too long. */
 const maxBytesVerified = 64 * 1024 * 1024
 
-const nearestExisting = (path: string): string => (existsSync(path) ? path : nearestExisting(dirname(path)))
+export const nearestExisting = (path: string): string =>
+  existsSync(path) ? path : nearestExisting(dirname(path))
 
 export const openUnchanged = (file: string): DatabaseSync => {
   // Even a reader would leave a log and its index behind, where there are none.

@@ -5,6 +5,7 @@ import { checkPort } from "../../toolkit/checkPort.ts"
 import type { Plugins } from "../plugins.ts"
 import { checkDataFolder } from "./dataFolder.ts"
 import { checkRecords } from "./records.ts"
+import { checkSpace } from "./space.ts"
 import { checkStore } from "./store.ts"
 import { checkTls } from "./tls.ts"
 
@@ -21,7 +22,7 @@ export const examine = Effect.fnUntraced(function* (settings: Settings["Service"
     ...plugins.filter((plugin) => plugin.isEnabled(settings)).flatMap((plugin) => plugin.checks),
     // A store that is out of reach is one finding, not two.
     Effect.flatMap(checkState, (findings) =>
-      findings.every(({ ok }) => ok) ? checkRecords(plugins) : Check.none,
+      findings.every(({ ok }) => ok) ? Check.all([checkSpace(settings), checkRecords(plugins)]) : Check.none,
     ),
   ]
   return yield* Effect.provideService(Check.all(checks), Settings, settings)

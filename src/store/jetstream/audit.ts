@@ -7,8 +7,13 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { Settings } from "../../config/Settings.ts"
 import { AuditStore, decodeGroup, type Lane } from "../AuditStore.ts"
+import { Capacity } from "../Capacity.ts"
+import { auditShareOf } from "../space.ts"
+import type { StoreError } from "../StoreError.ts"
 import { makeReport, type Report } from "../unreadable.ts"
+import { untilElected } from "./connect.ts"
 import { JetStream } from "./JetStream.ts"
+import { isOutOfStorage } from "./space.ts"
 
 /** A stream can be bounded in bytes but not in records, which take about this many each. */
 const bytesPerRecord = 200
@@ -16,15 +21,21 @@ const bytesPerOutcome = 60
 const bytesForTargets = 100
 const minBytes = 1024 * 1024
 
-const limitsOf = ({ max_records, max_days, targets }: Settings["Service"]["audit"]) => {
+/** Enough for one whole group. */
+const leastShare = 128 * 1024
+
+/** `share` is the most that one lane may take of the store. */
+const limitsOf = ({ max_records, max_days, targets }: Settings["Service"]["audit"], share: number) => {
   const max_age = Duration.toMillis(Duration.days(max_days)) * 1e6
-  const room = (bytes: number) => Math.max(minBytes, max_records * (bytes + (targets ? bytesForTargets : 0)))
+  const room = (bytes: number) =>
+    Math.min(share, Math.max(minBytes, max_records * (bytes + (targets ? bytesForTargets : 0))))
+  const maxManagement = Math.min(max_records, Math.ceil(share / 4 / (2 * bytesPerRecord)))
   return {
     read: { max_age, max_bytes: room(bytesPerRecord) },
     write: { max_age, max_bytes: room(bytesPerRecord + bytesPerOutcome) },
     administrator: { max_age, max_bytes: room(bytesPerRecord + bytesPerOutcome) },
     // A management record is one message, and its outcome another.
-    management: { max_age, max_msgs_per_subject: 2 * max_records },
+    management: { max_age, max_msgs_per_subject: 2 * maxManagement },
   } satisfies Record<string, Partial<StreamConfig>>
 }
 
@@ -92,20 +103,37 @@ const newestFirst = (jetStream: JetStream["Service"], streams: ReadonlyArray<str
 export const layer = Layer.effect(
   AuditStore,
   Effect.gen(function* () {
-    const limits = limitsOf((yield* Settings).audit)
+    const { audit } = yield* Settings
+    const capacity = yield* Capacity
     const jetStream = yield* JetStream
     const { manager, attempt, ensureStream, subject } = jetStream
     const client = manager.jetstream()
     // Without limits, an existing stream keeps those that it has.
-    const ensure = (kind: (typeof kinds)[number], more: Partial<StreamConfig> = {}) =>
-      ensureStream(`audit_${kind}`, { subjects: [subject(subjects[kind])], ...more })
-    const streams = yield* Effect.forEach(kinds, (kind) => ensure(kind))
+    const streams = yield* Effect.forEach(kinds, (kind) =>
+      ensureStream(`audit_${kind}`, { subjects: [subject(subjects[kind])] }),
+    )
+
+    /** JetStream reserves a stream's `max_bytes`, and other streams may have left less than the share. */
+    const limit = (kind: (typeof kinds)[number], share: number): Effect.Effect<unknown, StoreError> => {
+      const limits: Partial<StreamConfig> = limitsOf(audit, share)[kind]
+      const { max_bytes = 0 } = limits
+      return Effect.catchIf(
+        attempt(() => manager.streams.update(jetStream.nameOf(`audit_${kind}`), limits)),
+        (error) => isOutOfStorage(error) && max_bytes > leastShare,
+        () => limit(kind, Math.floor(max_bytes / 4)),
+      )
+    }
+    const applyRetention = Effect.flatMap(capacity.status, ({ totalBytes }) =>
+      Effect.forEach(kinds, (kind) => limit(kind, Math.max(leastShare, auditShareOf(totalBytes))), {
+        discard: true,
+      }),
+    ).pipe(untilElected)
 
     return {
       append: (lane, group) =>
         Effect.asVoid(attempt(() => client.publish(subject(subjectOf(lane)), JSON.stringify(group)))),
       newestFirst: newestFirst(jetStream, streams, yield* makeReport),
-      applyRetention: Effect.forEach(kinds, (kind) => ensure(kind, limits[kind]), { discard: true }),
+      applyRetention,
     }
   }),
 )

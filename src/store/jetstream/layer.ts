@@ -6,6 +6,7 @@ import * as audit from "./audit.ts"
 import * as buckets from "./buckets.ts"
 import * as connect from "./connect.ts"
 import { JetStream } from "./JetStream.ts"
+import * as space from "./space.ts"
 
 const replicas = Layer.effect(
   Replicas,
@@ -29,5 +30,6 @@ const replicas = Layer.effect(
 )
 
 export const layer = Layer.mergeAll(buckets.layer, audit.layer, replicas).pipe(
+  Layer.provideMerge(space.layer),
   Layer.provideMerge(connect.layer),
 )

@@ -4,11 +4,14 @@ import { DatabaseSync } from "node:sqlite"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import { Settings } from "../../config/Settings.ts"
 import { StartupError } from "../../lib/StartupError.ts"
+import { reserveOf } from "../space.ts"
 import { StoreError } from "../StoreError.ts"
 import { migrate } from "./migrations.ts"
+import { fileSystemSpace } from "./space.ts"
 
 const openFile = (folder: string, name: string) =>
   Effect.acquireRelease(
@@ -32,9 +35,46 @@ const unusable = (folder: string) => (error: { readonly cause?: unknown }) =>
     message: `cannot use the data folder ${folder}: ${StoreError.from(error.cause).message}`,
   })
 
+const lockTimeoutMs = 5000
+const lockRetryMs = 2
+const sqliteBusy = 5
+
+const configure = (database: DatabaseSync, folder: string) => {
+  database.exec(`PRAGMA busy_timeout = ${lockTimeoutMs}`)
+  // Only an empty database can be made shrinkable for free.
+  if (database.prepare("PRAGMA page_count").get()?.page_count === 0)
+    database.exec("PRAGMA auto_vacuum = INCREMENTAL")
+  database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+  // Checkpoints block, and rarer ones write each hot page fewer times. But the log must fit well within the reserve.
+  const logPages = Math.min(8000, Math.ceil(reserveOf(fileSystemSpace(folder).totalBytes) / 8 / 4096))
+  database.exec(`PRAGMA wal_autocheckpoint = ${logPages}; PRAGMA journal_size_limit = ${2 * logPages * 4096}`)
+  // Savepoints stay off the disk.
+  database.exec("PRAGMA temp_store = MEMORY")
+}
+
 interface Write {
   readonly change: () => unknown
   readonly resume: (exit: Exit.Exit<unknown, StoreError>) => void
+}
+
+/** Gives the function that begins a write transaction, or gives false while another process has one. */
+const beginner = (database: DatabaseSync) => {
+  let lockedSince: number | undefined
+  return () => {
+    try {
+      // SQLite's own wait for the lock would hold the event loop.
+      database.exec("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE")
+    } catch (cause) {
+      const isLocked = (((cause as { errcode?: number }).errcode ?? 0) & 0xff) === sqliteBusy
+      if (isLocked && performance.now() - (lockedSince ??= performance.now()) < lockTimeoutMs) return false
+      lockedSince = undefined
+      throw cause
+    } finally {
+      database.exec(`PRAGMA busy_timeout = ${lockTimeoutMs}`)
+    }
+    lockedSince = undefined
+    return true
+  }
 }
 
 /**
@@ -42,12 +82,10 @@ interface Write {
  * main thread. That is as durable as `synchronous = FULL`, and calls go on while the disk works.
  */
 const groupCommitter = (database: DatabaseSync, log: number) => {
-  const [begin, commit, savepoint, release] = [
-    "BEGIN IMMEDIATE",
-    "COMMIT",
-    "SAVEPOINT one",
-    "RELEASE one",
-  ].map((sql) => database.prepare(sql))
+  const begin = beginner(database)
+  const [commit, savepoint, release] = ["COMMIT", "SAVEPOINT one", "RELEASE one"].map((sql) =>
+    database.prepare(sql),
+  )
   let waiting: Array<Write> = []
   let busy = false
 
@@ -76,7 +114,10 @@ const groupCommitter = (database: DatabaseSync, log: number) => {
     const fail = (cause: unknown) => finish(() => Exit.fail(StoreError.from(cause)))
     let outcomes: Array<Exit.Exit<unknown, StoreError>>
     try {
-      begin?.run()
+      if (!begin()) {
+        waiting = group
+        return void setTimeout(commitGroup, lockRetryMs)
+      }
       outcomes = group.map(attempt)
       commit?.run()
     } catch (cause) {
@@ -105,6 +146,8 @@ export class Sqlite extends Context.Service<
     readonly read: <A>(query: () => A) => Effect.Effect<A, StoreError>
     /** Applies a change atomically, and succeeds once it is on disk. It can't be interrupted. */
     readonly write: <A>(change: () => A) => Effect.Effect<A, StoreError>
+    /** Runs work on another connection, for which new writes wait however long it takes. One at a time. */
+    readonly withoutWrites: <A>(work: Effect.Effect<A, StoreError>) => Effect.Effect<A, StoreError>
   }
 >()("mqdesk/store/Sqlite") {
   static readonly layer = Layer.effect(
@@ -114,20 +157,35 @@ export class Sqlite extends Context.Service<
       const database = yield* Effect.mapError(openFile(data_dir, "mqdesk.db"), unusable(data_dir))
       const log = yield* Effect.acquireRelease(
         Effect.try(() => {
-          database.exec("PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-          // Checkpoints block, and rarer ones write each hot page fewer times. Savepoints stay off the disk.
-          database.exec(
-            "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY",
-          )
+          configure(database, data_dir)
           migrate(database)
           return openSync(join(data_dir, "mqdesk.db-wal"), "r+")
         }).pipe(Effect.mapError(unusable(data_dir))),
         (descriptor) => Effect.sync(() => closeSync(descriptor)),
       )
-      const write = groupCommitter(database, log)
+      const commit = groupCommitter(database, log)
+      const mayWrite = Latch.makeUnsafe(true)
+      const write = <A>(change: () => A) =>
+        Effect.suspend(() =>
+          mayWrite.isOpen() ? commit(change) : Effect.uninterruptible(mayWrite.whenOpen(commit(change))),
+        )
+      const withoutWrites = <A>(work: Effect.Effect<A, StoreError>) =>
+        mayWrite.close.pipe(
+          Effect.andThen(commit(() => undefined)),
+          Effect.andThen(work),
+          Effect.ensuring(mayWrite.open),
+          // Lets the writes that waited go before the next piece of work.
+          Effect.tap(() => Effect.yieldNow),
+          Effect.uninterruptible,
+        )
       // Queued behind every pending write, so that none meets a closed database.
       yield* Effect.addFinalizer(() => Effect.ignore(write(() => undefined)))
-      return { database, read: (query) => Effect.try({ try: query, catch: StoreError.from }), write }
+      return {
+        database,
+        read: (query) => Effect.try({ try: query, catch: StoreError.from }),
+        write,
+        withoutWrites,
+      }
     }),
   )
 }

@@ -9,6 +9,8 @@ import * as Stream from "effect/Stream"
 import { Settings } from "../../config/Settings.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { type AuditGroup, AuditStore, decodeGroup, isRecord, type Lane } from "../AuditStore.ts"
+import { Capacity } from "../Capacity.ts"
+import { auditShareOf } from "../space.ts"
 import { makeReport } from "../unreadable.ts"
 import { Sqlite } from "./Sqlite.ts"
 
@@ -24,6 +26,23 @@ export const groupInserter = (database: DatabaseSync) => {
   }
 }
 
+/** With its outcome, its row and its index entries, when it is stored alone. */
+const bytesPerRecord = 400
+/** A lane keeps this many records however full the store is. */
+const minRecords = 200
+
+/** Gives the function that drops a lane's oldest groups until they have freed this many bytes. */
+const oldestDropper = (database: DatabaseSync) => {
+  const dropOldest = database.prepare(
+    `DELETE FROM audit WHERE id = (SELECT id FROM audit WHERE access = ? AND total <= ? ORDER BY total LIMIT 1)
+       RETURNING octet_length(records) AS bytes`,
+  )
+  return (lane: Lane, total: number, bytes: number) => {
+    for (let freed = 0; freed < bytes;)
+      freed += Number(dropOldest.get(lane, total - minRecords)?.bytes ?? Infinity)
+  }
+}
+
 export const layer = Layer.effect(
   AuditStore,
   Effect.gen(function* () {
@@ -35,12 +54,17 @@ export const layer = Layer.effect(
     const before = database.prepare("SELECT id, records FROM audit WHERE id < ? ORDER BY id DESC LIMIT 1")
     const dropExcess = database.prepare("DELETE FROM audit WHERE access = ? AND total <= ?")
     const dropOld = database.prepare("DELETE FROM audit WHERE time <= ?")
+    const dropOldest = oldestDropper(database)
+    const capacity = yield* Capacity
     let maxRecords = Infinity
+    let isInReserve = false
 
     const append = (lane: Lane, group: AuditGroup) =>
       write(() => {
         const total = insert(lane, group, clock.currentTimeMillisUnsafe())
         if (total > maxRecords) dropExcess.run(lane, total - maxRecords)
+        // Once it has a quarter of the reserve, the log stops growing: new records take the place of old ones.
+        if (isInReserve) dropOldest(lane, total, JSON.stringify(group).length)
       })
 
     // One group at a time: decoding is the cost, and most readers want only the newest.
@@ -57,11 +81,26 @@ export const layer = Layer.effect(
 
     const maxAgeMs = Duration.toMillis(Duration.days(audit.max_days))
     const expire = write(() => dropOld.run(clock.currentTimeMillisUnsafe() - maxAgeMs))
-    const applyRetention = Effect.suspend(() => {
-      maxRecords = audit.max_records
+    const applyRetention = Effect.flatMap(capacity.status, ({ totalBytes }) => {
+      const fitting = Math.floor(auditShareOf(totalBytes) / bytesPerRecord)
+      maxRecords = Math.min(audit.max_records, Math.max(minRecords, fitting))
       return Jobs.repeat("expire audit records", "1 hour", expire)
     })
 
-    return { append, newestFirst, applyRetention }
+    let lookedAt = -Infinity
+    const lookAtSpace = Effect.suspend(() => {
+      const now = clock.currentTimeMillisUnsafe()
+      if (maxRecords === Infinity || now - lookedAt < 1000) return Effect.void
+      lookedAt = now
+      return Effect.map(capacity.status, ({ freeBytes, reserveBytes }) => {
+        isInReserve = freeBytes < 0.75 * reserveBytes
+      })
+    })
+
+    return {
+      append: (lane, group) => Effect.andThen(lookAtSpace, append(lane, group)),
+      newestFirst,
+      applyRetention,
+    }
   }),
 )
