@@ -47,12 +47,13 @@ const make = Effect.gen(function* () {
   const fork = yield* FiberSet.makeRuntime()
   const actors = new Map<string, Actor>()
   const depths = makeDepths()
+  const observers: Array<Environment["onState"]> = [depths.record]
   const environment: Environment = {
     store: yield* MailStore,
     limits: yield* mailboxSettings.read,
     clock: yield* Clock.Clock,
     beforeExpiry: (yield* Owners).beforeExpiry,
-    onState: depths.record,
+    onState: (name, state) => observers.forEach((observer) => observer(name, state)),
     onStop: (actor) => {
       if (actors.get(actor.name) === actor) actors.delete(actor.name)
     },
@@ -102,6 +103,7 @@ const make = Effect.gen(function* () {
     ask,
     stats: () => ({ active: actors.size, parked: countParked(actors.values()) }),
     deepest: depths.deepest,
+    observe: (observer: Environment["onState"]) => void observers.push(observer),
   }
 })
 
@@ -111,6 +113,8 @@ export class Actors extends Context.Service<
     readonly ask: <A>(name: string, command: Command<A>) => Effect.Effect<A, MailboxError>
     /** The mailboxes with the most unacknowledged mail, as this process last saw them. */
     readonly deepest: () => ReadonlyArray<readonly [name: string, depth: number]>
+    /** From now on, calls back with a mailbox's state after each batch. */
+    readonly observe: (observer: Environment["onState"]) => void
     readonly stats: () => { readonly active: number; readonly parked: number }
   }
 >()("mqdesk/mailbox/Actors") {

@@ -17,6 +17,8 @@ export class MailboxError extends Schema.TaggedError<MailboxError>()("MailboxErr
   ]),
   message: Schema.String,
   next: Schema.String,
+  /** Set if removing the sender's acknowledged mail may make room. */
+  isOverQuota: Schema.optionalKey(Schema.Boolean),
   /** Set if the command failed because this mailbox does not exist. */
   missingMailbox: Schema.optionalKey(Schema.String),
 }) {}

@@ -7,19 +7,20 @@ import * as Toolset from "../../toolkit/Toolset.ts"
 import { Actors } from "./Actors.ts"
 import * as Handlers from "./handlers.ts"
 import { lagSource } from "./lag.ts"
-import { Mailboxes, sweeper } from "./Mailboxes.ts"
+import { sweeper } from "./Mailboxes.ts"
 import { mq9Settings } from "./native/settings.ts"
 import { ownership } from "./ownership/layer.ts"
+import { discardMessages } from "./quota/discard.ts"
+import { mailboxesWithQuotas, registryWithCapacity } from "./quota/layer.ts"
 import { Automatic } from "./registry/Automatic.ts"
 import { Directory } from "./registry/Directory.ts"
-import { Registry } from "./registry/Registry.ts"
 import { registryTools } from "./registry/tools.ts"
 import { mailboxTools } from "./tools.ts"
 
 const toolset = Toolset.make({
   name: "mailbox",
   description: "Durable mailboxes and a registry, through which agents find and message each other.",
-  tools: [...mailboxTools, ...registryTools],
+  tools: [...mailboxTools, discardMessages, ...registryTools],
   onRequest: (client) =>
     client.options.auto ? Automatic.use((automatic) => automatic.onRequest(client)) : Effect.void,
   metrics: Actors.useSync(({ stats, deepest }) => [
@@ -54,8 +55,8 @@ const native = Layer.unwrap(
 /** Serves the `mailbox` toolset on whichever MailStore is provided. */
 export const layer = Layer.mergeAll(Catalog.add(toolset), Lag.add(lagSource), sweeper, native).pipe(
   Layer.provideMerge(Handlers.layer),
-  Layer.provideMerge(Layer.merge(Registry.layer, Automatic.layer)),
-  Layer.provideMerge(Mailboxes.layer),
+  Layer.provideMerge(Layer.merge(registryWithCapacity, Automatic.layer)),
+  Layer.provideMerge(mailboxesWithQuotas),
   Layer.provideMerge(Actors.layer),
   Layer.provideMerge(ownership),
   Layer.provideMerge(Directory.layer),

@@ -347,6 +347,8 @@ export interface Requester {
   readonly sessionId?: string | undefined
   /** Whether agents that it registers last only while it stays active. */
   readonly presence?: boolean
+  /** If set, a send stores nothing and fails with this, unless it repeats one that was stored. */
+  readonly noRoom?: MailboxError
   /** Completes when a parked fetch should answer early. */
   readonly stopping: Effect.Effect<void>
   /** Registers an effect that runs if the reply doesn't reach the caller. */

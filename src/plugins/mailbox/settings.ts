@@ -5,6 +5,21 @@ import * as SettingsTable from "../../toolkit/SettingsTable.ts"
 export const mailboxSettings = SettingsTable.make("mailbox", {
   max_messages: Field.withDefault(Field.positiveInt, 1_000_000, "Maximum number of messages in one mailbox."),
   max_bytes: Field.withDefault(Field.positiveInt, 1024 ** 3, "Maximum bytes of mail in one mailbox."),
+  max_bytes_per_key: Field.withDefault(
+    Field.positiveInt,
+    4 * 1024 ** 3,
+    "Maximum bytes of stored mail that one key has sent.",
+  ),
+  max_mailboxes_per_key: Field.withDefault(
+    Field.positiveInt,
+    200_000,
+    "Maximum number of mailboxes that one key has made.",
+  ),
+  max_names_per_key: Field.withDefault(
+    Field.positiveInt,
+    50_000,
+    "Maximum number of agent names and reserved addresses that one key holds.",
+  ),
   max_deliveries: Field.withDefault(
     Field.positiveInt,
     10,

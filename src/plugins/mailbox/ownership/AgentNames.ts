@@ -112,13 +112,20 @@ const makeResolve = Effect.gen(function* () {
   return Effect.fnUntraced(function* (agent: string, asker: string, shouldClaim: boolean) {
     const grants = yield* owners.latest
     for (let attempt = 0; attempt < maxClaimAttempts; attempt++) {
-      const { key, entry, holder = { agent, owner: asker }, inbox } = yield* find(grants, agent, asker)
+      const found = yield* find(grants, agent, asker)
+      const { key, entry, holder = { agent, owner: asker }, inbox } = found
       if (inbox !== undefined) return { ...holder, inbox, isStored: true }
       const isStored = shouldClaim && holder.owner === asker
-      const address = yield* chooseInbox(grants, holder, isStored)
-      if (address === undefined) continue
-      if (!isStored || (yield* claims.replace(key, entry, { ...holder, address })))
-        return { ...holder, inbox: address, isStored }
+      const take = Effect.filterOrElse(
+        chooseInbox(grants, holder, isStored),
+        (address) => address === undefined || !isStored,
+        (address = "") =>
+          Effect.map(claims.replace(key, entry, { ...holder, address }), (won) =>
+            won ? address : undefined,
+          ),
+      )
+      const address = yield* isStored && found.holder === undefined ? claims.withNewName(asker, take) : take
+      if (address !== undefined) return { ...holder, inbox: address, isStored }
     }
     return yield* contested
   })

@@ -7,6 +7,7 @@ import * as Schema from "effect/Schema"
 import { skeletonOf } from "../../../lib/lookAlike.ts"
 import { Buckets, type Entry } from "../../../toolkit/core.ts"
 import { unavailable } from "../MailboxError.ts"
+import { makeWithNewName } from "../quota/names.ts"
 
 export const Claim = Schema.Struct({
   owner: Schema.String,
@@ -35,6 +36,7 @@ const unreadableClaim = (key: string): Claim => ({
 const make = Effect.gen(function* () {
   const bucket = yield* (yield* Buckets).open("mailbox_claims", Claim, { ifUnreadable: unreadableClaim })
   return {
+    withNewName: yield* makeWithNewName(bucket),
     get: (key: string) => Effect.mapError(bucket.get(key), unavailable),
     /** Writes only if the entry is still `seen`, and says whether it did. */
     replace: (key: string, seen: Entry<Claim> | undefined, claim: Claim) =>

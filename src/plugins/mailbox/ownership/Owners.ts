@@ -104,7 +104,8 @@ const make = Effect.gen(function* () {
       if (holder !== undefined) return holder.owner
       if (isUniqueInbox(address)) return undefined
       const claim = { owner: asker, agent: null, address }
-      if (yield* claims.replace(claimKey.ofAddress(address), entry, claim)) return asker
+      const take = claims.replace(claimKey.ofAddress(address), entry, claim)
+      if (yield* claims.withNewName(asker, take)) return asker
     }
     return yield* contested
   })

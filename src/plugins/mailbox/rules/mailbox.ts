@@ -1,4 +1,5 @@
 import type { Requester } from "../protocol.ts"
+import { senderTag, usageAfter } from "../quota/usage.ts"
 import { idsByLane, type MailRef, passedOf, receiveLate } from "./group.ts"
 import { countIds, rangeWith, subtract, toRanges, union } from "./ranges.ts"
 // How a mailbox changes as mail comes and goes. Every function here is pure.
@@ -14,7 +15,7 @@ export const sweepTime = ({ head, expired }: Pick<State, "head" | "expired">): n
 
 export const empty = (
   uid: number,
-  properties: Pick<Head, "owner" | "origin" | "shared" | "desc" | "expiresAt">,
+  properties: Pick<Head, "owner" | "maker" | "origin" | "shared" | "desc" | "expiresAt">,
 ): State => ({
   head: {
     uid,
@@ -54,6 +55,7 @@ export const append = (state: State, mail: Mail, due: number | null): State => {
   return {
     head: {
       ...head,
+      ...usageAfter(head, [mail], 1),
       nextId: mail.id + 1,
       laneEnds: withLane(head.laneEnds, mail.lane, mail.id + 1),
       count: head.count + 1,
@@ -63,7 +65,10 @@ export const append = (state: State, mail: Mail, due: number | null): State => {
     },
     groups: state.groups,
     expired: state.expired,
-    delayed: due === null ? state.delayed : [...state.delayed, { id: mail.id, lane: mail.lane, due }],
+    delayed:
+      due === null
+        ? state.delayed
+        : [...state.delayed, { id: mail.id, lane: mail.lane, due, by: senderTag(mail.sender) }],
   }
 }
 
@@ -122,6 +127,7 @@ export const remove = (state: State, removed: ReadonlyArray<Mail>): State => {
     ...after,
     head: {
       ...head,
+      ...usageAfter(head, removed, -1),
       bytes: removed.reduce((bytes, mail) => bytes - sizeOf(mail), head.bytes),
     },
   }

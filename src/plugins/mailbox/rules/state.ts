@@ -61,6 +61,11 @@ export const Head = Schema.Struct({
   lastTime: Schema.Int,
   /** No message expires before this. */
   nextExpiry: Schema.NullOr(Schema.Int),
+  /** The key whose quota the mailbox counts against. If absent, its owner. */
+  maker: Schema.optionalKey(Schema.String),
+  /** Each sending key, with the number and the bytes of its stored messages. Absent if from 0.1.0. */
+  senders: Schema.optionalKey(Schema.Array(Schema.Tuple([Schema.String, Schema.Int, Schema.Int]))),
+  uncounted: Schema.optionalKey(Schema.Struct({ from: PerLane, to: Schema.Int })),
 })
 export type Head = typeof Head.Type
 
@@ -94,7 +99,9 @@ export const GroupFields = Schema.Struct({
 })
 export type Group = typeof GroupFields.Type & { readonly pending: PendingSet }
 
-export const Delayed = Schema.Array(Schema.Struct({ id: Schema.Int, lane: Lane, due: Schema.Int }))
+export const Delayed = Schema.Array(
+  Schema.Struct({ id: Schema.Int, lane: Lane, due: Schema.Int, by: Schema.optionalKey(Schema.Int) }),
+)
 
 /** Mail that has expired and is yet to be removed. No command sees it, and only the head's `bytes` counts it. */
 export const Expired = Schema.Struct({

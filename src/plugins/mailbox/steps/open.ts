@@ -90,7 +90,14 @@ const makeForCreate = Effect.fnUntraced(function* ({ name }: Transaction, access
       `the address ${name} belongs to another key`,
       "Choose another name.",
     )
-  return newMailbox({ owner: first.owner, origin: "holder", shared: false, desc: "", expiresAt: null })
+  return newMailbox({
+    owner: first.owner,
+    maker: requester.owner,
+    origin: "holder",
+    shared: false,
+    desc: "",
+    expiresAt: null,
+  })
 })
 
 export const create = ({ ttl, desc = "", shared }: Input<"create">, access: Access): Step<Output<"create">> =>

@@ -11,6 +11,7 @@ import {
   priorities,
   type Requester,
 } from "../protocol.ts"
+import { shareRefusal } from "../quota/share.ts"
 import { type Lane, type Mail, maxDelayed, sizeOf } from "../rules/state.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
 import { findEarlierSend, rememberSend, retryMarkOf } from "./idempotency.ts"
@@ -36,6 +37,7 @@ const openForSending = Effect.fnUntraced(function* (
   const origin = first.isHolder ? "holder" : "sender"
   return newMailbox({
     owner: first.owner,
+    maker: access.requester.owner,
     origin,
     shared: first.owner === nativeOwner,
     desc: "",
@@ -89,6 +91,9 @@ export const send = (input: Input<"send">, access: Access): Step<Output<"send"> 
     }
     const replacedId = key === null ? undefined : yield* transaction.mark(keyMark(mail, key))
     const replaced = replacedId === undefined ? undefined : yield* transaction.get(replacedId)
+    const refusal =
+      requester.noRoom ?? shareRefusal(transaction, state, { mail, replaced, isDelayed: due !== null })
+    if (refusal !== undefined) return yield* refusal
     if (due !== null && state.delayed.length >= maxDelayed) {
       return yield* mailboxError(
         "full",

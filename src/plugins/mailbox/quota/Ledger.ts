@@ -1,0 +1,130 @@
+// Each key's totals over all mailboxes. The heads are the record; this is their sum, kept in memory.
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import { Replicas } from "../../../toolkit/core.ts"
+import * as Jobs from "../../../toolkit/Jobs.ts"
+import { Actors } from "../Actors.ts"
+import { type MailboxError, unavailable } from "../MailboxError.ts"
+import type { Head } from "../rules/state.ts"
+import { decodeHead } from "../store/documents.ts"
+import { MailStore } from "../store/MailStore.ts"
+import { countPage } from "./pages.ts"
+import { uncountedIn } from "./usage.ts"
+
+/** What a message costs beyond its content, so that empty ones count too. */
+export const bytesPerMessage = 256
+
+const topic = "mailbox-usage"
+const namesPerTurn = 64
+
+interface Account {
+  bytes: number
+  /** The mailboxes that it made, and those that hold its mail. */
+  readonly made: Set<string>
+  readonly sentTo: Set<string>
+}
+
+const makeTotals = () => {
+  const entries = new Map<string, { readonly maker: string; readonly senders: Head["senders"] }>()
+  const accounts = new Map<string, Account>()
+  const accountOf = (key: string) => {
+    const account = accounts.get(key) ?? { bytes: 0, made: new Set(), sentTo: new Set() }
+    accounts.set(key, account)
+    return account
+  }
+  const book = (name: string, sign: 1 | -1) => {
+    const entry = entries.get(name)
+    if (entry === undefined) return
+    const change = sign > 0 ? "add" : "delete"
+    accountOf(entry.maker).made[change](name)
+    for (const [sender, count, bytes] of entry.senders ?? []) {
+      const account = accountOf(sender)
+      account.bytes += sign * (bytes + count * bytesPerMessage)
+      account.sentTo[change](name)
+    }
+  }
+  /** Says whether anything changed. */
+  const record = (name: string, head: Head | undefined) => {
+    const [known, maker] = [entries.get(name), head && (head.maker ?? head.owner ?? "")]
+    if (known?.maker === maker && known?.senders === head?.senders) return false
+    book(name, -1)
+    if (maker === undefined) entries.delete(name)
+    else entries.set(name, { maker, senders: head?.senders })
+    book(name, 1)
+    return true
+  }
+  return { entries, accountOf, record }
+}
+
+/** Tells other replicas which mailboxes changed here, and reads again those that changed there. */
+const followReplicas = Effect.fnUntraced(function* (
+  reload: (names: Iterable<string>) => Effect.Effect<void, MailboxError>,
+) {
+  const replicas = yield* Replicas
+  const [here, there] = [new Set<string>(), new Set<string>()]
+  const changed = Latch.makeUnsafe()
+  const note = (names: Set<string>, name: string) => void (names.add(name), changed.openUnsafe())
+  yield* replicas.subscribe(topic, (text) => text.split(" ").forEach((name) => note(there, name)))
+  const exchange = Effect.gen(function* () {
+    yield* changed.await
+    changed.closeUnsafe()
+    const [told, heard] = [[...here], [...there]]
+    here.clear()
+    there.clear()
+    while (told.length > 0) yield* replicas.publish(topic, told.splice(0, 500).join(" "))
+    yield* reload(heard)
+  })
+  yield* Jobs.repeat("share mailbox usage", "200 millis", exchange)
+  return (name: string) => note(here, name)
+})
+
+const make = Effect.gen(function* () {
+  const store = yield* MailStore
+  const actors = yield* Actors
+  const { entries, accountOf, record } = makeTotals()
+  const uncounted = new Set<string>()
+
+  const reloadOne = Effect.fnUntraced(function* (name: string) {
+    const before = entries.get(name)
+    const snapshot = yield* store.load(name)
+    const head = snapshot && (yield* Effect.option(decodeHead(snapshot)))
+    // A damaged mailbox must not stop everyone's mail, and what an actor recorded meanwhile is newer.
+    if (head?._tag === "None" || entries.get(name) !== before) return
+    record(name, head?.value)
+    if (head && uncountedIn(head.value)) uncounted.add(name)
+  }, Effect.mapError(unavailable))
+
+  const reload = Effect.fnUntraced(function* (names: Iterable<string>) {
+    for (const rest = [...names]; rest.length > 0; yield* Effect.yieldNow)
+      yield* Effect.forEach(rest.splice(-namesPerTurn), reloadOne, {
+        concurrency: "unbounded",
+        discard: true,
+      })
+  })
+  const announce = yield* followReplicas(reload)
+  actors.observe((name, state) => void (record(name, state?.head) && announce(name)))
+
+  const loaded = Deferred.makeUnsafe<void>()
+  // Also catches what no notice told of, such as an operator's deletions.
+  const reloadAll = Effect.gen(function* () {
+    yield* reload(new Set([...entries.keys(), ...(yield* store.names)]))
+    yield* Deferred.succeed(loaded, undefined)
+    for (const name of uncounted) {
+      while (yield* actors.ask(name, { step: countPage }));
+      uncounted.delete(name)
+    }
+  })
+  yield* Jobs.start(
+    "add up mailbox usage",
+    Effect.forever(Effect.andThen(reloadAll, Effect.sleep("10 minutes"))),
+  )
+
+  return { accountOf, reload, has: (name: string) => entries.has(name), whenLoaded: Deferred.await(loaded) }
+})
+
+export class Ledger extends Context.Service<Ledger, Effect.Success<typeof make>>()("mqdesk/mailbox/Ledger") {
+  static readonly layer = Layer.effect(Ledger, make)
+}

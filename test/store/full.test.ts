@@ -1,0 +1,116 @@
+import { spawnSync } from "node:child_process"
+import { rmSync, statSync } from "node:fs"
+import { join } from "node:path"
+import { DatabaseSync } from "node:sqlite"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { Capacity } from "../../src/store/Capacity.ts"
+import { errorOf, startApp, tempFolder } from "../support/app.ts"
+import { describeWithBroker, startNats } from "../support/brokers.ts"
+import { describeWithStoreSettings } from "../support/stores.ts"
+
+const mebibyte = 1024 * 1024
+const soon = (check) => vi.waitFor(check, { timeout: 20_000, interval: 200 })
+
+const open = async (settings) => {
+  const app = await startApp({ settings })
+  onTestFinished(app.stop)
+  return app
+}
+const member = async (app, name) => (await app.createKey({ name, scopes: ["mailbox"] })).api_secret
+const send = (app, secret, bytes, more = {}) =>
+  app.callTool("send_message", { mail_address: "box", payload: "x".repeat(bytes), ...more }, { secret })
+const ok = (result) => {
+  expect(result.isError, JSON.stringify(result).slice(0, 400)).toBeFalsy()
+  return result.structuredContent
+}
+
+const fillsAndRecovers = async (settings) => {
+  const app = await open(settings)
+  const flood = await member(app, "flood")
+  ok(await app.callTool("create_mailbox", { name: "box" }))
+  const first = ok(await send(app, flood, 10, { idempotency_key: "first" }))
+  const burst = await Promise.all(Array.from({ length: 32 }, () => send(app, flood, mebibyte)))
+  const refusals = new Set(burst.filter(({ isError }) => isError).map((each) => errorOf(each).message))
+  expect([...refusals]).toEqual([expect.stringContaining("the store is full")])
+  const status = await app.run(Capacity.use((capacity) => capacity.status))
+  expect(status.level).toBe("full")
+  expect(status.freeBytes).toBeGreaterThan(status.reserveBytes)
+  const ready = await fetch(new URL("/readyz", app.url))
+  expect([ready.status, await ready.json()]).toEqual([200, { status: "degraded", store: "full" }])
+  expect(errorOf(await app.callTool("create_mailbox", { name: "more" })).message).toContain("store is full")
+  expect(ok(await send(app, flood, 10, { idempotency_key: "first" })).duplicate).toBe(true)
+
+  ok(await app.callTool("fetch_messages", { mail_address: "box", max_messages: 1 }))
+  ok(await app.callTool("ack_message", { mail_address: "box", msg_id: first.msg_id }))
+  await app.revokeKey("flood")
+  ok(await app.callTool("discard_messages", { mail_address: "box", sender: "flood" }))
+  await soon(async () => ok(await send(app, undefined, mebibyte)))
+}
+
+describe("a data folder", () => {
+  it("stays usable on a file system that fills up, and gives the space back", async ({ skip }) => {
+    const data_dir = tempFolder()
+    onTestFinished(() => rmSync(data_dir, { recursive: true, force: true }))
+    if (spawnSync("mount", ["-t", "tmpfs", "-o", "size=24m", "tmpfs", data_dir]).status !== 0) skip()
+    onTestFinished(() => void spawnSync("umount", ["-l", data_dir]))
+    await fillsAndRecovers({ data_dir })
+    await soon(() => expect(statSync(join(data_dir, "mqdesk.db")).size).toBeLessThan(3 * mebibyte))
+  }, 60_000)
+
+  it("shrinks although it was made without the means to, as by 0.1.0", async () => {
+    const data_dir = tempFolder()
+    onTestFinished(() => rmSync(data_dir, { recursive: true, force: true }))
+    const file = join(data_dir, "mqdesk.db")
+    const old = new DatabaseSync(file)
+    old.exec("CREATE TABLE gone (x); INSERT INTO gone VALUES (zeroblob(8000000)); DROP TABLE gone")
+    old.close()
+    const app = await open({ data_dir })
+    await soon(() => expect(statSync(file).size).toBeLessThan(mebibyte))
+    ok(await app.callTool("create_mailbox", { name: "box" }))
+  }, 60_000)
+})
+
+describeWithBroker("nats", "a small JetStream store", () => {
+  it("starts, and stays usable when it fills up", async () => {
+    const nats = await startNats({ maxStoreBytes: 24 * mebibyte })
+    onTestFinished(() => nats.stop())
+    await fillsAndRecovers({ store: { url: nats.url } })
+  }, 60_000)
+})
+
+describeWithStoreSettings("quotas", (makeStore) => {
+  it("charge the sender, outlast a restart, and are freed by acknowledging", async () => {
+    const settings = { ...(await makeStore()).settings, mailbox: { max_bytes_per_key: 25_000 } }
+    const before = await startApp({ settings })
+    const [ann, ben] = [await member(before, "ann"), await member(before, "ben")]
+    ok(await before.callTool("create_mailbox", { name: "box" }, { secret: ben }))
+    for (let sent = 0; sent < 2; sent++) ok(await send(before, ann, 10_000))
+    await before.stop()
+    const app = await open(settings)
+    expect(errorOf(await send(app, ann, 10_000)).message).toContain("quota")
+    ok(await send(app, ben, 10_000))
+    ok(await app.callTool("fetch_messages", { mail_address: "box", auto_ack: true }, { secret: ben }))
+    ok(await send(app, ann, 10_000))
+  })
+
+  it("bound a key's mailboxes and names, and a sender's share of a mailbox", async () => {
+    const mailbox = { max_mailboxes_per_key: 1, max_names_per_key: 1, max_messages: 4 }
+    const app = await open({ ...(await makeStore()).settings, mailbox })
+    const [ann, ben] = [await member(app, "ann"), await member(app, "ben")]
+    const as = (secret, tool, input) => app.callTool(tool, input, { secret })
+    for (let made = 0; made < 2; made++) ok(await as(ann, "create_mailbox", { name: "box" }))
+    expect(errorOf(await as(ann, "create_mailbox", { name: "two" })).message).toContain("quota")
+    ok(await as(ann, "register_agent", { name: "one", payload: "x" }))
+    expect(errorOf(await as(ann, "register_agent", { name: "two", payload: "x" })).message).toContain("quota")
+
+    for (let sent = 0; sent < 2; sent++) ok(await send(app, ben, 1, { delay: 1e8 }))
+    expect(errorOf(await send(app, ben, 1)).message).toContain("half")
+    const { msg_id } = ok(await send(app, ann, 1))
+    const discard = (secret, input) => as(secret, "discard_messages", { mail_address: "box", ...input })
+    expect(errorOf(await discard(ben, { msg_id })).code).toBe("permission_denied")
+    expect(errorOf(await discard(ben, { sender: "ann" })).code).toBe("permission_denied")
+    expect(ok(await discard(ann, { sender: "ben" }))).toEqual({ discarded: 2, more: false })
+    expect(ok(await discard(ann, { msg_id })).discarded).toBe(1)
+    ok(await send(app, ben, 1))
+  })
+})
