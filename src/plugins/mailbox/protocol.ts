@@ -39,10 +39,10 @@ const Seconds = Field.intBetween(0, tenYears)
 const Tags = Schema.Array(Label).check(Schema.isMaxLength(32))
 const Status = Schema.Literals(["waiting", "delayed", "in_flight", "set_aside", "acked", "skipped"])
 
-const ownAddress = Field.optional(Address, "The mailbox's address. Defaults to your own inbox.")
+const ownAddress = Field.optional(Address, "Defaults to your own inbox.")
 const groupName = Field.optional(
   Label,
-  "The reader group. Each group gets every message, so workers that share a queue use the same name. Defaults to your agent name.",
+  "Each group gets every message; workers share one. Defaults to your agent name.",
 )
 export const defaultBudget = { mail: 20_000, agents: 12_000 }
 const replyBudget = Field.withDefault(
@@ -95,19 +95,13 @@ const command = <const Tag extends string, In extends Schema.Struct.Fields, Out 
 export const Create = command(
   "create",
   {
-    name: Field.optional(
-      Address,
-      "Lowercase letters, digits and dots, such as team.tasks. Random if left out.",
-    ),
-    ttl: Field.optional(
-      Seconds,
-      "Seconds until the mailbox and its mail are deleted. If left out or 0, it never expires.",
-    ),
+    name: Field.optional(Address, "Lowercase letters, digits and dots, as in team.tasks. Default: random."),
+    ttl: Field.optional(Seconds, "Seconds until it is deleted with its mail. 0 or none: never."),
     desc: Field.optional(Schema.String.check(Schema.isMaxLength(1000)), "What the mailbox is for."),
     shared: Field.withDefault(
       Schema.Boolean,
       false,
-      "Let other API keys read this mailbox. Anyone can send to it, shared or not.",
+      "Let other API keys read it. Anyone can send either way.",
     ),
   },
   {
@@ -125,17 +119,11 @@ export const Send = command(
     mail_address: Field.required(Address, "The recipient's mailbox."),
     payload: Schema.Uint8Array,
     priority: Field.withDefault(Priority, "normal", "Higher priorities are fetched first."),
-    message_key: Field.optional(Label, "If you sent an earlier message with this key, this one replaces it."),
-    idempotency_key: Field.optional(
-      Label,
-      "Makes retries safe: sending again with the same key within 24 hours stores no duplicate.",
-    ),
-    tags: Field.optional(Tags, "Labels that query_mailbox can filter by."),
+    message_key: Field.optional(Label, "Replaces your earlier message with this key."),
+    idempotency_key: Field.optional(Label, "A retry with the same key within 24 hours stores no duplicate."),
+    tags: Field.optional(Tags, "For query_mailbox to filter by."),
     delay: Field.optional(Seconds, "Seconds before the message can be fetched."),
-    ttl: Field.optional(
-      Seconds,
-      "Seconds to keep the message, counted after any delay. If left out or 0, it never expires.",
-    ),
+    ttl: Field.optional(Seconds, "Seconds to keep it, after any delay. 0 or none: forever."),
     header: Schema.optionalKey(Schema.String.check(Schema.isMaxLength(65_536))),
     create: Schema.optionalKey(Schema.Boolean),
   },
@@ -166,7 +154,7 @@ export const Fetch = command(
     max_messages: Field.withDefault(
       Field.intBetween(1, 1000),
       100,
-      "Maximum number of messages to fetch. Workers that share a group should take 1.",
+      "Workers that share a group should take 1.",
     ),
     wait_seconds: Field.withDefault(
       Schema.Finite.check(Schema.isBetween({ minimum: 0, maximum: 50 })),
@@ -176,16 +164,16 @@ export const Fetch = command(
     lease_seconds: Field.withDefault(
       Field.intBetween(1, 86_400),
       300,
-      "Seconds you have to acknowledge a message before it can be fetched again.",
+      "Time to acknowledge before it can be fetched again.",
     ),
     auto_ack: Field.withDefault(
       Schema.Boolean,
       false,
-      "Acknowledge messages as they are fetched. If you then fail, they are not delivered again.",
+      "Acknowledge on fetch: no redelivery, even if you then fail.",
     ),
     reset_to: Field.optional(
       Position,
-      "Before fetching, move the whole group's position to earliest, latest, time:<unix seconds> or id:<msg_id>.",
+      "First move the whole group to earliest, latest, time:<unix seconds> or id:<msg_id>.",
     ),
     max_bytes: replyBudget,
     fit_reply: fitReply,
@@ -208,7 +196,7 @@ export const Ack = command(
     group_name: groupName,
     renew_seconds: Field.optional(
       Field.intBetween(0, 86_400),
-      "Instead of acknowledging, keep the lease for this many seconds from now. 0 releases the messages for another fetch.",
+      "Instead of acknowledging, keep the lease this long from now. 0 releases it.",
     ),
   },
   { acked: Schema.Boolean, msg_ids: Schema.Array(Schema.Int), ...groupCounts },
@@ -220,14 +208,11 @@ export const Query = command(
     mail_address: ownAddress,
     key: Field.optional(Label, "Only mail with this message_key."),
     tags: Field.optional(Tags, "Only mail with any of these tags."),
-    since: Field.optional(
-      Field.intBetween(0, 99_999_999_999),
-      "Only mail sent at or after this Unix time in seconds.",
-    ),
+    since: Field.optional(Field.intBetween(0, 99_999_999_999), "Only mail sent since this Unix second."),
     status: Field.optional(Status, "Only mail in this state for the group."),
-    from_id: Field.optional(Schema.Natural, "Start at this msg_id, such as the last reply's next_id."),
+    from_id: Field.optional(Schema.Natural, "Start at this msg_id, such as a next_id."),
     group_name: groupName,
-    limit: Field.withDefault(Field.intBetween(1, 1000), 20, "Maximum number of messages to return."),
+    limit: Field.withDefault(Field.intBetween(1, 1000), 20, "The most to return."),
     max_bytes: replyBudget,
     fit_reply: fitReply,
   },
@@ -258,7 +243,7 @@ export const Register = command(
     ),
     mailbox: Field.optional(
       Address,
-      "The address at which others reach the agent. Defaults to the card's mailbox, or else your inbox.",
+      "Where others reach the agent. Defaults to the card's mailbox, or else your inbox.",
     ),
     tags: Field.optional(Tags, "Labels that discover_agents finds with tag:NAME."),
   },
@@ -287,10 +272,10 @@ export const Discover = command(
   {
     query: Field.optional(
       Schema.String.check(Schema.isMaxLength(2000)),
-      "What you need, in words, or tag:NAME. If left out, all agents are listed.",
+      "What you need, in words, or tag:NAME. Omit to list all.",
     ),
-    limit: Field.withDefault(Field.intBetween(1, 100), 10, "Maximum number of agents to return."),
-    page: Field.withDefault(Field.positiveInt, 1, "The page number, starting at 1."),
+    limit: Field.withDefault(Field.intBetween(1, 100), 10, "The most to return."),
+    page: Field.withDefault(Field.positiveInt, 1, "Starts at 1."),
     max_bytes: Field.withDefault(
       Field.intBetween(1000, maxPayloadBytes),
       defaultBudget.agents,

@@ -24,7 +24,7 @@ const touchesMailbox = {
 const createMailbox = Tool.make({
   name: "create_mailbox",
   description:
-    "Create a durable mailbox, or return it if you already own it. Others send to its address, and mail waits until you fetch it.",
+    "Create a durable mailbox, or return it if you own it. Mail sent to it waits until you fetch it.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
@@ -36,8 +36,7 @@ const createMailbox = Tool.make({
 
 const sendMessage = Tool.make({
   name: "send_message",
-  description:
-    "Send a message to a mailbox. When this returns it is stored, whether or not the recipient is online.",
+  description: "Send a message to a mailbox. On return it is stored, even if the recipient is offline.",
   scope,
   access: "write",
   hints: { openWorld: false },
@@ -59,7 +58,7 @@ const sendMessage = Tool.make({
 const fetchMessages = Tool.make({
   name: "fetch_messages",
   description:
-    "Fetch waiting messages, by priority and then oldest first. Each is leased to you: call ack_message once it is handled, or it will be delivered again. " +
+    "Fetch waiting messages, by priority and then oldest first. Each is leased to you: call ack_message once handled, or it comes again. " +
     "To look without fetching, use query_mailbox.",
   scope,
   access: "write",
@@ -83,17 +82,14 @@ const fetchMessages = Tool.make({
 const ackMessage = Tool.make({
   name: "ack_message",
   description:
-    "Mark fetched messages as handled, so that they are not delivered again. If you need more time, pass renew_seconds to extend the lease instead.",
+    "Mark fetched messages as handled, so they are not delivered again. For more time, pass renew_seconds.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
   input: Schema.Struct({
     ...Ack.payloadSchema.fields,
     msg_id: Field.optional(Ack.payloadSchema.fields.msg_id, "The id of a fetched message."),
-    msg_ids: Field.optional(
-      Ack.payloadSchema.fields.msg_id.members[1],
-      "The ids of several fetched messages.",
-    ),
+    msg_ids: Field.optional(Ack.payloadSchema.fields.msg_id.members[1], "Or several."),
   }),
   output: Ack.successSchema,
   touches: touchesMailbox,

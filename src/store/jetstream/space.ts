@@ -26,6 +26,7 @@ const findUnreserved = Effect.fnUntraced(function* ({ manager, attempt, nameOf }
       manager.streams.add({
         name: nameOf("probe"),
         subjects: ["not..valid"],
+        storage: "file",
         max_bytes: Math.floor(2 ** power),
       }),
     ).pipe(

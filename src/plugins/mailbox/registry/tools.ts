@@ -13,7 +13,7 @@ const scope = "mailbox"
 const registerAgent = Tool.make({
   name: "register_agent",
   description:
-    "Publish what you can do and your mailbox, so that other agents find you. Registering again replaces your entry.",
+    "Publish what you can do and your mailbox, so that agents find you. Replaces your earlier entry.",
   scope,
   access: "write",
   hints: { idempotent: true, openWorld: false },
