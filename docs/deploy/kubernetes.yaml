@@ -20,7 +20,7 @@ spec:
       securityContext: { runAsNonRoot: true, fsGroup: 1000, seccompProfile: { type: RuntimeDefault } }
       containers:
         - name: mqdesk
-          image: registry.example/mqdesk:0.1.0
+          image: registry.example/mqdesk:0.2.0
           env:
             - { name: MQDESK_HTTP__BEHIND_TLS_PROXY, value: "true" }
             - { name: MQDESK_HTTP__ALLOWED_HOSTS, value: mq.example }

@@ -1,5 +1,5 @@
-import type * as Duration from "effect/Duration"
 // What `keys create` is asked for, and what can be wrong with it.
+import type * as Duration from "effect/Duration"
 import { skeletonOf } from "../lib/lookAlike.ts"
 import { quote } from "../lib/schema/nearest.ts"
 import type { Role } from "../toolkit/Caller.ts"

@@ -1,6 +1,6 @@
+// Composes the core's layers and the plugins' into what `serve` and `stdio` run.
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-// Composes the core's layers and the plugins' into what `serve` and `stdio` run.
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"

@@ -1,5 +1,5 @@
-import * as Context from "effect/Context"
 // The core's settings. With the plugins' tables they form one Schema for the file, the environment and the flags.
+import * as Context from "effect/Context"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import { natsConnection } from "../lib/nats/settings.ts"

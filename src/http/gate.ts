@@ -1,5 +1,5 @@
-import * as Cause from "effect/Cause"
 // The router's middleware. A request to any route that is not public passes it first: Host, Origin, then its key.
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"

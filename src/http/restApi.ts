@@ -1,6 +1,6 @@
-import * as Context from "effect/Context"
 // /api/v5 over HTTP. A request runs its route's tool through the call pipeline, so rights, limits and
 // audit can't differ between the two.
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import * as HttpApiSwagger from "effect/http-api/HttpApiSwagger"

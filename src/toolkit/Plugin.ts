@@ -1,8 +1,8 @@
+// A broker is one value. The command line, the settings, the rights and the service all derive from it.
 import type * as Command from "effect/cli/Command"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-// A broker is one value. The command line, the settings, the rights and the service all derive from it.
 import type * as Schema from "effect/Schema"
 import type { Banner } from "./Banner.ts"
 import type { Catalog } from "./Catalog.ts"

@@ -1,9 +1,9 @@
+// The stores that the mailbox suites run on, and a way to drive `Mailboxes` over any of them.
 import { randomBytes } from "node:crypto"
 import { rmSync } from "node:fs"
 import { describe, expect } from "@effect/vitest"
 import { Context, Effect, Exit, FiberDiagnostics, Layer, Schema, Scope, Supervisor } from "effect"
 import { TestClock } from "effect/testing"
-// The stores that the mailbox suites run on, and a way to drive `Mailboxes` over any of them.
 import { KeyDirectory } from "../../src/access/KeyDirectory.ts"
 import { builtIn } from "../../src/cli/plugins.ts"
 import { Settings } from "../../src/config/Settings.ts"

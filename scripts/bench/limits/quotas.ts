@@ -1,8 +1,8 @@
+// Senders that never stop. The limits are set low, so that a row takes seconds and little disk.
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
 import type { LimitRow, Scene } from "../LimitRow.ts"
 import { connectMcp, type McpConnection } from "../mcp.ts"
-// Senders that never stop. The limits are set low, so that a row takes seconds and little disk.
 import { mqdeskMain } from "../servers.ts"
 import { callOnce, wholeResult } from "../single.ts"
 

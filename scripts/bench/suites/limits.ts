@@ -1,6 +1,6 @@
-import { once } from "node:events"
 // Heavy inputs, each in a fresh service: its peak memory, and the longest wait of another client meanwhile.
 // LIMITS_ONLY=TEXT runs only the rows whose file name or label holds TEXT.
+import { once } from "node:events"
 import { readdirSync } from "node:fs"
 import { join } from "node:path"
 import { setTimeout as sleep } from "node:timers/promises"

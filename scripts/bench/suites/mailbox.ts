@@ -1,8 +1,8 @@
+// Durable sends beside a tool that does nothing; then how waiting, size and number of mailboxes cost.
 import { setMaxListeners } from "node:events"
 import { setTimeout as sleep } from "node:timers/promises"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-// Durable sends beside a tool that does nothing; then how waiting, size and number of mailboxes cost.
 import { KeyDirectory } from "../../../src/access/KeyDirectory.ts"
 import { builtIn } from "../../../src/cli/plugins.ts"
 import * as Config from "../../../src/config/load.ts"

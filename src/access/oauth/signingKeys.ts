@@ -1,7 +1,7 @@
+// The issuer's public keys. Whatever tokens arrive, and up or down, the issuer is asked at a bounded rate.
 import * as Clock from "effect/Clock"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-// The issuer's public keys. Whatever tokens arrive, and up or down, the issuer is asked at a bounded rate.
 import * as FiberHandle from "effect/FiberHandle"
 import * as Schema from "effect/Schema"
 import { createLocalJWKSet } from "jose/jwks/local"

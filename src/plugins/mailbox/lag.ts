@@ -1,3 +1,4 @@
+// How far each group of each mailbox is behind.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -5,7 +6,6 @@ import type { Caller } from "../../toolkit/Caller.ts"
 import { allows } from "../../toolkit/Confinement.ts"
 import type * as Lag from "../../toolkit/Lag.ts"
 import { Actors } from "./Actors.ts"
-// How far each group of each mailbox is behind.
 import { mailboxNamespace } from "./confinement.ts"
 import { isUnreadable, mailboxError, toToolError, unavailable } from "./MailboxError.ts"
 import { Owners } from "./ownership/Owners.ts"

@@ -1,5 +1,5 @@
-import * as Effect from "effect/Effect"
 // What `mqdesk mailboxes` lists and deletes. It runs beside the service, and commits as any replica does.
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { nameOfOwner } from "../../toolkit/Caller.ts"
 import { Actors } from "./Actors.ts"

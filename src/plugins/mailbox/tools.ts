@@ -1,3 +1,4 @@
+// The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
@@ -6,7 +7,6 @@ import type { Call } from "../../toolkit/Call.ts"
 import { encodingField, isEncodedAsStated, offsetField, payloadBytes } from "../../toolkit/Payload.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
-// The mailbox tools: each takes its schemas from an mq9 command and hands the call on.
 import { mailboxNamespace } from "./confinement.ts"
 import { Ack, Create, defaultBudget, Fetch, Query, replyLimit, Send } from "./protocol.ts"
 import { Automatic } from "./registry/Automatic.ts"

@@ -1,5 +1,5 @@
-import { quote } from "../../lib/schema/nearest.ts"
 // What `--allow mqtt:FILTER` selects.
+import { quote } from "../../lib/schema/nearest.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import { allows, type Namespace } from "../../toolkit/Confinement.ts"
 import { contains, filterProblem, intersection } from "./topics.ts"

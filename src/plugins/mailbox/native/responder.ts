@@ -1,3 +1,4 @@
+// Sends one NATS request through the pipeline, and writes its reply.
 import type { Msg } from "@nats-io/transport-node"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
@@ -12,7 +13,6 @@ import { Settings } from "../../../toolkit/core.ts"
 import { Pipeline } from "../../../toolkit/Pipeline.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import { mailboxError, toToolError } from "../MailboxError.ts"
-// Sends one NATS request through the pipeline, and writes its reply.
 import { nativeOwner } from "../protocol.ts"
 import { type Exchange, type Route, routes, type RouteServices } from "./routes.ts"
 import { mq9Settings } from "./settings.ts"

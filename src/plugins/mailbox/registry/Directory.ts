@@ -1,8 +1,8 @@
+// The stored agents, and a copy in memory that follows every writer's changes.
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Semaphore from "effect/Semaphore"
-// The stored agents, and a copy in memory that follows every writer's changes.
 import { Buckets } from "../../../toolkit/core.ts"
 import { forEachInTurns } from "../lists.ts"
 import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"

@@ -1,5 +1,5 @@
-import * as Effect from "effect/Effect"
 // Reads a query, and fits one page of its matches into a reply.
+import * as Effect from "effect/Effect"
 import { forEachInTurns } from "../lists.ts"
 import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output } from "../protocol.ts"

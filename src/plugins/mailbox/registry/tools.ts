@@ -1,8 +1,8 @@
+// The registry tools: each takes its schemas from an mq9 command and hands the call on.
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Struct from "effect/Struct"
 import * as Tool from "../../../toolkit/Tool.ts"
-// The registry tools: each takes its schemas from an mq9 command and hands the call on.
 import { mailboxNamespace } from "../confinement.ts"
 import { defaultBudget, Discover, Register, replyLimit, Unregister } from "../protocol.ts"
 import { addressOrInbox, runForCaller, withBudget } from "../requester.ts"

@@ -1,8 +1,8 @@
+// How a mailbox changes as mail comes and goes. Every function here is pure.
 import type { Requester } from "../protocol.ts"
 import { senderTag, usageAfter } from "../quota/usage.ts"
 import { idsByLane, type MailRef, passedOf, receiveLate } from "./group.ts"
 import { countIds, rangeWith, subtract, toRanges, union } from "./ranges.ts"
-// How a mailbox changes as mail comes and goes. Every function here is pure.
 import { withoutOwnerSuffix } from "./readers.ts"
 import { type Group, type Head, type Mail, sizeOf, type State, withLane } from "./state.ts"
 

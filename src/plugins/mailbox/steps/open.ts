@@ -1,6 +1,6 @@
+// Creating a mailbox, and opening one for a reader.
 import { randomInt } from "node:crypto"
 import * as Effect from "effect/Effect"
-// Creating a mailbox, and opening one for a reader.
 import { nameOfOwner } from "../../../toolkit/Caller.ts"
 import type { Step } from "../Actor.ts"
 import { MailboxError, mailboxError } from "../MailboxError.ts"

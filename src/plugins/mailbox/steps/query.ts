@@ -1,8 +1,8 @@
+// Reads the log outside the actor, so that a long search holds up no send.
 import * as Effect from "effect/Effect"
 import { type Input, type Message, maxPayloadBytes, type Output, type Requester } from "../protocol.ts"
 import * as Groups from "../rules/group.ts"
 import { rangeFrom, type Ranges, subtract, toRanges, union } from "../rules/ranges.ts"
-// Reads the log outside the actor, so that a long search holds up no send.
 import { storedGroupName } from "../rules/readers.ts"
 import { type Group, type Lane, lanes, type Mail, type State } from "../rules/state.ts"
 import { budgetOf } from "./budget.ts"

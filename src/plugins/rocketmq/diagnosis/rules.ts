@@ -1,5 +1,5 @@
-import { quote } from "../../../lib/schema/nearest.ts"
 // Pure functions of the evidence. A cause has a higher confidence than the symptoms that it brings.
+import { quote } from "../../../lib/schema/nearest.ts"
 import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import { sum } from "../wire.ts"
 import { causes } from "./causes.ts"
