@@ -2,7 +2,11 @@ import { spawnSync } from "node:child_process"
 import { rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
+import { Effect } from "effect"
 import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { checkSpace } from "../../src/cli/doctor/space.ts"
+import { Settings } from "../../src/config/Settings.ts"
+import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { Capacity } from "../../src/store/Capacity.ts"
 import { errorOf, startApp, tempFolder } from "../support/app.ts"
 import { describeWithBroker, startNats } from "../support/brokers.ts"
@@ -37,6 +41,13 @@ const fillsAndRecovers = async (settings) => {
   expect(status.freeBytes).toBeGreaterThan(status.reserveBytes)
   const ready = await fetch(new URL("/readyz", app.url))
   expect([ready.status, await ready.json()]).toEqual([200, { status: "degraded", store: "full" }])
+  const metrics = await fetch(new URL("/metrics", app.url), {
+    headers: { authorization: `Bearer ${app.secret}` },
+  })
+  expect(await metrics.text()).toContain("mqdesk_store_full 1")
+  expect(await app.run(Settings.use(checkSpace))).toMatchObject([
+    { ok: false, detail: expect.stringContaining("is full") },
+  ])
   expect(errorOf(await app.callTool("create_mailbox", { name: "more" })).message).toContain("store is full")
   expect(ok(await send(app, flood, 10, { idempotency_key: "first" })).duplicate).toBe(true)
 
@@ -78,6 +89,21 @@ describeWithBroker("nats", "a small JetStream store", () => {
   }, 60_000)
 })
 
+describeWithBroker("nats", "a quota on two replicas", () => {
+  it("counts what was sent through the other one", async () => {
+    const nats = await startNats()
+    onTestFinished(() => nats.stop())
+    const settings = { store: { url: nats.url }, mailbox: { max_bytes_per_key: 25_000 } }
+    const [one, other] = [await open(settings), await open(settings)]
+    const ann = await member(one, "ann")
+    ok(await one.callTool("create_mailbox", { name: "box" }))
+    ok(await send(one, ann, 20_000))
+    // A send to a missing mailbox stores nothing, whichever error it gets.
+    const probe = () => send(other, ann, 10_000, { mail_address: "missing" })
+    await soon(async () => expect(errorOf(await probe()).message).toContain("quota"))
+  })
+})
+
 describeWithStoreSettings("quotas", (makeStore) => {
   it("charge the sender, outlast a restart, and are freed by acknowledging", async () => {
     const settings = { ...(await makeStore()).settings, mailbox: { max_bytes_per_key: 25_000 } }
@@ -91,6 +117,27 @@ describeWithStoreSettings("quotas", (makeStore) => {
     ok(await send(app, ben, 10_000))
     ok(await app.callTool("fetch_messages", { mail_address: "box", auto_ack: true }, { secret: ben }))
     ok(await send(app, ann, 10_000))
+  })
+
+  it("count the mail that 0.1.0 stored", async () => {
+    const settings = { ...(await makeStore()).settings, mailbox: { max_bytes_per_key: 25_000 } }
+    const before = await startApp({ settings })
+    const ann = await member(before, "ann")
+    ok(await before.callTool("create_mailbox", { name: "box" }))
+    for (const priority of ["urgent", "normal"]) ok(await send(before, ann, 10_000, { priority }))
+    const forgetSenders = (transaction) =>
+      Effect.sync(() => {
+        const { senders: _, ...head } = transaction.state.head
+        transaction.state = { ...transaction.state, head }
+      })
+    await before.run(Actors.use(({ ask }) => ask("box", { step: forgetSenders })))
+    await before.stop()
+    const app = await open(settings)
+    const readHead = Actors.use(({ ask }) => ask("box", { step: ({ state }) => Effect.succeed(state.head) }))
+    await soon(async () =>
+      expect((await app.run(readHead)).senders).toEqual([[expect.any(String), 2, 20_000]]),
+    )
+    expect(errorOf(await send(app, ann, 10_000)).message).toContain("quota")
   })
 
   it("bound a key's mailboxes and names, and a sender's share of a mailbox", async () => {

@@ -7,7 +7,6 @@ import * as Layer from "effect/Layer"
 import { Replicas } from "../../../toolkit/core.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 import { Actors } from "../Actors.ts"
-import { type MailboxError, unavailable } from "../MailboxError.ts"
 import type { Head } from "../rules/state.ts"
 import { decodeHead } from "../store/documents.ts"
 import { MailStore } from "../store/MailStore.ts"
@@ -26,6 +25,9 @@ interface Account {
   readonly made: Set<string>
   readonly sentTo: Set<string>
 }
+
+/** One mailbox must not stop everyone's mail. It keeps its last figures, and its own callers get the error. */
+const skipIfUnreadable = <E>(read: Effect.Effect<void, E>) => Effect.ignore(read, { log: "Debug" })
 
 const makeTotals = () => {
   const entries = new Map<string, { readonly maker: string; readonly senders: Head["senders"] }>()
@@ -61,7 +63,7 @@ const makeTotals = () => {
 
 /** Tells other replicas which mailboxes changed here, and reads again those that changed there. */
 const followReplicas = Effect.fnUntraced(function* (
-  reload: (names: Iterable<string>) => Effect.Effect<void, MailboxError>,
+  reload: (names: Iterable<string>) => Effect.Effect<void>,
 ) {
   const replicas = yield* Replicas
   const [here, there] = [new Set<string>(), new Set<string>()]
@@ -90,12 +92,12 @@ const make = Effect.gen(function* () {
   const reloadOne = Effect.fnUntraced(function* (name: string) {
     const before = entries.get(name)
     const snapshot = yield* store.load(name)
-    const head = snapshot && (yield* Effect.option(decodeHead(snapshot)))
-    // A damaged mailbox must not stop everyone's mail, and what an actor recorded meanwhile is newer.
-    if (head?._tag === "None" || entries.get(name) !== before) return
-    record(name, head?.value)
-    if (head && uncountedIn(head.value)) uncounted.add(name)
-  }, Effect.mapError(unavailable))
+    const head = snapshot && (yield* decodeHead(snapshot))
+    // What an actor recorded meanwhile is newer.
+    if (entries.get(name) !== before) return
+    record(name, head)
+    if (head && uncountedIn(head)) uncounted.add(name)
+  }, skipIfUnreadable)
 
   const reload = Effect.fnUntraced(function* (names: Iterable<string>) {
     for (const rest = [...names]; rest.length > 0; yield* Effect.yieldNow)
@@ -113,7 +115,8 @@ const make = Effect.gen(function* () {
     yield* reload(new Set([...entries.keys(), ...(yield* store.names)]))
     yield* Deferred.succeed(loaded, undefined)
     for (const name of uncounted) {
-      while (yield* actors.ask(name, { step: countPage }));
+      const countAll = Effect.repeat(actors.ask(name, { step: countPage }), { while: (hasMore) => hasMore })
+      yield* skipIfUnreadable(Effect.asVoid(countAll))
       uncounted.delete(name)
     }
   })

@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import { BoundedMap } from "../../../lib/BoundedMap.ts"
 import { Capacity, type StoreError, type StoreFull } from "../../../toolkit/core.ts"
 import { Actors } from "../Actors.ts"
-import { type MailboxError, unavailable } from "../MailboxError.ts"
+import { type MailboxError, mailboxError, unavailable } from "../MailboxError.ts"
 import { Mailboxes } from "../Mailboxes.ts"
 import type { Input, Requester } from "../protocol.ts"
 import { Registry } from "../registry/Registry.ts"
@@ -80,7 +80,8 @@ const makeWithNewMailbox = Effect.gen(function* () {
   const { max_mailboxes_per_key: max } = yield* mailboxSettings.read
   const ledger = yield* Ledger
   const hold = makeHolder()
-  const refusal = overQuota(
+  const refusal = mailboxError(
+    "full",
     `this key has made ${max} mailboxes, which is its quota`,
     "Use one that exists, or ask an operator to delete some or to raise mailbox.max_mailboxes_per_key.",
   )
