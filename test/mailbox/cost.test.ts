@@ -1,7 +1,7 @@
 // What a command reads and writes in the store, and that the short cuts give the same answers.
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { counts, describeWithStores, ids, texts, withBox } from "./stores.ts"
+import { bob, counts, describeWithStores, ids, texts, withBox } from "./stores.ts"
 
 const times = (count, make) =>
   Effect.forEach(Array.from({ length: count }), (_, n) => make(n), { concurrency: "unbounded" })
@@ -99,6 +99,15 @@ describeWithStores("the cost of a command", (store) => {
     }),
   )
 
+  it.effect("expired mail doesn't count against its sender's share", () =>
+    Effect.gen(function* () {
+      const office = yield* withBox(store, { limits: { max_bytes: 2000 } })
+      yield* times(100, () => office.send("0123456789", { ttl: 1 }, bob))
+      yield* office.pass(1)
+      expect((yield* office.send("x".repeat(900), {}, bob)).msg_id).toBe(100)
+    }),
+  )
+
   it.effect("a refused send reads none of the mail that must stay", () =>
     Effect.gen(function* () {
       const { seen, wrap } = spy()
@@ -111,6 +120,17 @@ describeWithStores("the cost of a command", (store) => {
       yield* office.ack(150)
       expect((yield* office.send("y")).msg_id).toBe(200)
       expect(seen.read).toBe(1)
+    }),
+  )
+
+  it.effect("a large message takes the place of many small ones, a part at a time", () =>
+    Effect.gen(function* () {
+      const office = yield* withBox(store, { limits: { max_bytes: 1100 } })
+      yield* times(1100, () => office.send("x"))
+      for (const _ of [1, 2])
+        yield* office.fetch({ max_messages: 1000, max_bytes: 1_000_000, auto_ack: true })
+      yield* office.send("y".repeat(1099))
+      expect(ids(yield* office.query())).toEqual([1099, 1100])
     }),
   )
 

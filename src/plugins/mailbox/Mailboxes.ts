@@ -20,7 +20,8 @@ import { fetch, type Fetched, undoFetch } from "./steps/fetch.ts"
 import { create, openForReading } from "./steps/open.ts"
 import { skippingExpired } from "./steps/position.ts"
 import { query } from "./steps/query.ts"
-import { marksOf, send } from "./steps/send.ts"
+import { stillMakingRoom } from "./steps/room.ts"
+import { type Forward, marksOf, send } from "./steps/send.ts"
 import { MailStore } from "./store/MailStore.ts"
 
 type Ask = Actors["Service"]["ask"]
@@ -53,11 +54,16 @@ const makeSuggestNames = Effect.fnUntraced(function* (nearNames: Effect.Success<
 
 const askToSend = (ask: Ask, name: string, input: Input<"send">, access: Access) => {
   const command = { step: send(input, access), marks: marksOf(input, access.requester) }
+  const askAgain: Effect.Effect<Output<"send"> | Forward, MailboxError> = Effect.catchIf(
+    Effect.suspend(() => ask(name, command)),
+    (error) => error === stillMakingRoom,
+    () => askAgain,
+  )
   // A refusal for want of space counts only once expired mail has been taken into account.
   return Effect.catchIf(
     ask(name, { ...command, mayPrecedeExpiry: input.message_key === undefined }),
-    (error) => error.reason === "full",
-    () => ask(name, command),
+    (error) => error.reason === "full" || error === stillMakingRoom,
+    () => askAgain,
   )
 }
 

@@ -6,7 +6,7 @@ import { countIds, idsIn, intersect } from "./rules/ranges.ts"
 import { type Lane, type Mail, sizeOf, type State } from "./rules/state.ts"
 import type { MailboxSettings } from "./settings.ts"
 import { skippingExpired } from "./steps/position.ts"
-import { changedDocuments } from "./store/documents.ts"
+import { changedDocuments, unpackGroups } from "./store/documents.ts"
 import type { Commit, MailStore, Mark, Scan } from "./store/MailStore.ts"
 
 export type Limits = MailboxSettings
@@ -23,7 +23,7 @@ export const keyMark = ({ sender, agent }: Pick<Mail, "sender" | "agent">, key: 
 
 /**
  * One batch's view of one mailbox: the store, with the batch's own changes on top. Nothing is written
- * until the actor commits, so a command that fails must do so before it changes anything.
+ * until the actor commits, so a command that fails must do so before it changes anything that should not last.
  */
 export class Transaction implements Moment {
   state: State | undefined
@@ -197,7 +197,9 @@ export class Transaction implements Moment {
     if (!this.#isExpiryDue || (state.expired?.ids.length ?? 0) > maxExpiredRanges)
       return Effect.succeed(state)
     return Effect.map(
-      this.#store.expiries(state.head.uid, this.now, state.expired?.last),
+      Effect.tap(this.#store.expiries(state.head.uid, this.now, state.expired?.last), () =>
+        unpackGroups(state),
+      ),
       ({ due, next }) => {
         const hidden = Rules.expire(state, due)
         return (this.state = { ...hidden, head: { ...hidden.head, nextExpiry: next } })

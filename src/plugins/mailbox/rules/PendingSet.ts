@@ -1,5 +1,14 @@
 // A group's unacknowledged messages. A fetch leases consecutive ids on the same terms, so they are kept as runs.
-import { byStart, countIds, type Range, type Ranges, rangeWith, subtract, toRanges } from "./ranges.ts"
+import {
+  byStart,
+  countIds,
+  type Range,
+  rangeFrom,
+  type Ranges,
+  rangeWith,
+  subtract,
+  toRanges,
+} from "./ranges.ts"
 import type { Pending } from "./state.ts"
 
 export type Run = Range & Omit<Pending, "id">
@@ -53,9 +62,10 @@ export class PendingSet {
 
   /** Gives this same set if it has none of the ids. */
   without(ids: Ranges): PendingSet {
+    const overlaps = ({ from, to }: Range) => (rangeFrom(this.runs, from)?.from ?? Infinity) < to
+    if (this.size === 0 || !ids.some(overlaps)) return this
     const runs = subtract(this.runs, ids)
-    const size = countIds(runs)
-    return size === this.size ? this : new PendingSet(size, runs)
+    return new PendingSet(countIds(runs), runs)
   }
 
   /** Adds runs whose ids it doesn't have yet. */

@@ -14,6 +14,10 @@ interface Amount {
 
 const maxPerScan = 32
 const maxRunsPerTurn = 20_000
+const maxRemovedPerCommit = 1000
+
+/** The send needs more messages removed than one commit should take. Some have been, so it can run again. */
+export const stillMakingRoom = mailboxError("busy", "the mailbox is still making room", "Retry in a moment.")
 
 /** All that could be freed, as the last refusal found. It holds until a group changes or mail is removed. */
 const freeable = new WeakMap<State["groups"], Amount>()
@@ -73,10 +77,15 @@ export const findRoom = Effect.fnUntraced(function* (
     chosen.push(mail)
     freed.bytes += sizeOf(mail)
   }
+  const removeChosen = Effect.suspend(() => {
+    transaction.remove(state, chosen)
+    return Effect.fail(stillMakingRoom)
+  })
 
   // Expired mail is out of the count already, but its bytes stay until it is removed.
   for (const id of idsIn(state.expired?.ids ?? [])) {
     if (freed.bytes >= needed.bytes) break
+    if (chosen.length >= maxRemovedPerCommit) return yield* removeChosen
     const mail = yield* transaction.getEvenIfExpired(id)
     if (mail !== undefined) choose(mail)
   }
@@ -94,6 +103,7 @@ export const findRoom = Effect.fnUntraced(function* (
         choose(mail)
         freed.count++
         if (isEnough(freed)) return chosen
+        if (chosen.length >= maxRemovedPerCommit) return yield* removeChosen
       }
       fromId = (page.at(-1)?.id ?? Infinity) + 1
       yield* Effect.yieldNow

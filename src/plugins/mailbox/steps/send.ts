@@ -13,10 +13,11 @@ import {
 } from "../protocol.ts"
 import { shareRefusal } from "../quota/share.ts"
 import { type Lane, type Mail, maxDelayed, sizeOf } from "../rules/state.ts"
+import { unpackGroups } from "../store/documents.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
 import { findEarlierSend, rememberSend, retryMarkOf } from "./idempotency.ts"
 import { secondsAfter, mailboxNotFound, newMailbox, withCurrentOwner } from "./open.ts"
-import { findRoom } from "./room.ts"
+import { findRoom, stillMakingRoom } from "./room.ts"
 
 export const marksOf = (
   { idempotency_key, message_key }: Input<"send">,
@@ -91,9 +92,11 @@ export const send = (input: Input<"send">, access: Access): Step<Output<"send"> 
     }
     const replacedId = key === null ? undefined : yield* transaction.mark(keyMark(mail, key))
     const replaced = replacedId === undefined ? undefined : yield* transaction.get(replacedId)
-    const refusal =
-      requester.noRoom ?? shareRefusal(transaction, state, { mail, replaced, isDelayed: due !== null })
-    if (refusal !== undefined) return yield* refusal
+    if (requester.noRoom !== undefined) return yield* requester.noRoom
+    const refusal = shareRefusal(transaction, state, { mail, replaced, isDelayed: due !== null })
+    // Expired mail counts against its sender's share until it has been removed.
+    if (refusal !== undefined) return yield* state.expired === null ? refusal : stillMakingRoom
+    if (replaced !== undefined) yield* unpackGroups(state)
     if (due !== null && state.delayed.length >= maxDelayed) {
       return yield* mailboxError(
         "full",

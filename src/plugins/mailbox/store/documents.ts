@@ -1,5 +1,6 @@
 // A mailbox's state as named JSON documents, so that a commit rewrites only those that changed.
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
 import type { StoreError } from "../../../toolkit/core.ts"
 import { PendingSet, type Run, runOf } from "../rules/PendingSet.ts"
@@ -18,6 +19,7 @@ import { unreadableMailbox } from "./unreadable.ts"
 
 const groupPrefix = "group "
 const maxCharactersPerTurn = 50_000
+const maxRunsPerTurn = 20_000
 /** A longer document in 0.1.0's form is packed by the next commit, whichever group that is for. */
 const maxUnpackedLength = 1000
 
@@ -115,7 +117,38 @@ export const decodeState = Effect.fnUntraced(function* (
   }))
 })
 
-const encodeGroup = (group: Group) => JSON.stringify({ ...group, pending: pack(group.pending) })
+const encodeGroup = memoize((group: Group) => JSON.stringify({ ...group, pending: pack(group.pending) }))
+
+const forGroupsInTurns = Effect.fnUntraced(function* (
+  groups: Iterable<Group>,
+  visit: (group: Group) => void,
+) {
+  let runs = 0
+  for (const group of groups) {
+    visit(group)
+    runs += group.pending.runs.length
+    if (runs < maxRunsPerTurn) continue
+    runs = 0
+    yield* Effect.yieldNow
+  }
+})
+
+/** Removing mail looks into every group. This lets other calls run while they are unpacked for that. */
+export const unpackGroups = (state: State): Effect.Effect<void> =>
+  forGroupsInTurns(state.groups.values(), () => {})
+
+/** Does the slow part of `changedDocuments` ahead of it, and lets other calls run meanwhile. */
+export const encodeChangedGroups = (
+  before: State | undefined,
+  after: State | undefined,
+): Effect.Effect<void> => {
+  if (after === undefined || after.groups === before?.groups || after.groups.size < 4) return Effect.void
+  const changed = [...after.groups].filter(([name, group]) => group !== before?.groups.get(name))
+  return forGroupsInTurns(
+    changed.map(([, group]) => group),
+    encodeGroup,
+  )
+}
 
 /** The rules never change a value in place, so identity tells what changed. */
 export const changedDocuments = (before: State | undefined, after: State): Map<string, string | null> => {
