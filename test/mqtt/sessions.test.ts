@@ -1,8 +1,10 @@
 // Persistent sessions of the embedded broker: what they keep, and their limits.
 import { rmSync } from "node:fs"
+import * as Effect from "effect/Effect"
 import { connect, type IClientOptions } from "mqtt"
-import { describe, expect, it, onTestFinished } from "vitest"
-import { tempFolder } from "../support/app.ts"
+import { describe, expect, it, onTestFinished, vi } from "vitest"
+import { Capacity, StoreFull } from "../../src/store/Capacity.ts"
+import { errorOf, tempFolder } from "../support/app.ts"
 import { startService } from "../support/process.ts"
 import { apiGet, apiPost, appForTest, closing, device, longWait, publish, receivedBy } from "./support.ts"
 
@@ -100,6 +102,34 @@ describe("a persistent session", () => {
       await expect.poll(() => payloads.map((payload) => payload[0]).join(""), longWait).toBe("abcf")
     },
   )
+
+  it("is confirmed nothing that a full store can't keep, and is still delivered to", async () => {
+    const app = await appForTest({ allow_anonymous: true })
+    await leaveSubscribed(app.mqttUrl, persistent("away"), "t")
+    await publish(app, { payload: "kept", qos: 1 })
+    await publish(app, { topic: "old", retain: true })
+    const full = Effect.fail(new StoreFull({ message: "the store is full" }))
+    const withRoom = vi.spyOn(await app.run(Capacity), "withRoom").mockReturnValue(full)
+
+    for (const body of [{ qos: 1 }, { topic: "new", retain: true }])
+      expect(errorOf(await publish(app, body)).message).toContain("the store is full")
+    const [sender, acknowledged] = [await device(app.mqttUrl), vi.fn()]
+    sender.on("packetreceive", acknowledged).publish("t", "refused", { qos: 1 })
+    await closing(sender)
+    expect(acknowledged).not.toHaveBeenCalled()
+    await expect(device(app.mqttUrl, persistent("new"))).rejects.toMatchObject({ code: 3 })
+    for (const body of [
+      { topic: "unqueued", qos: 1 },
+      { topic: "old", payload: "", retain: true },
+    ])
+      expect((await publish(app, body)).isError).toBeFalsy()
+
+    const { payloads } = resume(app.mqttUrl, persistent("away"))
+    await expect.poll(() => queueLength(app, "away"), longWait).toBe(0)
+    withRoom.mockRestore()
+    await publish(app, { payload: "later", qos: 1 })
+    await expect.poll(() => payloads, longWait).toEqual(["kept", "later"])
+  })
 
   it("expires, which frees its place", async () => {
     const app = await appForTest({ allow_anonymous: true, session_expiry_seconds: 1, max_sessions: 1 })

@@ -4,7 +4,13 @@ import * as Layer from "effect/Layer"
 import type { StartupError } from "../../lib/StartupError.ts"
 import { Banner } from "../../toolkit/Banner.ts"
 import { Catalog } from "../../toolkit/Catalog.ts"
-import { type Authenticator, type Buckets, Settings, type StoreError } from "../../toolkit/core.ts"
+import {
+  type Authenticator,
+  type Buckets,
+  type Capacity,
+  Settings,
+  type StoreError,
+} from "../../toolkit/core.ts"
 import { lazy, type Services } from "../../toolkit/Plugin.ts"
 import { RestApi } from "../../toolkit/rest/RestApi.ts"
 import type { CallGuard } from "./CallGuard.ts"
@@ -18,7 +24,7 @@ import { publishRoutes } from "./rest/publishRoutes.ts"
 import { mqttSettings } from "./settings.ts"
 import { toolset } from "./tools.ts"
 
-type EmbeddedNeeds = Authenticator | Buckets | SessionDatabase
+type EmbeddedNeeds = Authenticator | Buckets | Capacity | SessionDatabase
 type Part<A, R = never> = Layer.Layer<A, StartupError | StoreError, Services | R>
 
 /** Publishing and collecting, on whichever broker. */

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import { nameOfOwner } from "../../../toolkit/Caller.ts"
+import { Capacity } from "../../../toolkit/core.ts"
 import { mqttSettings } from "../settings.ts"
 import { hasHungUp, isConnected, socketOf } from "./aedesAdapter.ts"
 import { Bans, type Peer } from "./Bans.ts"
@@ -71,7 +72,12 @@ const checkLogins = Effect.fnUntraced(function* (broker: Aedes, admit: Admit) {
 /** The steps of a login that change the store. */
 const sessionSteps = Effect.fnUntraced(function* (store: SessionStore, refused: Refused) {
   const { max_sessions } = yield* mqttSettings.read
+  const capacity = yield* Capacity
   return {
+    checkStoreFor: ({ id, clean }: Client) =>
+      clean || store.byClientId.has(id)
+        ? Effect.void
+        : Effect.mapError(capacity.withRoom(id.length, Effect.void), (): Refusal => "serverUnavailable"),
     hasRoomFor: ({ id }: Client, { address }: Visit) => {
       if (store.byClientId.has(id) || store.byClientId.size < max_sessions) return true
       refused(address, `it holds its limit of ${max_sessions} persistent sessions (mqtt.max_sessions)`)
@@ -120,6 +126,7 @@ export const enforceAccess = Effect.fnUntraced(function* (
       secret ? { username, secret } : undefined,
       socketOf(client).remoteAddress,
     )
+    yield* sessions.checkStoreFor(client)
     if (isPredecessor(owners.ownerOf(client.id), identity)) {
       disconnectWhere(({ clientId }) => clientId === client.id)
       yield* endSession(client.id)

@@ -1,6 +1,7 @@
 // Stores what a publish leaves behind, before it is confirmed or routed.
 import { setImmediate as nextTurn } from "node:timers/promises"
 import * as Effect from "effect/Effect"
+import type { Capacity } from "../../../toolkit/core.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
 import type { Message } from "../MqttBroker.ts"
 import type { Retained, Sender } from "./Retained.ts"
@@ -18,26 +19,36 @@ const notStored = (cause: unknown) =>
  * Lets messages through one by one, in order, as fast as the disk and the event loop allow. One chunk from a
  * device can hold thousands, and each may be for thousands of sessions.
  */
-const makeAdmission = (store: SessionStore) => {
+const makeAdmission = (store: SessionStore, capacity: Capacity["Service"]) => {
   const turn = new Turn()
-  let last: Promise<unknown> = Promise.resolve()
+  let last = Promise.resolve()
   const waitForTurn = async () => {
     await store.caughtUp()
     if (turn.isOver()) await nextTurn()
   }
-  return () =>
-    Effect.tryPromise({
-      try: () => {
-        const admitted = last.then(() => waitForTurn())
-        last = admitted.catch(() => {})
-        return admitted
-      },
-      catch: notStored,
+  return ({ topic, payload, retain }: Message, write: Effect.Effect<void, ToolError>) =>
+    Effect.suspend(() => {
+      const before = last
+      const { promise, resolve: admitNext } = Promise.withResolvers<void>()
+      last = promise
+      const begin = Effect.andThen(Effect.sync(admitNext), write)
+      // Clearing a retained message frees space.
+      const withRoom =
+        retain && payload.length === 0 ? begin : capacity.withRoom(topic.length + payload.length, begin)
+      return Effect.tryPromise({ try: () => before.then(waitForTurn), catch: notStored }).pipe(
+        Effect.andThen(withRoom),
+        Effect.mapError((error) => (error instanceof ToolError ? error : notStored(error))),
+        Effect.ensuring(Effect.sync(() => void before.then(admitNext))),
+      )
     })
 }
 
-export const makeIntake = (store: SessionStore, retained: Retained["Service"]) => {
-  const admit = makeAdmission(store)
+export const makeIntake = (
+  store: SessionStore,
+  retained: Retained["Service"],
+  capacity: Capacity["Service"],
+) => {
+  const admit = makeAdmission(store, capacity)
   // aedes copies a packet for each subscriber, but not its payload, so the payload identifies the message.
   const recipients = new WeakMap<object, ReadonlyMap<StoredSession, unknown>>()
 
@@ -59,8 +70,9 @@ export const makeIntake = (store: SessionStore, retained: Retained["Service"]) =
     /** Succeeds once the message is on disk. `alongside` is committed with its places in the queues. */
     keep: (message: Message, from?: Sender, alongside?: () => void): Effect.Effect<void, ToolError> => {
       const queueing = message.qos > 0 ? enqueue(message, alongside) : Effect.void
-      return Effect.flatMap(admit(), () =>
-        message.retain ? retained.store(message, from, queueing) : queueing,
+      return admit(
+        message,
+        message.retain ? Effect.suspend(() => retained.store(message, from, queueing)) : queueing,
       )
     },
     hasSubscriber: (topic: string) => store.hasSubscriber(topic),

@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
+import { Capacity } from "../../../toolkit/core.ts"
 import { RestApi } from "../../../toolkit/rest/RestApi.ts"
 import { CallGuard } from "../CallGuard.ts"
 import { MqttBroker } from "../MqttBroker.ts"
@@ -75,7 +76,7 @@ export const layer = Layer.effectContext(
     const timeoutMs = mqtt.timeout_seconds * 1000
     const refused = yield* logRefusals
     const store = yield* openSessionStore
-    const intake = makeIntake(store, retained)
+    const intake = makeIntake(store, retained, yield* Capacity)
     const links = new WeakMap<Client, Link>()
     const broker = yield* startAedes(timeoutMs, makePersistence(store, links))
 

@@ -173,7 +173,7 @@ export const clientRoutes = [
     body: Schema.Array(Schema.String).check(Schema.isBetweenLength(1, 10_000)),
     handler: ({ body }) =>
       Sessions.use(({ byId, kick }) =>
-        Effect.forEach(select(byId, { clientid: body }), kick, { discard: true }),
+        Effect.forEach(select(byId, { clientid: body }), kick, { concurrency: 50, discard: true }),
       ),
   }),
   route({
