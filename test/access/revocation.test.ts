@@ -108,20 +108,22 @@ describeWithStoreSettings("a key that ends", (emptyStore) => {
     expect(app.events).toContain("undo a")
   })
 
-  it("by expiry is refused with that reason, leaves the directory, and can be renewed", async () => {
+  it("by expiry is refused with that reason, is marked in the directory, and can be renewed", async () => {
     const app = await start((await emptyStore()).settings, TestClock.layer())
     const secret = await app.secretOf("brief", { expires: Duration.seconds(1) })
-    const names = async () =>
-      (await app.run(KeyDirectory.use((keys) => keys.latest))).map((key) => key.caller.name)
+    const working = async () =>
+      (await app.run(KeyDirectory.use((keys) => keys.latest)))
+        .filter((key) => !key.isExpired())
+        .map((key) => key.caller.name)
     await app.callTool("echo", {}, { secret })
-    expect(await names()).toContain("brief")
+    expect(await working()).toContain("brief")
     await app.pass("2 seconds")
     const refused = await app.post({}, { secret })
     expect([refused.status, (await refused.json()).message]).toEqual([
       401,
       expect.stringContaining("expired"),
     ])
-    expect(await names()).not.toContain("brief")
+    expect(await working()).not.toContain("brief")
     await expect(rotate(app, "brief")).rejects.toThrow(/--expires/)
     const renewed = Redacted.value((await rotate(app, "brief", Duration.days(1))).api_secret)
     expect((await app.callTool("echo", {}, { secret: renewed })).isError).toBeUndefined()
