@@ -53,18 +53,26 @@ const makeSuggestNames = Effect.fnUntraced(function* (nearNames: Effect.Success<
 })
 
 const askToSend = (ask: Ask, name: string, input: Input<"send">, access: Access) => {
-  const command = { step: send(input, access), marks: marksOf(input, access.requester) }
-  const askAgain: Effect.Effect<Output<"send"> | Forward, MailboxError> = Effect.catchIf(
-    Effect.suspend(() => ask(name, command)),
-    (error) => error === stillMakingRoom,
-    () => askAgain,
-  )
-  // A refusal for want of space counts only once expired mail has been taken into account.
-  return Effect.catchIf(
-    ask(name, { ...command, mayPrecedeExpiry: input.message_key === undefined }),
-    (error) => error.reason === "full" || error === stillMakingRoom,
-    () => askAgain,
-  )
+  const step = send(input, access)
+  const marks = marksOf(input, access.requester)
+  const attempt = (mayPrecedeExpiry: boolean): Effect.Effect<Output<"send"> | Forward, MailboxError> => {
+    let precededExpiry = false
+    const sent = ask(name, {
+      step: (transaction) => {
+        precededExpiry = mayPrecedeExpiry && transaction.isExpiryDue
+        return step(transaction)
+      },
+      marks,
+      mayPrecedeExpiry,
+    })
+    // A refusal for want of space counts only once expired mail has been taken into account.
+    return Effect.catchIf(
+      sent,
+      (error) => error === stillMakingRoom || (precededExpiry && error.reason === "full"),
+      () => attempt(false),
+    )
+  }
+  return attempt(input.message_key === undefined)
 }
 
 const fetchMail = (ask: Ask, name: string, input: Input<"fetch">, access: Access) => {

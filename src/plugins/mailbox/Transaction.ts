@@ -171,10 +171,10 @@ export class Transaction implements Moment {
       this.state.unpacked ? Rules.repack(this.state) : this.state,
       this.now,
     ))
-    if (state.expired === null && !this.#isExpiryDue) return Effect.succeed(true)
+    if (state.expired === null && !this.isExpiryDue) return Effect.succeed(true)
     return this.#hideExpired(state).pipe(
       Effect.flatMap((hidden) => {
-        const isUpToDate = !this.#isExpiryDue
+        const isUpToDate = !this.isExpiryDue
         return Effect.as(this.#removeExpired(hidden, maxRemoved), isUpToDate)
       }),
     )
@@ -182,20 +182,19 @@ export class Transaction implements Moment {
 
   /** Whether much mail may have expired, and a batch of sends would fit even if none had. */
   get mayPutOffExpiry(): boolean {
-    if (this.state === undefined || !this.#isExpiryDue) return false
+    if (this.state === undefined || !this.isExpiryDue) return false
     const { count, bytes, expiresAt } = this.state.head
     const hasRoom =
       count + 2 * maxChanges < this.limits.max_messages && bytes + 2 * maxCommitBytes < this.limits.max_bytes
     return count > maxChanges && hasRoom && (expiresAt ?? Infinity) > this.now
   }
 
-  get #isExpiryDue(): boolean {
+  get isExpiryDue(): boolean {
     return (this.state?.head.nextExpiry ?? Infinity) <= this.now
   }
 
   #hideExpired(state: State): Effect.Effect<State, StoreError> {
-    if (!this.#isExpiryDue || (state.expired?.ids.length ?? 0) > maxExpiredRanges)
-      return Effect.succeed(state)
+    if (!this.isExpiryDue || (state.expired?.ids.length ?? 0) > maxExpiredRanges) return Effect.succeed(state)
     return Effect.map(
       Effect.tap(this.#store.expiries(state.head.uid, this.now, state.expired?.last), () =>
         unpackGroups(state),
