@@ -32,12 +32,12 @@ function install(name: string, ...specs: Array<string>) {
 }
 
 /** Gives the data folder. */
-async function serving(project: string, program: string, use: (client: Client) => Promise<void>) {
+async function serving(project: string, program: string, use: (client: Client) => Promise<void>, env = {}) {
   const data = mkdtempSync(join(scratch, "data-"))
   const args = [program, "serve", "--data-dir", data, "--port", "0", "--mqtt-port", "0"]
   const child = spawn(process.execPath, args, {
     cwd: project,
-    env: { ...process.env, SPOOL_DIR: join(project, "spool"), MQDESK_SPOOL__DIR: join(project, "spool") },
+    env: { ...process.env, ...env },
     stdio: ["ignore", "pipe", "inherit"],
     timeout: 60_000,
     killSignal: "SIGKILL",
@@ -114,10 +114,15 @@ async function checkExample(project: string) {
   assert.match(spool(...doctor, "spool").stdout, /^ok +spool: queues: 1$/m)
   assert.match(spool(...doctor, "absent").stdout, /^FAIL +spool: cannot read .* Check spool.dir/m)
   assert.equal(spool("keys", "create", "clerk", "--scopes", "spool:read", "--data-dir", "data").status, 0)
-  await serving(project, "spool.js", async (client) => {
-    await countsFiles(client)
-    assert.deepEqual((await client.callTool({ name: "spool_lag" })).structuredContent, { backlogs: [1] })
-  })
+  await serving(
+    project,
+    "spool.js",
+    async (client) => {
+      await countsFiles(client)
+      assert.deepEqual((await client.callTool({ name: "spool_lag" })).structuredContent, { backlogs: [1] })
+    },
+    { MQDESK_SPOOL__DIR: join(project, "spool") },
+  )
 
   const { status, stderr } = compiled(project, source.replace(/ *scopes: .*\n/, ""))("stdio")
   assert.equal(status, 1)
@@ -140,7 +145,7 @@ async function checkNotesExample(project: string) {
 async function checkReleasedExamples(project: string) {
   for (const file of globSync("test/upgrade/fixtures/*/extension.ts", { cwd: projectRoot })) {
     compiled(project, read(projectRoot, file))
-    await serving(project, "spool.js", countsFiles)
+    await serving(project, "spool.js", countsFiles, { SPOOL_DIR: join(project, "spool") })
   }
 }
 
