@@ -3,7 +3,7 @@ import { TestClock } from "effect/testing"
 import fc from "fast-check"
 import { expect, test } from "vitest"
 import { begin } from "../support/effects.ts"
-import { Model } from "./model.ts"
+import { Model, owner } from "./model.ts"
 import { counts, describeWithStores, epoch, openOffice, requester, text } from "./stores.ts"
 
 const maybe = (arbitrary, freq = 2) => fc.option(arbitrary, { nil: undefined, freq })
@@ -149,7 +149,7 @@ const play = Effect.fnUntraced(function* (office, model, { together = [], second
 const playAll = Effect.fnUntraced(
   function* (store, limits, turns) {
     const office = yield* openOffice(store, { limits })
-    yield* office.create({ shared: true })
+    yield* office.create({ shared: true }, requester(owner))
     const model = new Model(limits, epoch)
     for (const each of turns) yield* play(office, model, each)
   },

@@ -1,6 +1,8 @@
 // The mailbox rules, as plainly as they can be written: a list of mail, and a note per group and message.
 const priorities = ["critical", "urgent", "normal"]
 const rank = (mail) => priorities.indexOf(mail.priority)
+/** Other senders may fill only half of the mailbox. */
+export const owner = "ann"
 const day = 86_400
 
 /** Times are Unix seconds. A refused command gives its reason. */
@@ -43,6 +45,8 @@ export class Model {
     const kept = this.mail.filter(
       (mail) => !(message_key && mail.key === message_key && mail.sender === sender),
     )
+    const held = kept.filter((mail) => mail.sender === sender).length
+    if (sender !== owner && held > 0 && held + 1 > this.limits.max_messages / 2) return "full"
     if (kept.length >= this.limits.max_messages) {
       const isSpare = (mail) => {
         const views = [...this.groups.values()].map((notes) => this.status(mail, notes))
