@@ -109,7 +109,10 @@ const give = (office, model, { name, who, input, id: msgId, delivered }, undos) 
       ]
     }
     case "delete":
-      return [Effect.map(office.delete(msgId, caller), (reply) => reply.deleted), model.delete(msgId)]
+      return [
+        Effect.map(office.delete(msgId, requester(owner)), (reply) => reply.deleted),
+        model.delete(msgId),
+      ]
     default:
       return [Effect.map(office.query(input, caller), queried), model.query(input)]
   }
