@@ -171,3 +171,46 @@ describe("a subscriber that stops reading", () => {
     await expect.poll(() => payloads.length, longWait).toBe(80)
   })
 })
+
+describe("a subscriber that is far behind", () => {
+  /** It has 12 MB to read, which is more than the system's buffers hold. */
+  const behind = async (timeout_seconds: number) => {
+    const app = await appForTest({ allow_anonymous: true, timeout_seconds })
+    const [slow, sender] = [await device(app.mqttUrl, { clientId: "slow" }), await device(app.mqttUrl)]
+    await slow.subscribeAsync("t", { qos: 1 })
+    slow.stream.unpipe()
+    const send = () =>
+      Promise.all(
+        Array.from({ length: 24 }, () => sender.publishAsync("t", Buffer.alloc(500_000), { qos: 1 })),
+      )
+    return { app, slow, sender, send }
+  }
+
+  it("still has its own publishes routed", async () => {
+    const { slow, sender, send } = await behind(60)
+    const heard = await receivedBy(sender, "reply")
+    await send()
+    slow.publish("reply", "here", { qos: 1 })
+    await expect.poll(() => heard, longWait).toEqual(["here"])
+  })
+
+  it("stays while it acknowledges, and has its losses counted once it stops", async () => {
+    const { app, slow, send } = await behind(1)
+    const dropped = async () =>
+      (await apiGet(app, "/metrics?aggregate=true"))["delivery.dropped.slow_subscriber"]
+    const acknowledging = setInterval(() => slow.stream.write(Buffer.from([0x40, 2, 0x80, 1])), 50)
+    onTestFinished(() => clearInterval(acknowledging))
+    const silent = await device(app.mqttUrl, { clientId: "silent" })
+    await silent.subscribeAsync("t", { qos: 1 })
+    silent.stream.unpipe()
+    await send()
+    const connected = async () =>
+      (await apiGet(app, "/clients?like_clientid=l")).data.map((row) => row.clientid)
+    await expect.poll(connected, longWait).toEqual(["slow"])
+    const ofSilent = await dropped()
+    expect(ofSilent).toBeGreaterThan(0)
+    clearInterval(acknowledging)
+    await expect.poll(connected, longWait).toEqual([])
+    expect(await dropped()).toBeGreaterThan(ofSilent)
+  })
+})

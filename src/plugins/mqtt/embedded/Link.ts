@@ -22,6 +22,9 @@ export class Link {
   receipts = new Map<number, boolean>()
   /** The new subscriptions whose retained messages are yet to be sent. */
   readonly awaitingRetained = new Map<string, QoS>()
+  /** How many messages that are in no queue would be lost with the connection. */
+  unsentMessages = 0
+  readonly #countSent = () => void this.unsentMessages--
   readonly #resumeReads: () => void
   #pendingBytes = 0
   #lastPacketId = maxQueuedPacketId
@@ -43,7 +46,11 @@ export class Link {
   send({ topic, payload, retain }: Message, qos: QoS): void {
     if (qos > 0)
       this.#lastPacketId = this.#lastPacketId === 0xffff ? maxQueuedPacketId + 1 : this.#lastPacketId + 1
-    this.outlet.publish({ topic, payload, retain, qos, packetId: this.#lastPacketId, dup: false })
+    this.unsentMessages++
+    this.outlet.publish(
+      { topic, payload, retain, qos, packetId: this.#lastPacketId, dup: false },
+      this.#countSent,
+    )
   }
 
   /** Each message is read when its turn comes, so that it never follows a newer one of its topic. */

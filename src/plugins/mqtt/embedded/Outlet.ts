@@ -49,17 +49,25 @@ export class UnsentTotal {
   }
 }
 
+/** How much of the write under way the system has yet to take. Node calls back only once it has taken all. */
+const bytesLeftToWrite = (socket: Socket) =>
+  (socket as unknown as { _handle: { writeQueueSize: number } | null })["_handle"]?.writeQueueSize ?? 0
+
 export class Outlet {
   readonly #socket: Socket
   readonly #total: UnsentTotal
   readonly #timeoutMs: number
+  readonly #onStall: () => void
   #unsentBytes = 0
+  #unsentChunks = 0
+  #lastBytesLeft = 0
   #isCorked = false
   #stallTimer: NodeJS.Timeout | undefined
   #waiting: Array<() => void> = []
 
-  /** The socket is closed if nothing of what is unsent goes out for `timeoutMs`. */
-  constructor(socket: Socket, total: UnsentTotal, timeoutMs: number) {
+  /** `onStall` is called if something is unsent, and the client shows no sign of reading for `timeoutMs`. */
+  constructor(socket: Socket, total: UnsentTotal, timeoutMs: number, onStall: () => void) {
+    this.#onStall = onStall
     this.#socket = socket
     this.#total = total
     this.#timeoutMs = timeoutMs
@@ -79,6 +87,23 @@ export class Outlet {
     return this.#unsentBytes > behindBytes || this.isFull
   }
 
+  /** What the socket holds beside this outlet's packets: aedes's answers to the client's own. */
+  get unsentAnswerBytes(): number {
+    return this.#socket.writableLength - (this.#unsentBytes - this.#unsentChunks * writeOverheadBytes)
+  }
+
+  /** Begins to watch for a stall, if anything is unsent. */
+  watch(): void {
+    if (this.#stallTimer !== undefined || this.#socket.writableLength === 0) return
+    this.#lastBytesLeft = bytesLeftToWrite(this.#socket)
+    this.#stallTimer = setTimeout(() => this.#checkProgress(), this.#timeoutMs).unref()
+  }
+
+  /** An acknowledgement shows that the client reads, long before the system's buffers have room again. */
+  acknowledged(): void {
+    this.#stallTimer?.refresh()
+  }
+
   /** Resolves when it is worth asking `isBehind` again. */
   progress(): Promise<void> {
     return new Promise((resolve) =>
@@ -87,13 +112,14 @@ export class Outlet {
     )
   }
 
-  publish(message: Outgoing): void {
+  /** `onSent` is called once the system has taken the message, or the connection has ended. */
+  publish(message: Outgoing, onSent?: () => void): void {
     const { payload } = message
     const isCopied = payload.length <= maxCopiedBytes
     const header = publishHeader(message, isCopied ? payload.length : 0)
     if (isCopied) header.set(payload, header.length - payload.length)
-    this.#write(header)
-    if (!isCopied) this.#write(payload)
+    if (!isCopied) this.#write(header)
+    this.#write(isCopied ? header : payload, onSent)
   }
 
   /** Sends PUBREL. */
@@ -101,7 +127,7 @@ export class Outlet {
     this.#write(Buffer.from([0x62, 2, packetId >> 8, packetId & 0xff]))
   }
 
-  #write(chunk: Buffer) {
+  #write(chunk: Buffer, onSent?: () => void) {
     if (!this.isOpen) return
     if (!this.#isCorked) {
       this.#isCorked = true
@@ -109,24 +135,36 @@ export class Outlet {
       setImmediate(() => this.#flush())
     }
     this.#unsentBytes += chunk.length + writeOverheadBytes
+    this.#unsentChunks++
     this.#total.change(chunk, 1)
     // Node calls back when the socket is destroyed, too.
-    this.#socket.write(chunk, () => this.#written(chunk))
+    this.#socket.write(chunk, () => {
+      onSent?.()
+      this.#written(chunk)
+    })
   }
 
   #flush() {
     this.#isCorked = false
     this.#socket.uncork()
-    if (this.#unsentBytes > 0 && this.#socket.writableLength > 0)
-      this.#stallTimer ??= setTimeout(() => this.#socket.destroy(), this.#timeoutMs).unref()
+    this.watch()
+  }
+
+  #checkProgress() {
+    this.#stallTimer = undefined
+    if (!this.isOpen || this.#socket.writableLength === 0) return
+    if (bytesLeftToWrite(this.#socket) === this.#lastBytesLeft) this.#onStall()
+    else this.watch()
   }
 
   #written(chunk: Buffer) {
     this.#unsentBytes -= chunk.length + writeOverheadBytes
+    this.#unsentChunks--
     this.#total.change(chunk, -1)
     if (this.#unsentBytes > 0) return void this.#stallTimer?.refresh()
     clearTimeout(this.#stallTimer)
     this.#stallTimer = undefined
+    if (this.unsentAnswerBytes > 0) this.watch()
     for (const resume of this.#waiting.splice(0)) resume()
   }
 }

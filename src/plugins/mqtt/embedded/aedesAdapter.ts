@@ -28,6 +28,7 @@ interface ClientInternals {
   readonly connackSent: boolean
   deliver0: Deliver
   deliverQoS: Deliver
+  waitForDrain: (done: () => void) => void
 }
 
 const internalsOf = (broker: Aedes) => broker as Aedes & BrokerInternals
@@ -65,6 +66,19 @@ export const replaceDelivery = (
       done()
     }
   Object.assign(client, { deliver0: at(true), deliverQoS: at(false) })
+}
+
+/** At 0, aedes would never end the waits of a client that has closed. */
+export const noDrainTimeoutMs = 2 ** 31 - 1
+
+/**
+ * After an answer such as PUBACK to a client that is behind, aedes waits until the socket has sent everything. Until
+ * then it neither routes that publish nor reads on. With this, it waits only if `mustWait` says so.
+ */
+export const limitDrainWaits = (client: Client, mustWait: () => boolean): void => {
+  const internals = client as Client & ClientInternals
+  const waitForDrain = internals.waitForDrain.bind(client)
+  internals.waitForDrain = (done) => (mustWait() ? waitForDrain(done) : void setImmediate(done))
 }
 
 /**

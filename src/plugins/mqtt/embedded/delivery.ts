@@ -3,9 +3,16 @@ import type { Socket } from "node:net"
 import type { Aedes, Client } from "aedes"
 import type { Message, QoS } from "../MqttBroker.ts"
 import { matches } from "../topics.ts"
-import { grantsOf, isFirstCopy, replaceDelivery, type RoutedMessage } from "./aedesAdapter.ts"
+import {
+  grantsOf,
+  isFirstCopy,
+  limitDrainWaits,
+  replaceDelivery,
+  type RoutedMessage,
+} from "./aedesAdapter.ts"
 import type { Intake } from "./intake.ts"
 import { Link } from "./Link.ts"
+import type { Refused } from "./logRefusals.ts"
 import { Outlet, UnsentTotal } from "./Outlet.ts"
 import type { Retained } from "./Retained.ts"
 import { Feed } from "./stored/Feed.ts"
@@ -17,7 +24,11 @@ interface Parts {
   readonly intake: Intake
   readonly links: WeakMap<Client, Link>
   readonly timeoutMs: number
+  readonly refused: Refused
 }
+
+/** A client with more than this of the answers to its own packets unread isn't read from. */
+const maxUnsentAnswerBytes = 64 * 1024
 
 /** aedes tells only whether the subscription that matched has QoS 0. */
 const qosFor = (client: Client, { topic, qos }: Message, isAtMostOnce: boolean): QoS => {
@@ -28,7 +39,10 @@ const qosFor = (client: Client, { topic, qos }: Message, isAtMostOnce: boolean):
 }
 
 /** Gives the function that hands a new connection to the broker. */
-export const deliverMessages = (broker: Aedes, { store, retained, intake, links, timeoutMs }: Parts) => {
+export const deliverMessages = (
+  broker: Aedes,
+  { store, retained, intake, links, timeoutMs, refused }: Parts,
+) => {
   const unsent = new UnsentTotal()
   const mayReceive = (client: Client) => (message: Message) =>
     Boolean(broker.authorizeForward(client, message as RoutedMessage))
@@ -77,7 +91,16 @@ export const deliverMessages = (broker: Aedes, { store, retained, intake, links,
 
   return (socket: Socket): Client => {
     const client = broker.handle(socket)
-    const link = new Link(client, new Outlet(socket, unsent, timeoutMs))
+    const outlet = new Outlet(socket, unsent, timeoutMs, () => {
+      refused(socket.remoteAddress, "it has stopped reading (mqtt.timeout_seconds)")
+      store.drops.add("slow_subscriber", client.id, link.unsentMessages)
+      socket.destroy()
+    })
+    const link: Link = new Link(client, outlet)
+    limitDrainWaits(client, () => {
+      outlet.watch()
+      return outlet.unsentAnswerBytes > maxUnsentAnswerBytes
+    })
     links.set(client, link)
     replaceDelivery(client, (message, isAtMostOnce) => deliverLive(client, link, message, isAtMostOnce))
     return client

@@ -11,7 +11,7 @@ import { MqttBroker } from "../MqttBroker.ts"
 import { MqttEndpoint } from "../MqttEndpoint.ts"
 import { mqttSettings } from "../settings.ts"
 import { Access, enforceAccess } from "./access.ts"
-import { paceRouting } from "./aedesAdapter.ts"
+import { noDrainTimeoutMs, paceRouting } from "./aedesAdapter.ts"
 import { Alarms, watchAlarms } from "./Alarms.ts"
 import { authorize } from "./authorize.ts"
 import { Bans } from "./Bans.ts"
@@ -49,7 +49,7 @@ type RouteServices =
 
 const storedState = Layer.mergeAll(Bans.layer, Users.layer, Rules.layer, Retained.layer)
 
-const startAedes = Effect.fnUntraced(function* (timeoutMs: number, persistence: object) {
+const startAedes = Effect.fnUntraced(function* (persistence: object) {
   const fork = yield* FiberSet.makeRuntime()
   const broker = yield* Effect.acquireRelease(
     Effect.promise(() =>
@@ -58,7 +58,8 @@ const startAedes = Effect.fnUntraced(function* (timeoutMs: number, persistence: 
         connectTimeout: connectTimeoutMs,
         // `paceRouting` does the queueing.
         concurrency: 0,
-        drainTimeout: timeoutMs,
+        // `Outlet` tells a slow client from a stalled one.
+        drainTimeout: noDrainTimeoutMs,
       }),
     ),
     (running) => Effect.callback<void>((resume) => running.close(() => resume(Effect.void))),
@@ -78,7 +79,7 @@ export const layer = Layer.effectContext(
     const store = yield* openSessionStore
     const intake = makeIntake(store, retained, yield* Capacity)
     const links = new WeakMap<Client, Link>()
-    const broker = yield* startAedes(timeoutMs, makePersistence(store, links))
+    const broker = yield* startAedes(makePersistence(store, links))
 
     // The order matters: `authorize` sets the broker's checks, which later steps wrap.
     const access = yield* enforceAccess(broker, store, refused)
@@ -90,7 +91,7 @@ export const layer = Layer.effectContext(
     const traffic = yield* countTraffic(broker, sessions, store, intake)
     paceRouting(broker)
     yield* expireSessions(store, access)
-    const handle = deliverMessages(broker, { store, retained, intake, links, timeoutMs })
+    const handle = deliverMessages(broker, { store, retained, intake, links, timeoutMs, refused })
     const listener = yield* listen(broker, handle, mqtt, refused)
 
     const monitoring = Layer.merge(

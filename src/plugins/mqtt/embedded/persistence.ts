@@ -41,8 +41,11 @@ export const makePersistence = (store: SessionStore, links: WeakMap<Client, Link
   outgoingStream: emptyStream,
   outgoingUpdate: async (client: Client, { messageId }: Numbered) =>
     links.get(client)?.feed?.received(messageId),
-  outgoingClearMessageId: async (client: Client, { messageId }: Numbered) =>
-    links.get(client)?.feed?.completed(messageId),
+  outgoingClearMessageId: async (client: Client, { messageId }: Numbered) => {
+    const link = links.get(client)
+    link?.outlet.acknowledged()
+    link?.feed?.completed(messageId)
+  },
 
   incomingStorePacket: nothing,
   incomingGetPacket: (_: Client, packet: { readonly cmd: string }) =>
