@@ -116,3 +116,17 @@ describe("the embedded broker's port", () => {
     expect(output.stderr.match(/MQTT 5,.*--mqtt/g)).toHaveLength(1)
   })
 })
+
+it("logs why a publishing device is disconnected", async () => {
+  const env = { MQDESK_MQTT__ALLOW_ANONYMOUS: "true", MQDESK_MQTT__MAX_RETAINED_MESSAGES: "1" }
+  const { output, stop } = await startService(folderForTest(), { env })
+  onTestFinished(() => stop())
+  await expect.poll(() => output.stdout, longWait).toMatch(/mqtt:\/\//)
+  const [url] = /mqtt:\/\/\S+/.exec(output.stdout)
+  const [hasty, retaining] = [await device(url), await device(url)]
+  hasty.stream.unpipe()
+  for (let n = 0; n <= 1000; n++) hasty.publish("t", "x", { qos: 2 })
+  await expect.poll(() => output.stderr, longWait).toMatch(/127\.0\.0\.1: it has over 1000 QoS 2/)
+  for (const topic of ["a", "b"]) retaining.publish(topic, "x", { retain: true })
+  await expect.poll(() => output.stderr, longWait).toMatch(/not be stored.*mqtt\.max_retained_messages/)
+})

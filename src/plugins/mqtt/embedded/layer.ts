@@ -84,7 +84,7 @@ export const layer = Layer.effectContext(
     // The order matters: `authorize` sets the broker's checks, which later steps wrap.
     const access = yield* enforceAccess(broker, store, refused)
     yield* authorize(broker, access)
-    yield* storePublishes(broker, { access, store, intake, links })
+    yield* storePublishes(broker, { access, store, intake, links, refused })
     const service = inProcess(broker, intake, retained, mqtt.max_packet_bytes)
     const guard = yield* guardCalls
     const sessions = yield* trackSessions(broker, access, store, refused)

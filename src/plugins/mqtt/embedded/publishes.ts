@@ -4,13 +4,19 @@ import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import type { Message } from "../MqttBroker.ts"
 import type { Access } from "./access.ts"
+import { socketOf } from "./aedesAdapter.ts"
 import type { Intake } from "./intake.ts"
 import type { Link } from "./Link.ts"
+import type { Refused } from "./logRefusals.ts"
 import { repeats } from "./persistence.ts"
 import type { SessionStore } from "./stored/SessionStore.ts"
 
 /** How many QoS 2 publishes of one session may await their PUBREL. */
 const maxReceipts = 1000
+
+const tooManyReceipts = `it has over ${maxReceipts} QoS 2 publishes in flight. Have it wait for their PUBCOMP`
+const notQueued = "its message could not be stored. Check the room in the data folder"
+const notRetained = `${notQueued}, mqtt.max_retained_messages and mqtt.max_retained_bytes`
 
 /** A retained message keeps the name of its sender, which its limits don't count. */
 const maxSenderLength = 256
@@ -20,12 +26,13 @@ interface Parts {
   readonly store: SessionStore
   readonly intake: Intake
   readonly links: WeakMap<Client, Link>
+  readonly refused: Refused
 }
 
 /** Wraps `authorizePublish`, so call it once that is set. */
 export const storePublishes = Effect.fnUntraced(function* (
   broker: Aedes,
-  { access, store, intake, links }: Parts,
+  { access, store, intake, links, refused }: Parts,
 ) {
   const run = yield* FiberSet.makeRuntimePromise()
   /** A client's last publish that waits for the disk, which its later ones must not overtake. */
@@ -43,6 +50,7 @@ export const storePublishes = Effect.fnUntraced(function* (
     const alongside = session && receipt !== undefined ? store.storeReceipt(session, receipt) : undefined
     return run(intake.keep(packet as Message, from, alongside)).catch((cause) => {
       if (receipt !== undefined) link.receipts.delete(receipt)
+      refused(socketOf(client).remoteAddress, packet.retain ? notRetained : notQueued)
       throw cause
     })
   }
@@ -53,7 +61,10 @@ export const storePublishes = Effect.fnUntraced(function* (
     const isRepeat = receipt !== undefined && link.receipts.has(receipt)
     if (isRepeat) repeats.add(packet)
     else if (receipt !== undefined) {
-      if (link.receipts.size >= maxReceipts) return done(new Error("too many publishes await their PUBREL"))
+      if (link.receipts.size >= maxReceipts) {
+        refused(socketOf(client).remoteAddress, tooManyReceipts)
+        return done(new Error(tooManyReceipts))
+      }
       link.receipts.set(receipt, false)
     }
     if (!isRepeat) link.countPending(packet, 1)
