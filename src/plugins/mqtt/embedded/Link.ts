@@ -4,8 +4,9 @@ import type { Client } from "aedes"
 import type { Message, QoS } from "../MqttBroker.ts"
 import { gateReads } from "./aedesAdapter.ts"
 import type { Outlet } from "./Outlet.ts"
+import { PacketIds } from "./PacketIds.ts"
 import type { Retained } from "./Retained.ts"
-import { type Feed, maxQueuedPacketId } from "./stored/Feed.ts"
+import type { Feed } from "./stored/Feed.ts"
 import type { StoredSession } from "./stored/SessionStore.ts"
 import { scanTurn } from "./Turn.ts"
 
@@ -15,6 +16,7 @@ const packetOverheadBytes = 500
 
 export class Link {
   readonly outlet: Outlet
+  readonly packetIds = new PacketIds()
   /** Both are set for a persistent session. */
   session: StoredSession | undefined
   feed: Feed | undefined
@@ -27,7 +29,6 @@ export class Link {
   readonly #countSent = () => void this.unsentMessages--
   readonly #resumeReads: () => void
   #pendingBytes = 0
-  #lastPacketId = maxQueuedPacketId
   #isSendingRetained = false
 
   constructor(client: Client, outlet: Outlet) {
@@ -44,11 +45,9 @@ export class Link {
 
   /** Sends a message that is in no queue, and so is never sent again. */
   send({ topic, payload, retain }: Message, qos: QoS): void {
-    if (qos > 0)
-      this.#lastPacketId = this.#lastPacketId === 0xffff ? maxQueuedPacketId + 1 : this.#lastPacketId + 1
     this.unsentMessages++
     this.outlet.publish(
-      { topic, payload, retain, qos, packetId: this.#lastPacketId, dup: false },
+      { topic, payload, retain, qos, packetId: this.packetIds.take(qos), dup: false },
       this.#countSent,
     )
   }
@@ -64,7 +63,9 @@ export class Link {
       const candidates = retained.candidates(new Map(this.awaitingRetained))
       this.awaitingRetained.clear()
       for (const [topic, maxQoS] of candidates) {
-        while (this.outlet.isOpen && this.outlet.isBehind) await this.outlet.progress()
+        // Half of the ids are left for live messages, which can't wait.
+        while (this.outlet.isOpen && (this.outlet.isBehind || this.packetIds.isHalfUsed))
+          await this.outlet.progress()
         if (!this.outlet.isOpen) return
         const message = maxQoS === undefined ? undefined : retained.message(topic)
         if (message && mayReceive(message)) this.send(message, Math.min(message.qos, maxQoS ?? 0) as QoS)

@@ -51,7 +51,8 @@ export const deliverMessages = (
     if (link.session !== undefined && intake.recipientsOf(message)?.has(link.session)) return
     if (!isFirstCopy(client, message) || !broker.authorizeForward(client, message)) return
     const qos = qosFor(client, message, isAtMostOnce)
-    if (!link.outlet.isFull) return link.send(message, qos)
+    const hasRoom = !link.outlet.isFull && (qos === 0 || !link.packetIds.isExhausted)
+    if (hasRoom) return link.send(message, qos)
     store.drops.add("slow_subscriber", client.id)
     // Only the end of its connection tells a client that it has missed a message.
     if (qos > 0) client.conn.destroy()

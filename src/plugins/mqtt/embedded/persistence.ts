@@ -5,6 +5,7 @@ import type { Link } from "./Link.ts"
 import type { SessionStore } from "./stored/SessionStore.ts"
 
 interface Numbered {
+  readonly cmd: string
   readonly messageId: number
 }
 
@@ -41,9 +42,10 @@ export const makePersistence = (store: SessionStore, links: WeakMap<Client, Link
   outgoingStream: emptyStream,
   outgoingUpdate: async (client: Client, { messageId }: Numbered) =>
     links.get(client)?.feed?.received(messageId),
-  outgoingClearMessageId: async (client: Client, { messageId }: Numbered) => {
+  outgoingClearMessageId: async (client: Client, { cmd, messageId }: Numbered) => {
     const link = links.get(client)
     link?.outlet.acknowledged()
+    if (cmd === "pubcomp") link?.packetIds.complete(messageId)
     link?.feed?.completed(messageId)
   },
 
