@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process"
-import { rmSync, statSync } from "node:fs"
+import { rmSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { Effect } from "effect"
@@ -58,12 +58,37 @@ const fillsAndRecovers = async (settings) => {
   await soon(async () => ok(await send(app, undefined, mebibyte)))
 }
 
+const smallFileSystem = (skip) => {
+  const folder = tempFolder()
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
+  if (spawnSync("mount", ["-t", "tmpfs", "-o", "size=24m", "tmpfs", folder]).status !== 0) skip()
+  onTestFinished(() => void spawnSync("umount", ["-l", folder]))
+  return folder
+}
+
 describe("a data folder", () => {
+  it("keeps half of its reserve from new groups, but lets every mailbox be read", async ({ skip }) => {
+    const data_dir = smallFileSystem(skip)
+    const app = await open({ data_dir })
+    const fetchAs = (group_name) => app.callTool("fetch_messages", { mail_address: "box", group_name })
+    const status = () => app.run(Capacity.use((capacity) => capacity.status))
+    ok(await app.callTool("create_mailbox", { name: "box" }))
+    ok(await send(app, undefined, 10))
+    const { freeBytes, reserveBytes } = await status()
+    const filler = join(data_dir, "filler")
+    writeFileSync(filler, Buffer.alloc(Math.floor(freeBytes - 0.4 * reserveBytes)))
+    await soon(async () => expect((await status()).level).toBe("full"))
+
+    expect(ok(await fetchAs("first")).messages).toHaveLength(1)
+    expect(errorOf(await fetchAs("second")).message).toContain("no new groups")
+    ok(await fetchAs("first"))
+    rmSync(filler)
+    await soon(async () => expect((await status()).level).not.toBe("full"))
+    expect(ok(await fetchAs("second")).messages).toHaveLength(1)
+  }, 60_000)
+
   it("stays usable on a file system that fills up, and gives the space back", async ({ skip }) => {
-    const data_dir = tempFolder()
-    onTestFinished(() => rmSync(data_dir, { recursive: true, force: true }))
-    if (spawnSync("mount", ["-t", "tmpfs", "-o", "size=24m", "tmpfs", data_dir]).status !== 0) skip()
-    onTestFinished(() => void spawnSync("umount", ["-l", data_dir]))
+    const data_dir = smallFileSystem(skip)
     await fillsAndRecovers({ data_dir })
     await soon(() => expect(statSync(join(data_dir, "mqdesk.db")).size).toBeLessThan(3 * mebibyte))
   }, 60_000)

@@ -334,6 +334,8 @@ export interface Requester {
   readonly presence?: boolean
   /** If set, a send stores nothing and fails with this, unless it repeats one that was stored. */
   readonly noRoom?: MailboxError
+  /** Fails if the store has no room for another group in a mailbox that has one. */
+  readonly checkRoomForGroup?: Effect.Effect<void, MailboxError>
   /** Completes when a parked fetch should answer early. */
   readonly stopping: Effect.Effect<void>
   /** Registers an effect that runs if the reply doesn't reach the caller. */

@@ -26,6 +26,18 @@ const storeFull = overQuota(
   "Fetch, acknowledge and discard_messages still work. Retry once mail is discarded or an operator has freed space.",
 )
 
+const noRoomForGroup = mailboxError(
+  "full",
+  "the store is full, and takes no new groups",
+  "Fetch with a group_name that the mailbox has, or use query_mailbox. Retry once an operator has freed space.",
+)
+
+/** New readers may come to empty a full store, so groups may use half of the reserve. */
+const roomForGroup = ({ status }: Capacity["Service"]) =>
+  Effect.flatMap(Effect.mapError(status, unavailable), ({ freeBytes, reserveBytes }) =>
+    freeBytes < reserveBytes / 2 ? Effect.fail(noRoomForGroup) : Effect.void,
+  )
+
 const explain = (error: MailboxError | StoreFull | StoreError) =>
   error._tag === "MailboxError" ? error : error._tag === "StoreFull" ? storeFull : unavailable(error)
 
@@ -139,9 +151,11 @@ const makeMailboxes = Effect.gen(function* () {
     return yield* withNewMailbox(requester.owner, stored)
   })
 
+  const checkRoomForGroup = roomForGroup(capacity)
   return Mailboxes.of({
     ...mailboxes,
     create,
+    fetch: (input, requester) => mailboxes.fetch(input, { ...requester, checkRoomForGroup }),
     send: (input, requester) => Effect.flatMap(ledger.whenLoaded, () => send(input, requester)),
   })
 })

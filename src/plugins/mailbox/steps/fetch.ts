@@ -96,6 +96,12 @@ const tooManyGroups = ({ name, limits }: Transaction) =>
     "Use an existing group_name.",
   )
 
+const checkMayAddGroup = (transaction: Transaction, { groups }: State, { requester }: Access) => {
+  if (groups.size >= transaction.limits.max_groups) return Effect.fail(tooManyGroups(transaction))
+  // However full the store is, every mailbox can be read.
+  return groups.size === 0 ? Effect.void : (requester.checkRoomForGroup ?? Effect.void)
+}
+
 /** `resumed` is where an earlier, empty try of the same fetch left the group, so that it is moved only once. */
 export const fetch = (
   input: Input<"fetch">,
@@ -107,8 +113,7 @@ export const fetch = (
     const state = yield* openForReading(transaction, access)
     const { storedName, owner } = yield* openGroup(state, access, groupName)
     const existing = input.ungrouped ? resumed : state.groups.get(storedName)
-    if (existing === undefined && !input.ungrouped && state.groups.size >= transaction.limits.max_groups)
-      return yield* tooManyGroups(transaction)
+    if (existing === undefined && !input.ungrouped) yield* checkMayAddGroup(transaction, state, access)
     const position = resumed ? undefined : (input.reset_to ?? (existing ? undefined : input.start_at))
     let group = existing ?? Groups.newGroup
     if (owner !== undefined && group.owner !== owner) group = { ...group, owner }
