@@ -48,6 +48,21 @@ describe("max_bytes", () => {
     )
   })
 
+  it("leaves a lease with auto_ack only on a message that it cuts", async () => {
+    const app = await start()
+    const outcomes = new Set()
+    for (let length = 560; length < 680; length += 5) {
+      const { msg_id } = await app.send("x".repeat(length))
+      const { messages, in_flight } = await app.within(2000, "fetch_messages", {
+        mail_address,
+        auto_ack: true,
+      })
+      outcomes.add(`${messages[0].truncated ? "cut" : "whole"}, ${in_flight} leased`)
+      await app.call("ack_message", { mail_address, msg_id })
+    }
+    expect([...outcomes]).toEqual(["whole, 0 leased", "cut, 1 leased"])
+  })
+
   it("limits a reply of many messages, and loses none", async () => {
     const app = await start()
     const sent = Array.from({ length: 20 }, (_, n) => '"'.repeat(n * 5))

@@ -7,6 +7,7 @@ import * as Groups from "../rules/group.ts"
 import { withGroup } from "../rules/mailbox.ts"
 import { holderOf, isLeasedToOtherKey } from "../rules/readers.ts"
 import { type Group, lanes, type Mail, maxPending, type Pending, type State } from "../rules/state.ts"
+import { showReply } from "../shown.ts"
 import type { Transaction } from "../Transaction.ts"
 import { type Budget, budgetOf } from "./budget.ts"
 import { openGroup } from "./group.ts"
@@ -61,11 +62,15 @@ const chooseMail = Effect.fnUntraced(function* (
       }
     }
   }
-  // A message that may be cut keeps its lease, since acknowledged mail may go before the rest of it is read.
-  const [first] = taken
-  const mayBeCut = input.fit_reply && first !== undefined && budget.costOf(first) > budget.bytes
-  return { taken, cursors, wereAcknowledged: input.auto_ack && !mayBeCut }
+  return { taken, cursors }
 })
+
+/** A message that is cut keeps its lease, since acknowledged mail may go before the rest of it is read. */
+const willBeCut = (output: Output<"fetch">, maxBytes: number) => {
+  const [only, ...others] = output.messages
+  if (only === undefined || others.length > 0) return false
+  return only.payload.length > maxBytes || showReply(output, maxBytes).messages[0]?.truncated === true
+}
 
 export interface Fetched {
   readonly output: Output<"fetch">
@@ -124,7 +129,7 @@ export const fetch = (
 
     const names = { mail_address: transaction.name, group_name: groupName }
     const budget = budgetOf(input, "fetch", names)
-    const { taken, cursors, wereAcknowledged } = yield* chooseMail(transaction, state, group, input, budget)
+    const { taken, cursors } = yield* chooseMail(transaction, state, group, input, budget)
     const leased = Groups.lease(
       group,
       taken,
@@ -132,6 +137,16 @@ export const fetch = (
       holderOf(access.requester),
       transaction.now + input.lease_seconds * 1000,
     )
+    const messages = taken.map((mail, index) => ({
+      ...toMessage(mail),
+      delivery_count: leased.leases[index]?.deliveries ?? 1,
+    }))
+    const wereAcknowledged =
+      input.auto_ack &&
+      !(
+        input.fit_reply &&
+        willBeCut({ messages, ...names, ...Groups.counts(state, leased.group, transaction) }, input.max_bytes)
+      )
     if (taken.length > 0 || cursors !== group.cursors) {
       group = wereAcknowledged
         ? Groups.acknowledge(leased.group, new Set(taken.map((mail) => mail.id)))
@@ -142,10 +157,7 @@ export const fetch = (
     const counts = Groups.counts(state, group, transaction)
     const isAtLeaseLimit = taken.length === 0 && group.pending.size >= maxPending
     const output = {
-      messages: taken.map((mail, index) => ({
-        ...toMessage(mail),
-        delivery_count: leased.leases[index]?.deliveries ?? 1,
-      })),
+      messages,
       ...names,
       ...counts,
       ...(isAtLeaseLimit && {
