@@ -15,6 +15,9 @@ const notStored = (cause: unknown) =>
     suggestions: ["Ask an operator to check the service's storage, then retry."],
   })
 
+/** Retained messages that are written together also join the sorted topics in one turn of the event loop. */
+const maxRetainedWrites = 250
+
 /**
  * Lets messages through one by one, in order, as fast as the disk and the event loop allow. One chunk from a
  * device can hold thousands, and each may be for thousands of sessions.
@@ -22,7 +25,10 @@ const notStored = (cause: unknown) =>
 const makeAdmission = (store: SessionStore, capacity: Capacity["Service"]) => {
   const turn = new Turn()
   let last = Promise.resolve()
-  const waitForTurn = async () => {
+  /** The ends of the latest retained writes. */
+  const retainedWrites: Array<Promise<void>> = []
+  const waitForTurn = async (isRetained: boolean, ended: Promise<void>) => {
+    if (isRetained && retainedWrites.push(ended) > maxRetainedWrites) await retainedWrites.shift()
     await store.caughtUp()
     if (turn.isOver()) await nextTurn()
   }
@@ -31,13 +37,18 @@ const makeAdmission = (store: SessionStore, capacity: Capacity["Service"]) => {
       const before = last
       const { promise, resolve: admitNext } = Promise.withResolvers<void>()
       last = promise
+      const { promise: ended, resolve: end } = Promise.withResolvers<void>()
       const begin = Effect.andThen(Effect.sync(admitNext), write)
       // Clearing a retained message frees space.
       const withRoom =
         retain && payload.length === 0 ? begin : capacity.withRoom(topic.length + payload.length, begin)
-      return Effect.tryPromise({ try: () => before.then(waitForTurn), catch: notStored }).pipe(
+      return Effect.tryPromise({
+        try: () => before.then(() => waitForTurn(retain, ended)),
+        catch: notStored,
+      }).pipe(
         Effect.andThen(withRoom),
         Effect.mapError((error) => (error instanceof ToolError ? error : notStored(error))),
+        Effect.ensuring(Effect.sync(end)),
         Effect.ensuring(Effect.sync(() => void before.then(admitNext))),
       )
     })
