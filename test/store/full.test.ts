@@ -165,6 +165,17 @@ describeWithStoreSettings("quotas", (makeStore) => {
     expect(errorOf(await send(app, ann, 10_000)).message).toContain("quota")
   })
 
+  it("are freed by acknowledging in one of many mailboxes", async () => {
+    const app = await open({ ...(await makeStore()).settings, mailbox: { max_bytes_per_key: 50_000 } })
+    for (let made = 0; made < 40; made++) {
+      ok(await app.callTool("create_mailbox", { name: `box${made}` }))
+      ok(await send(app, undefined, made < 39 ? 1 : 30_000, { mail_address: `box${made}` }))
+    }
+    ok(await app.callTool("fetch_messages", { mail_address: "box39" }))
+    ok(await app.callTool("ack_message", { mail_address: "box39", msg_id: 0 }))
+    ok(await send(app, undefined, 30_000, { mail_address: "box0" }))
+  })
+
   it("bound a key's mailboxes and names, and a sender's share of a mailbox", async () => {
     const mailbox = { max_mailboxes_per_key: 1, max_names_per_key: 1, max_messages: 4 }
     const app = await open({ ...(await makeStore()).settings, mailbox })

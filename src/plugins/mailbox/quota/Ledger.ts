@@ -24,6 +24,8 @@ interface Account {
   /** The mailboxes that it made, and those that hold its mail. */
   readonly made: Set<string>
   readonly sentTo: Set<string>
+  /** Those of `sentTo` in which mail was acknowledged through this process, and may not have been removed yet. */
+  readonly acknowledgedIn: Set<string>
 }
 
 /** One mailbox must not stop everyone's mail. It keeps its last figures, and its own callers get the error. */
@@ -33,7 +35,12 @@ const makeTotals = () => {
   const entries = new Map<string, { readonly maker: string; readonly senders: Head["senders"] }>()
   const accounts = new Map<string, Account>()
   const accountOf = (key: string) => {
-    const account = accounts.get(key) ?? { bytes: 0, made: new Set(), sentTo: new Set() }
+    const account = accounts.get(key) ?? {
+      bytes: 0,
+      made: new Set(),
+      sentTo: new Set(),
+      acknowledgedIn: new Set(),
+    }
     accounts.set(key, account)
     return account
   }
@@ -56,9 +63,16 @@ const makeTotals = () => {
     if (maker === undefined) entries.delete(name)
     else entries.set(name, { maker, senders: head?.senders })
     book(name, 1)
+    for (const [sender] of known?.senders ?? []) {
+      const { sentTo, acknowledgedIn } = accountOf(sender)
+      if (!sentTo.has(name)) acknowledgedIn.delete(name)
+    }
     return true
   }
-  return { entries, accountOf, record }
+  const noteAcknowledged = (name: string) => {
+    for (const [sender] of entries.get(name)?.senders ?? []) accountOf(sender).acknowledgedIn.add(name)
+  }
+  return { entries, accountOf, record, noteAcknowledged }
 }
 
 /** Tells other replicas which mailboxes changed here, and reads again those that changed there. */
@@ -86,7 +100,7 @@ const followReplicas = Effect.fnUntraced(function* (
 const make = Effect.gen(function* () {
   const store = yield* MailStore
   const actors = yield* Actors
-  const { entries, accountOf, record } = makeTotals()
+  const { entries, accountOf, record, noteAcknowledged } = makeTotals()
   const uncounted = new Set<string>()
 
   const reloadOne = Effect.fnUntraced(function* (name: string) {
@@ -125,7 +139,13 @@ const make = Effect.gen(function* () {
     Effect.forever(Effect.andThen(reloadAll, Effect.sleep("10 minutes"))),
   )
 
-  return { accountOf, reload, has: (name: string) => entries.has(name), whenLoaded: Deferred.await(loaded) }
+  return {
+    accountOf,
+    noteAcknowledged,
+    reload,
+    has: (name: string) => entries.has(name),
+    whenLoaded: Deferred.await(loaded),
+  }
 })
 
 export class Ledger extends Context.Service<Ledger, Effect.Success<typeof make>>()("mqdesk/mailbox/Ledger") {

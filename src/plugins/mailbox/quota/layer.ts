@@ -67,7 +67,9 @@ const makeReclaim = Effect.gen(function* () {
     const account = ledger.accountOf(sender)
     const before = account.bytes
     let pages = 0
-    for (const name of new Set([first, ...account.sentTo.values().take(maxPagesPerReclaim)])) {
+    const likely = account.acknowledgedIn.values().take(maxPagesPerReclaim)
+    for (const name of new Set([first, ...likely, ...account.sentTo.values().take(maxPagesPerReclaim)])) {
+      if (pages >= maxPagesPerReclaim) break
       const id = `${name} ${sender}`
       // The next reclaim starts with other mailboxes.
       if (account.sentTo.delete(name)) account.sentTo.add(name)
@@ -82,6 +84,7 @@ const makeReclaim = Effect.gen(function* () {
         place = page.next ?? (mayWrap ? start : undefined)
         mayWrap &&= page.next !== undefined
       }
+      account.acknowledgedIn.delete(name)
     }
     // Reading the mailboxes may have shown that an operator deleted mail.
     return account.bytes < before
@@ -152,10 +155,16 @@ const makeMailboxes = Effect.gen(function* () {
   })
 
   const checkRoomForGroup = roomForGroup(capacity)
+  const noteAcknowledged = ({ mail_address }: { readonly mail_address: string }) =>
+    Effect.sync(() => ledger.noteAcknowledged(mail_address))
   return Mailboxes.of({
     ...mailboxes,
     create,
-    fetch: (input, requester) => mailboxes.fetch(input, { ...requester, checkRoomForGroup }),
+    fetch: (input, requester) => {
+      const fetched = mailboxes.fetch(input, { ...requester, checkRoomForGroup })
+      return input.auto_ack ? Effect.tap(fetched, noteAcknowledged) : fetched
+    },
+    ack: (input, requester) => Effect.tap(mailboxes.ack(input, requester), noteAcknowledged),
     send: (input, requester) => Effect.flatMap(ledger.whenLoaded, () => send(input, requester)),
   })
 })
