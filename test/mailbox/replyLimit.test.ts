@@ -1,4 +1,6 @@
+import { Effect } from "effect"
 import { describe, expect, it } from "vitest"
+import { makeWaitForTurn } from "../../src/plugins/mailbox/largeReplies.ts"
 import { startRegistry } from "./registrySupport.ts"
 
 const mail_address = "box"
@@ -89,5 +91,20 @@ describe("max_bytes", () => {
       pieces.push(...(await app.within(limit, "discover_agents", rest)).agents)
     }
     expect(pieces.map((piece) => piece.agent_info).join("")).toBe(text)
+  })
+})
+
+describe("large replies that are ready together", () => {
+  it("let the event loop turn between them", async () => {
+    const waitForTurn = Effect.runSync(makeWaitForTurn)
+    const output = { messages: [{ payload: new Uint8Array(1024 * 1024) }] }
+    let turn = 0
+    const countTurn = () => (turn++, (timer = setImmediate(countTurn)))
+    let timer = setImmediate(countTurn)
+    const turns = await Promise.all(
+      Array.from({ length: 20 }, () => Effect.runPromise(Effect.map(waitForTurn(output), () => turn))),
+    )
+    clearImmediate(timer)
+    expect(new Set(turns).size).toBeGreaterThanOrEqual(10)
   })
 })

@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import { nearest } from "../../lib/schema/nearest.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import { Actors } from "./Actors.ts"
+import { makeWaitForTurn } from "./largeReplies.ts"
 import { isUnreadable, MailboxError, mailboxError, unavailable } from "./MailboxError.ts"
 import { makeNearNames } from "./nearNames.ts"
 import { type Access, makeAccess } from "./ownership/Access.ts"
@@ -158,6 +159,7 @@ export class Mailboxes extends Context.Service<
       const accessTo = yield* makeAccess
       const nearNames = yield* makeNearNames
       const suggestNames = yield* makeSuggestNames(nearNames)
+      const waitForTurn = yield* makeWaitForTurn
 
       /** Checks the caller's agent name, and runs a command on the mailbox that it names, or else on its inbox. */
       const onMailbox = <A>(
@@ -200,7 +202,7 @@ export class Mailboxes extends Context.Service<
         send: sendMail,
         fetch: (input, requester) =>
           onMailbox(input.mail_address, requester, "write", (name, access) =>
-            fetchMail(ask, name, input, access),
+            Effect.flatMap(fetchMail(ask, name, input, access), waitForTurn),
           ),
         ack: (input, requester) =>
           onMailbox(input.mail_address, requester, "write", (name, access) =>

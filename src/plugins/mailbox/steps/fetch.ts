@@ -14,6 +14,8 @@ import { openGroup } from "./group.ts"
 import { openForReading, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
 
+const maxMeasuredPerTurn = 50_000
+
 /** Picks the group's next mail by priority, then id, within the count and the size asked for. */
 const chooseMail = Effect.fnUntraced(function* (
   transaction: Transaction,
@@ -62,6 +64,8 @@ const chooseMail = Effect.fnUntraced(function* (
       }
     }
   }
+  // Measuring mail as it is shown is slow, and one batch may do so for every group.
+  if (input.fit_reply && budget.bytes - bytesLeft > maxMeasuredPerTurn) yield* Effect.yieldNow
   return { taken, cursors }
 })
 
