@@ -49,9 +49,19 @@ export class UnsentTotal {
   }
 }
 
-/** How much of the write under way the system has yet to take. Node calls back only once it has taken all. */
-const bytesLeftToWrite = (socket: Socket) =>
-  (socket as unknown as { _handle: { writeQueueSize: number } | null })["_handle"]?.writeQueueSize ?? 0
+interface Handle {
+  readonly bytesWritten: number
+  readonly writeQueueSize: number
+  /** With TLS, the TCP handle below. */
+  readonly _parent?: Handle
+}
+
+/** How many bytes the system has taken. Node calls back only once it has taken a whole batch of writes. */
+const bytesTaken = (socket: Socket) => {
+  const handle = (socket as unknown as { _handle: Handle | null })["_handle"]
+  const tcp = handle?.["_parent"] ?? handle
+  return tcp ? tcp.bytesWritten - tcp.writeQueueSize : 0
+}
 
 export class Outlet {
   readonly #socket: Socket
@@ -60,7 +70,7 @@ export class Outlet {
   readonly #onStall: () => void
   #unsentBytes = 0
   #unsentChunks = 0
-  #lastBytesLeft = 0
+  #lastBytesTaken = 0
   #isCorked = false
   #stallTimer: NodeJS.Timeout | undefined
   #waiting: Array<() => void> = []
@@ -95,7 +105,7 @@ export class Outlet {
   /** Begins to watch for a stall, if anything is unsent. */
   watch(): void {
     if (this.#stallTimer !== undefined || this.#socket.writableLength === 0) return
-    this.#lastBytesLeft = bytesLeftToWrite(this.#socket)
+    this.#lastBytesTaken = bytesTaken(this.#socket)
     this.#stallTimer = setTimeout(() => this.#checkProgress(), this.#timeoutMs).unref()
   }
 
@@ -153,7 +163,7 @@ export class Outlet {
   #checkProgress() {
     this.#stallTimer = undefined
     if (!this.isOpen || this.#socket.writableLength === 0) return
-    if (bytesLeftToWrite(this.#socket) === this.#lastBytesLeft) this.#onStall()
+    if (bytesTaken(this.#socket) === this.#lastBytesTaken) this.#onStall()
     else this.watch()
   }
 
