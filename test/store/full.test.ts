@@ -67,21 +67,24 @@ const smallFileSystem = (skip) => {
 }
 
 describe("a data folder", () => {
-  it("keeps half of its reserve from new groups, but lets every mailbox be read", async ({ skip }) => {
+  it("keeps part of its reserve from groups and leases, but lets every mailbox be read", async ({ skip }) => {
     const data_dir = smallFileSystem(skip)
     const app = await open({ data_dir })
-    const fetchAs = (group_name) => app.callTool("fetch_messages", { mail_address: "box", group_name })
+    const fetchAs = (group_name, max_messages = 1) =>
+      app.callTool("fetch_messages", { mail_address: "box", group_name, max_messages })
     const status = () => app.run(Capacity.use((capacity) => capacity.status))
     ok(await app.callTool("create_mailbox", { name: "box" }))
-    ok(await send(app, undefined, 10))
+    for (let sent = 0; sent < 20; sent++)
+      ok(await send(app, undefined, 10, { priority: sent % 2 ? "urgent" : "normal" }))
     const { freeBytes, reserveBytes } = await status()
     const filler = join(data_dir, "filler")
-    writeFileSync(filler, Buffer.alloc(Math.floor(freeBytes - 0.4 * reserveBytes)))
+    writeFileSync(filler, Buffer.alloc(Math.floor(freeBytes - 0.3 * reserveBytes)))
     await soon(async () => expect((await status()).level).toBe("full"))
 
     expect(ok(await fetchAs("first")).messages).toHaveLength(1)
     expect(errorOf(await fetchAs("second")).message).toContain("no new groups")
-    ok(await fetchAs("first"))
+    expect(errorOf(await fetchAs("first", 20)).message).toContain("leases")
+    expect(ok(await fetchAs("first", 7))).toMatchObject({ in_flight: 8, waiting: 12 })
     rmSync(filler)
     await soon(async () => expect((await status()).level).not.toBe("full"))
     expect(ok(await fetchAs("second")).messages).toHaveLength(1)

@@ -336,6 +336,8 @@ export interface Requester {
   readonly noRoom?: MailboxError
   /** Fails if the store has no room for another group in a mailbox that has one. */
   readonly checkRoomForGroup?: Effect.Effect<void, MailboxError>
+  /** Fails if the store has no room for more leases in a group that holds many. */
+  readonly checkRoomForLeases?: Effect.Effect<void, MailboxError>
   /** Completes when a parked fetch should answer early. */
   readonly stopping: Effect.Effect<void>
   /** Registers an effect that runs if the reply doesn't reach the caller. */

@@ -13,6 +13,7 @@ import { sizeOf } from "../rules/state.ts"
 import { mailboxSettings } from "../settings.ts"
 import { bytesPerMessage, Ledger } from "./Ledger.ts"
 import { type Place, removeAcknowledged, start } from "./pages.ts"
+import { makeReaderChecks } from "./readers.ts"
 import { overQuota } from "./share.ts"
 
 type Command<A> = Effect.Effect<A, MailboxError>
@@ -25,18 +26,6 @@ const storeFull = overQuota(
   "the store is full, and takes no new mail, mailboxes or agents",
   "Fetch, acknowledge and discard_messages still work. Retry once mail is discarded or an operator has freed space.",
 )
-
-const noRoomForGroup = mailboxError(
-  "full",
-  "the store is full, and takes no new groups",
-  "Fetch with a group_name that the mailbox has, or use query_mailbox. Retry once an operator has freed space.",
-)
-
-/** New readers may come to empty a full store, so groups may use half of the reserve. */
-const roomForGroup = ({ status }: Capacity["Service"]) =>
-  Effect.flatMap(Effect.mapError(status, unavailable), ({ freeBytes, reserveBytes }) =>
-    freeBytes < reserveBytes / 2 ? Effect.fail(noRoomForGroup) : Effect.void,
-  )
 
 const explain = (error: MailboxError | StoreFull | StoreError) =>
   error._tag === "MailboxError" ? error : error._tag === "StoreFull" ? storeFull : unavailable(error)
@@ -154,14 +143,14 @@ const makeMailboxes = Effect.gen(function* () {
     return yield* withNewMailbox(requester.owner, stored)
   })
 
-  const checkRoomForGroup = roomForGroup(capacity)
+  const readerChecks = yield* makeReaderChecks
   const noteAcknowledged = ({ mail_address }: { readonly mail_address: string }) =>
     Effect.sync(() => ledger.noteAcknowledged(mail_address))
   return Mailboxes.of({
     ...mailboxes,
     create,
     fetch: (input, requester) => {
-      const fetched = mailboxes.fetch(input, { ...requester, checkRoomForGroup })
+      const fetched = mailboxes.fetch(input, { ...requester, ...readerChecks })
       return input.auto_ack ? Effect.tap(fetched, noteAcknowledged) : fetched
     },
     ack: (input, requester) => Effect.tap(mailboxes.ack(input, requester), noteAcknowledged),

@@ -15,6 +15,7 @@ import { openForReading, toMessage } from "./open.ts"
 import { moveTo } from "./position.ts"
 
 const maxMeasuredPerTurn = 50_000
+const freeRuns = 8
 
 /** Picks the group's next mail by priority, then id, within the count and the size asked for. */
 const chooseMail = Effect.fnUntraced(function* (
@@ -111,6 +112,12 @@ const checkMayAddGroup = (transaction: Transaction, { groups }: State, { request
   return groups.size === 0 ? Effect.void : (requester.checkRoomForGroup ?? Effect.void)
 }
 
+/** A group's leases are stored as runs. A few cost no more than the group itself, and are always allowed. */
+const checkMayGrow = (before: Group, after: Group, { requester }: Access) =>
+  after.pending.runs.length > Math.max(before.pending.runs.length, freeRuns)
+    ? (requester.checkRoomForLeases ?? Effect.void)
+    : Effect.void
+
 /** `resumed` is where an earlier, empty try of the same fetch left the group, so that it is moved only once. */
 export const fetch = (
   input: Input<"fetch">,
@@ -152,6 +159,7 @@ export const fetch = (
         willBeCut({ messages, ...names, ...Groups.counts(state, leased.group, transaction) }, input.max_bytes)
       )
     if (taken.length > 0 || cursors !== group.cursors) {
+      if (!wereAcknowledged && !input.ungrouped) yield* checkMayGrow(group, leased.group, access)
       group = wereAcknowledged
         ? Groups.acknowledge(leased.group, new Set(taken.map((mail) => mail.id)))
         : leased.group
