@@ -91,7 +91,9 @@ export const runHooks = (views: Views["Service"], client: Client, name: "onReque
   let all: Effect.Effect<void> | undefined
   for (const { toolset, services } of views.of(client).selected) {
     const hook = toolset[name]?.(client)
-    if (hook !== undefined) all = Effect.andThen(all ?? Effect.void, Effect.provideContext(hook, services))
+    // Most hooks have nothing to do for most requests, and a change of context costs.
+    if (hook !== undefined && hook !== Effect.void)
+      all = Effect.andThen(all ?? Effect.void, Effect.provideContext(hook, services))
   }
   return all
 }

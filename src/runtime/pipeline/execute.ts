@@ -85,9 +85,8 @@ const callOf = ({ request, undos }: Attempt, stopping: Call["stopping"]): Call =
 }
 
 const decodeAndRun = <A>(work: Work<A>, call: Call, attempt: Attempt, withTargets: boolean) =>
-  Effect.flatMap(
-    Effect.suspend(() => work.prepare(call)),
-    (prepared): Handled<A, unknown> => {
+  Effect.suspend(() =>
+    Effect.flatMapEager(work.prepare(call), (prepared): Handled<A, unknown> => {
       const { recordWrite } = attempt
       const run = recordWrite ? () => Effect.flatMap(recordWrite(), prepared.run) : prepared.run
       const runIfAllowed = () =>
@@ -99,7 +98,7 @@ const decodeAndRun = <A>(work: Work<A>, call: Call, attempt: Attempt, withTarget
         attempt.targets = names
         return runIfAllowed()
       })
-    },
+    }),
   )
 
 export const makeExecute = Effect.gen(function* () {
