@@ -89,3 +89,22 @@ export const paginate = <A>(
     next_cursor: last === undefined ? null : writeCursor(query, keyOf(last)),
   })
 }
+
+/** Pages names that come one by one and in any order, as `paginate` would once sorted. It holds about a page of them. */
+export const makeNamePager = (request: PageRequest, query: ReadonlyArray<string | undefined>) => {
+  const anchor = request.cursor ? readCursor(query, request.cursor) : undefined
+  // The anchor, the page, and one that shows there is more.
+  const needed = request.limit + 2
+  let kept: Array<string> = []
+  let total = 0
+  const trim = () => (kept = [...new Set(kept)].toSorted(byCodePoint).slice(0, needed))
+  return {
+    add: (name: string): void => {
+      total++
+      if ((anchor === undefined || name >= anchor) && kept.push(name) > 2 * needed) trim()
+    },
+    page: Effect.suspend(() =>
+      Effect.map(paginate(trim(), request, query, String), (page) => ({ ...page, total_count: total })),
+    ),
+  }
+}

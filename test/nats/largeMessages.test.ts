@@ -88,3 +88,24 @@ it("cuts a collect's lone message", async () => {
     stop_reason: "max_bytes",
   })
 })
+
+it("pages through more keys than the server lists at once", async () => {
+  const { manager, client } = scene
+  await manager.streams.add({ name: "KV_many", subjects: ["$KV.many.>"], storage: "memory" })
+  const keys = [...Array.from({ length: 100_500 }, (_, n) => `k${n}`), 'z"}<\\']
+  for (const [index, key] of keys.entries()) {
+    if (index % 5000 === 0 || index === keys.length - 1)
+      await manager.jetstream().publish(`$KV.many.${key}`, "x")
+    else client.publish(`$KV.many.${key}`, "x")
+  }
+  const list = async (args) => (await scene.ok("kv_read", { bucket: "many", limit: 3, ...args })).names
+  const first = await list()
+  expect(first).toMatchObject({ items: ["k0", "k1", "k10"], total_count: keys.length, has_more: true })
+  expect((await list({ cursor: first.next_cursor })).items).toEqual(["k100", "k1000", "k10000"])
+  expect(await list({ filter: "K99999" })).toMatchObject({
+    items: ["k99999"],
+    total_count: 1,
+    has_more: false,
+  })
+  expect((await list({ filter: "z" })).items).toEqual(keys.slice(-1))
+})

@@ -14,6 +14,7 @@ import * as Time from "../../toolkit/Time.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { streamFor, streamNamesFor } from "./confinement/streams.ts"
+import { forEachSubject } from "./forEachSubject.ts"
 import { storedMessage, streamField, unknownName } from "./lookup.ts"
 import {
   envelopeBytes,
@@ -231,19 +232,16 @@ const kvRead = Tool.make({
     { bucket, key, filter, max_bytes, payload_offset, ...request },
     { caller },
   ) {
+    const wanted = filter?.toLowerCase()
+    const query = ["kv", bucket, wanted]
     const pageOf = (names: ReadonlyArray<string>) =>
-      Paging.paginate(
-        Paging.containing(names, filter, String),
-        request,
-        ["kv", bucket, filter?.toLowerCase()],
-        String,
-      )
+      Paging.paginate(Paging.containing(names, filter, String), request, query, String)
     if (bucket === undefined)
       return key === undefined
         ? { names: yield* pageOf(yield* bucketNames(caller)) }
         : yield* invalidArguments("bucket: required with key")
-    const { state } = yield* Effect.catchIf(
-      streamFor(caller, `KV_${bucket}`, key === undefined),
+    yield* Effect.catchIf(
+      streamFor(caller, `KV_${bucket}`),
       (error) => error.code === "not_found",
       () =>
         Effect.flatMap(bucketNames(caller), (names) =>
@@ -263,12 +261,12 @@ const kvRead = Tool.make({
       const entry = { key, revision: message.seq, time: message.time.toISOString() }
       return { entry: fitAlone({ ...entry, ...messageRow(caller, message.data, undefined, part) }, part) }
     }
-    const page = yield* pageOf(
-      Object.keys(state.subjects ?? {})
-        .filter((subject) => mayUse(caller, subject))
-        .map((subject) => subject.slice(`$KV.${bucket}.`.length))
-        .toSorted(Paging.byCodePoint),
-    )
+    const pager = Paging.makeNamePager(request, query)
+    yield* forEachSubject(`KV_${bucket}`, (subject) => {
+      const name = subject.slice(`$KV.${bucket}.`.length)
+      if (mayUse(caller, subject) && (!wanted || name.toLowerCase().includes(wanted))) pager.add(name)
+    })
+    const page = yield* pager.page
     // A deleted key keeps its subject, so `total_count` includes such keys and a page leaves them out.
     const items = yield* Effect.filter(page.items, (each) => Effect.map(readEntry(bucket, each), Boolean), {
       concurrency: 16,

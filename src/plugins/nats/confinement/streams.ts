@@ -133,9 +133,7 @@ const narrowState = Effect.fnUntraced(function* (caller: Caller, { config, state
 
 const holdsOthersMessages = Effect.fnUntraced(function* (caller: Caller, { config, state }: StreamInfo) {
   if (state.messages === 0 || (state.num_subjects ?? 0) > maxSubjectsChecked) return false
-  const subjects = state.subjects
-    ? Object.keys(state.subjects)
-    : (yield* countBySubject(config.name, [">"])).keys()
+  const subjects = (yield* countBySubject(config.name, [">"])).keys()
   return [...subjects].some((subject) => !mayUse(caller, subject))
 })
 
@@ -148,9 +146,9 @@ const narrowStream = Effect.fnUntraced(function* (caller: Caller, info: StreamIn
   return { ...info, config, state, isShared }
 })
 
-/** With `withSubjects`, the state lists the stored subjects. An unknown stream is an error with near names. */
-export const streamFor = Effect.fnUntraced(function* (caller: Caller, name: string, withSubjects = false) {
-  const found = streamInfo(name, withSubjects ? ">" : undefined)
+/** An unknown stream is an error with near names. */
+export const streamFor = Effect.fnUntraced(function* (caller: Caller, name: string) {
+  const found = streamInfo(name)
   const view: StreamView | undefined =
     caller.allow === undefined
       ? yield* found

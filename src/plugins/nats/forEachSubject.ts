@@ -1,0 +1,47 @@
+// A stream's subjects, read in parts. The server sends 100,000 at once, which as one object would stall every caller.
+import { setImmediate as nextTurn } from "node:timers/promises"
+import * as Effect from "effect/Effect"
+import { ToolError } from "../../toolkit/ToolError.ts"
+import { Nats } from "./Nats.ts"
+
+const subjectsPerTurn = 2000
+/** Only the state has an object of this name. Inside a string, the quotes would be escaped. */
+const opening = '"subjects":{'
+
+interface Envelope {
+  readonly total?: number
+  readonly error?: { readonly code: number; readonly description: string }
+}
+
+/** Visits the subjects of one STREAM.INFO reply, and parses only what is around them. */
+const readReply = async (reply: string, visit: (subject: string) => void) => {
+  const found = reply.indexOf(opening)
+  const start = found === -1 ? reply.length : found + opening.length
+  const entry = /("(?:[^"\\]|\\.)*"):\d+,?/y
+  let end = (entry.lastIndex = start)
+  let count = 0
+  for (let match = entry.exec(reply); match !== null; match = entry.exec(reply)) {
+    end = entry.lastIndex
+    visit(JSON.parse(match[1] as string))
+    if (++count % subjectsPerTurn === 0) await nextTurn()
+  }
+  const { total = 0, error }: Envelope = JSON.parse(reply.slice(0, start) + reply.slice(end))
+  if (error === undefined) return { count, total }
+  const code = error.code === 404 ? "not_found" : "backend_error"
+  throw new ToolError({ code, message: `JetStream says: ${error.description}` })
+}
+
+/** For a stream that `streamInfo` has found. A subject may come twice if the stream changes meanwhile. */
+export const forEachSubject = Effect.fnUntraced(function* (stream: string, visit: (subject: string) => void) {
+  const nats = yield* Nats
+  for (let offset = 0; ;) {
+    const request = JSON.stringify({ subjects_filter: ">", offset })
+    const { count, total } = yield* nats.request("stream.info", async ({ connection }) => {
+      const options = { timeout: nats.timeoutMs }
+      const reply = await connection.request(`$JS.API.STREAM.INFO.${stream}`, request, options)
+      return readReply(reply.string(), visit)
+    })
+    offset += count
+    if (count === 0 || offset >= total) return
+  }
+})
