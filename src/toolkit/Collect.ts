@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as Field from "../lib/schema/Field.ts"
 import { Batch } from "./Batch.ts"
 import type { Call } from "./Call.ts"
-import { cutToFit, type EncodedPayload } from "./Payload.ts"
+import { cutMessageToFit, type EncodedPayload } from "./Payload.ts"
 import { ToolError } from "./ToolError.ts"
 
 export const maxBytesField = Field.withDefault(
@@ -111,7 +111,7 @@ export const makeCollector = (options: { readonly maxConcurrent: number; readonl
     const batch = new Batch<Row>(
       limits.max_messages,
       Math.min(limits.max_bytes, options.maxBytes) - envelopeBytes,
-      cutToFit,
+      cutMessageToFit,
     )
     const ended = yield* Effect.scoped(Effect.andThen(slot, fill(batch, subscribe, limits, call))).pipe(
       Effect.raceFirst(Effect.as(call.stopping, "shutdown" as const)),

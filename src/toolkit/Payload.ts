@@ -61,6 +61,25 @@ export const cutToFit = <Row extends EncodedPayload>(
   return { ...marked, payload, next_payload_offset: offset + (isText ? Buffer.byteLength(payload) : kept) }
 }
 
+const nameFields = ["topic", "subject", "key"] as const
+type Named = Partial<Record<(typeof nameFields)[number], string>>
+
+/**
+ * Like `cutToFit`, for a row whose topic, subject or key may be long too. The name keeps half of the room, or all that
+ * the payload leaves. A cut one ends in `…`.
+ */
+export const cutMessageToFit = <Row extends EncodedPayload>(row: Row, budget: number, offset = 0) => {
+  const names = row as Named
+  const field = nameFields.find((each) => names[each] !== undefined)
+  if (field === undefined || replyBytes(row) <= budget) return cutToFit(row, budget, offset)
+  const marks = { truncated: true, next_payload_offset: Number.MAX_SAFE_INTEGER }
+  const room = budget - replyBytes({ ...row, ...marks, [field]: "…", payload: "" })
+  const name = Buffer.from(names[field] ?? "")
+  const kept = cutText(name, textBytesWithin(name, Math.max(room / 2, room - replyBytes(row.payload))))
+  const isWhole = Buffer.byteLength(kept) === name.length
+  return cutToFit<Row>(isWhole ? row : { ...row, [field]: `${kept}…`, truncated: true }, budget, offset)
+}
+
 /** What each byte of text takes in a reply, once escaped and escaped again. */
 const replyCosts = Uint8Array.from({ length: 256 }, (_, byte) =>
   byte < 0x80 ? replyBytes(String.fromCharCode(byte)) - replyBytes("") : 2,

@@ -2,7 +2,7 @@ import * as fc from "fast-check"
 import { describe, expect, it } from "vitest"
 import { toRow } from "../../src/plugins/mqtt/Collector.ts"
 import { Batch, replyBytes } from "../../src/toolkit/Batch.ts"
-import { cutText } from "../../src/toolkit/Payload.ts"
+import { cutMessageToFit, cutText } from "../../src/toolkit/Payload.ts"
 
 const seeded = { seed: 1883, numRuns: 300 }
 const text = fc.string({ unit: "binary", maxLength: 200, size: "max" })
@@ -21,6 +21,20 @@ describe("cutting messages", () => {
         expect(whole.startsWith(kept) && kept.isWellFormed()).toBe(true)
         expect(Buffer.byteLength(kept)).toBeLessThanOrEqual(maxBytes)
         expect(next === undefined || Buffer.byteLength(kept + next) > maxBytes).toBe(true)
+      }),
+      seeded,
+    )
+  })
+
+  it("fits a lone message whatever its topic, and marks a cut topic", () => {
+    const topics = fc.tuple(text, fc.nat(100)).map(([part, count]) => `t${part.repeat(count)}`)
+    fc.assert(
+      fc.property(topics, payload, fc.integer({ min: 700, max: 8000 }), (topic, bytes, budget) => {
+        const whole = toRow({ topic, payload: bytes, qos: 0, retain: false })
+        const row = cutMessageToFit(whole, budget)
+        expect(replyBytes(row)).toBeLessThanOrEqual(budget)
+        const isMarked = row.truncated && row.topic.endsWith("…") && topic.startsWith(row.topic.slice(0, -1))
+        expect(row.topic === topic || (isMarked && replyBytes(whole) > budget)).toBe(true)
       }),
       seeded,
     )

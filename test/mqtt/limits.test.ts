@@ -130,3 +130,13 @@ it("logs why a publishing device is disconnected", async () => {
   for (const topic of ["a", "b"]) retaining.publish(topic, "x", { retain: true })
   await expect.poll(() => output.stderr, longWait).toMatch(/not be stored.*mqtt\.max_retained_messages/)
 })
+
+it("keeps a collect within max_bytes though the topic is longer", async () => {
+  const app = await appForTest()
+  await publish(app, { topic: `t/${"x".repeat(20_000)}`, retain: true })
+  const result = await collect(app, { topic_filter: "t/#", max_bytes: 2000 })
+  expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThanOrEqual(2000)
+  expect(result.structuredContent.messages).toMatchObject([
+    { topic: expect.stringMatching(/^t\/x+…$/), payload: "x", truncated: true },
+  ])
+})

@@ -109,3 +109,11 @@ it("pages through more keys than the server lists at once", async () => {
   })
   expect((await list({ filter: "z" })).items).toEqual(keys.slice(-1))
 })
+
+it("cuts a subject that alone is over max_bytes", async () => {
+  await scene.manager.streams.add({ name: "LONG", subjects: ["long.>"] })
+  await scene.manager.jetstream().publish(`long.${"s".repeat(3000)}`, "whole")
+  expect((await within("read_messages", { stream: "LONG", max_bytes: 2000 })).messages).toMatchObject([
+    { subject: expect.stringMatching(/^long\.s+…$/), payload: "whole", truncated: true },
+  ])
+})

@@ -67,4 +67,4 @@ export const messageRow = (caller: Caller, data: Uint8Array, headers: Headers, p
 
 /** Cuts a row that is a reply's only one. */
 export const fitAlone = <Row extends Payload.EncodedPayload>(row: Row, part: Part) =>
-  Payload.cutToFit(row, part.max_bytes - envelopeBytes, part.payload_offset)
+  Payload.cutMessageToFit(row, part.max_bytes - envelopeBytes, part.payload_offset)

@@ -150,7 +150,7 @@ const readMessages = Tool.make({
         [yield* readRest(caller, stream, filters, from_seq, { max_bytes, payload_offset })],
         from_seq + 1,
       )
-    const batch = new Batch<typeof StoredRow.Type>(limit, max_bytes - envelopeBytes, Payload.cutToFit)
+    const batch = new Batch<typeof StoredRow.Type>(limit, max_bytes - envelopeBytes, Payload.cutMessageToFit)
     let seq = Math.max(
       from_seq,
       state.first_seq,
