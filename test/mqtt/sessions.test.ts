@@ -28,6 +28,11 @@ const resume = (url: string, options: IClientOptions) => {
 const queueLength = async (app: Parameters<typeof apiGet>[0], id: string) =>
   (await apiGet(app, `/clients/${id}`)).mqueue_len
 
+const otherLogin = async (app) => {
+  const { api_secret } = await app.createKey({ name: "other", role: "administrator" })
+  return { username: "other", password: api_secret }
+}
+
 const killable = () => {
   const folder = tempFolder()
   onTestFinished(() => rmSync(folder, { recursive: true, force: true }))
@@ -129,6 +134,33 @@ describe("a persistent session", () => {
     withRoom.mockRestore()
     await publish(app, { payload: "later", qos: 1 })
     await expect.poll(() => payloads, longWait).toEqual(["kept", "later"])
+  })
+
+  it("finds a place though another login has taken all that it can", async () => {
+    const app = await appForTest({ allow_anonymous: true, max_sessions: 10 })
+    for (let n = 0; n < 9; n++) await device(app.mqttUrl, persistent(`fleet${n}`))
+    await expect(device(app.mqttUrl, persistent("fleet9"))).rejects.toMatchObject({ code: 3 })
+    await device(app.mqttUrl, persistent("fleet0"))
+    await device(app.mqttUrl, { ...persistent("other"), ...(await otherLogin(app)) })
+  })
+
+  it("queues though another login has filled all that it can, which gets its share back as it ends sessions", async () => {
+    const app = await appForTest({ allow_anonymous: true, max_total_queue_bytes: 20_000 })
+    const other = await otherLogin(app)
+    const fill = async (topic: string, count: number) => {
+      for (let n = 0; n < count; n++) await publish(app, { topic, payload: "x".repeat(935), qos: 1 })
+    }
+    await leaveSubscribed(app.mqttUrl, persistent("a"), "a")
+    await leaveSubscribed(app.mqttUrl, { ...persistent("b"), ...other }, "b")
+    await fill("a", 20)
+    await fill("b", 3)
+    expect([await queueLength(app, "a"), await queueLength(app, "b")]).toEqual([16, 2])
+
+    await device(app.mqttUrl, { clientId: "a" })
+    await leaveSubscribed(app.mqttUrl, persistent("c"), "c")
+    await fill("b", 20)
+    await fill("c", 3)
+    expect([await queueLength(app, "b"), await queueLength(app, "c")]).toEqual([16, 2])
   })
 
   it("expires, which frees its place", async () => {

@@ -14,6 +14,7 @@ import type { Refused } from "./logRefusals.ts"
 import { watchKeys } from "./revocation.ts"
 import type { Subject } from "./Rules.ts"
 import { SessionOwners } from "./SessionOwners.ts"
+import { reservedShare } from "./stored/Holdings.ts"
 import type { SessionStore } from "./stored/SessionStore.ts"
 import type { Visit } from "./stored/tables.ts"
 
@@ -73,14 +74,19 @@ const checkLogins = Effect.fnUntraced(function* (broker: Aedes, admit: Admit) {
 const sessionSteps = Effect.fnUntraced(function* (store: SessionStore, refused: Refused) {
   const { max_sessions } = yield* mqttSettings.read
   const capacity = yield* Capacity
+  const reserved = Math.floor(max_sessions * reservedShare)
+  const isFull = `it holds its limit of ${max_sessions} persistent sessions (mqtt.max_sessions)`
+  const isReserved = `its last ${reserved} persistent sessions are kept for logins that hold fewer (mqtt.max_sessions)`
   return {
     checkStoreFor: ({ id, clean }: Client) =>
       clean || store.byClientId.has(id)
         ? Effect.void
         : Effect.mapError(capacity.withRoom(id.length, Effect.void), (): Refusal => "serverUnavailable"),
-    hasRoomFor: ({ id }: Client, { address }: Visit) => {
-      if (store.byClientId.has(id) || store.byClientId.size < max_sessions) return true
-      refused(address, `it holds its limit of ${max_sessions} persistent sessions (mqtt.max_sessions)`)
+    hasRoomFor: ({ id }: Client, login: Login) => {
+      const free = max_sessions - store.byClientId.size
+      const keptBack = store.sessionCounts.of(ownerOf(login)) < reserved ? 0 : reserved
+      if (store.byClientId.has(id) || free > keptBack) return true
+      refused(login.visit.address, free > 0 ? isReserved : isFull)
       return false
     },
     // At once, since a clean start frees the id when its connection ends, however soon that is.
@@ -143,7 +149,7 @@ export const enforceAccess = Effect.fnUntraced(function* (
       address: socketOf(client).remoteAddress,
     }
     if (bans.isBanned(login)) return yield* Effect.fail("notAuthorized" as const)
-    if (!client.clean && !sessions.hasRoomFor(client, visit))
+    if (!client.clean && !sessions.hasRoomFor(client, login))
       return yield* Effect.fail("serverUnavailable" as const)
     const isOthers = (store.byClientId.get(client.id)?.owner ?? ownerOf(identity)) !== ownerOf(identity)
     const release = isOthers ? undefined : owners.claim(client.id, ownerOf(identity), !client.clean)

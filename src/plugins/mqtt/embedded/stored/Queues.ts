@@ -3,18 +3,26 @@ import * as Arr from "effect/Array"
 import type { Message, QoS } from "../../MqttBroker.ts"
 import type { MqttSettings } from "../../settings.ts"
 import type { Drops } from "../Drops.ts"
+import { Holdings, reservedShare } from "./Holdings.ts"
 import { bytesPerRow, type Journal, maxRowsPerCommit } from "./Journal.ts"
 import type { QueueRow, Tables } from "./tables.ts"
 
 /** What a place in a queue counts toward the total, beside its message. */
 const entryBytes = 64
-/** The rest of the total is kept for connected sessions, so that absent ones can't starve them. */
-const absentShare = 0.9
+/**
+ * How far a session may fill the total, by whether its login holds more than the reserved share. Absent sessions
+ * stop earlier, so that they can't starve connected ones.
+ */
+const fillLevels = {
+  large: { connected: 1 - reservedShare, absent: 1 - 2 * reservedShare },
+  small: { connected: 1, absent: 1 - reservedShare / 2 },
+}
 
 export interface Queue {
   /** The session's row. */
   readonly id: number
   readonly clientId: string
+  readonly owner: string
   /** Like `bytes`, counted from when a write is asked for, so that a burst can't pass the limits. */
   length: number
   bytes: number
@@ -35,6 +43,9 @@ interface Place {
 export class Queues {
   #totalBytes = 0
   #lastMessageId: number
+  /** A message counts once for each queue that it is in. */
+  readonly #heldBytes = new Holdings()
+  readonly #ended = new WeakSet<Queue>()
   readonly #tables: Tables
   readonly #journal: Journal
   readonly #limits: MqttSettings
@@ -54,6 +65,17 @@ export class Queues {
     const messageBytes = this.#tables.messageBytes()[0]?.bytes ?? 0
     this.#totalBytes = counts.reduce((sum, { length }) => sum + length * entryBytes, messageBytes)
     return new Map(counts.map((count) => [count.session, count]))
+  }
+
+  /** Counts a stored queue toward its login's share. */
+  restore(queue: Queue): void {
+    this.#hold(queue, queue.length, queue.bytes)
+  }
+
+  /** Takes an ended session's queue off its login's share. */
+  end(queue: Queue): void {
+    this.#hold(queue, -queue.length, -queue.bytes)
+    this.#ended.add(queue)
   }
 
   /**
@@ -120,7 +142,9 @@ export class Queues {
     const places: Array<Place> = []
     for (const [queue, maxQoS] of recipients) {
       const added = entryBytes + (places.length === 0 ? bytes : 0)
-      const maxTotal = max_total_queue_bytes * (queue.onMessage ? 1 : absentShare)
+      const isLarge = this.#heldBytes.of(queue.owner) >= max_total_queue_bytes * reservedShare
+      const levels = isLarge ? fillLevels.large : fillLevels.small
+      const maxTotal = max_total_queue_bytes * (queue.onMessage ? levels.connected : levels.absent)
       const isFull = queue.length >= max_queue_messages || queue.bytes + bytes > max_queue_bytes
       if (isFull || this.#totalBytes + added > maxTotal) {
         this.#drops.add("queue_full", queue.clientId)
@@ -129,6 +153,7 @@ export class Queues {
       this.#totalBytes += added
       queue.length++
       queue.bytes += bytes
+      this.#hold(queue, 1, bytes)
       places.push({ queue, seq: ++queue.lastSeq, qos: Math.min(qos, maxQoS) })
     }
     return places
@@ -137,6 +162,11 @@ export class Queues {
   #shorten(queue: Queue, bytes: number) {
     queue.length--
     queue.bytes -= bytes
+    this.#hold(queue, -1, -bytes)
+  }
+
+  #hold(queue: Queue, entries: number, bytes: number) {
+    if (!this.#ended.has(queue)) this.#heldBytes.add(queue.owner, entries * entryBytes + bytes)
   }
 
   #delete(session: number, seq: number) {

@@ -7,13 +7,13 @@ import type { QoS } from "../../MqttBroker.ts"
 import { type MqttSettings, mqttSettings } from "../../settings.ts"
 import { Drops } from "../Drops.ts"
 import { FilterTree } from "../FilterTree.ts"
+import { Holdings } from "./Holdings.ts"
 import { Journal } from "./Journal.ts"
 import { type Queue, Queues } from "./Queues.ts"
 import { SessionDatabase } from "./state.ts"
 import { openTables, type Tables, type Visit } from "./tables.ts"
 
 export interface StoredSession extends Queue {
-  readonly owner: string
   visit: Visit
   connections: number
   leftAt: number
@@ -40,6 +40,7 @@ const blankSession = (id: number, clientId: string, owner: string, visit: Visit)
 
 export class SessionStore {
   readonly byClientId = new Map<string, StoredSession>()
+  readonly sessionCounts = new Holdings()
   readonly queues: Queues
   readonly drops: Drops
   /** Called whenever a session ends: by a kick, a clean start, its expiry or the removal of its user. */
@@ -75,6 +76,8 @@ export class SessionStore {
       for (const { filter, qos } of tables.subscriptions(id)) this.#setSubscription(session, filter, qos)
       for (const { packetId } of tables.receipts(id)) session.receipts.set(packetId, true)
       this.byClientId.set(clientId, session)
+      this.sessionCounts.add(owner, 1)
+      this.queues.restore(session)
       counts.delete(id)
     }
     this.#ended = new Set(counts.keys())
@@ -83,6 +86,7 @@ export class SessionStore {
   /** Begins or resumes a session. Call `leave` when the connection ends, even if `stored` fails. */
   enter(clientId: string, owner: string, visit: Visit) {
     const session = this.byClientId.get(clientId) ?? blankSession(++this.#lastId, clientId, owner, visit)
+    if (!this.byClientId.has(clientId)) this.sessionCounts.add(owner, 1)
     this.byClientId.set(clientId, session)
     session.visit = visit
     session.connections++
@@ -144,6 +148,8 @@ export class SessionStore {
     const session = this.byClientId.get(clientId)
     if (session === undefined) return
     this.byClientId.delete(clientId)
+    this.sessionCounts.add(session.owner, -1)
+    this.queues.end(session)
     for (const filter of session.subscriptions.keys()) this.#subscribers.remove(filter, session)
     await this.#journal.write(1 + session.subscriptions.size + session.receipts.size, () => {
       this.#tables.deleteSession(session.id)
