@@ -21,6 +21,16 @@ describe("the packet ids of messages that aren't queued", () => {
     }
   })
 
+  it("are all named on a new connection while incomplete, and are free once completed", () => {
+    const ids = new PacketIds()
+    for (let n = 0; n < 32_766; n++) ids.take(1)
+    expect(ids.resume()).toEqual([])
+    const open = [ids.take(2), ids.take(1), ids.take(2)]
+    expect(ids.resume()).toEqual(open)
+    for (const id of open) ids.complete(id)
+    expect(ids.resume()).toEqual([])
+  })
+
   it("go round freely at QoS 1, and are not freed by a queued message's PUBCOMP", () => {
     const ids = new PacketIds()
     for (let n = 0; n < 70_000; n++) ids.take(1)

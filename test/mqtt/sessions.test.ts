@@ -163,6 +163,28 @@ describe("a persistent session", () => {
     expect([await queueLength(app, "b"), await queueLength(app, "c")]).toEqual([16, 2])
   })
 
+  it("is sent no new message under the id of a retained one that was cut off at QoS 2", async () => {
+    const app = await appForTest({ allow_anonymous: true })
+    for (const topic of ["a", "b"]) await publish(app, { topic, payload: topic, qos: 2, retain: true })
+    const first = await device(app.mqttUrl, persistent("away"))
+    const cutOff = new Promise((resolve) =>
+      first.on("packetreceive", (packet) => {
+        if (packet.cmd !== "publish") return
+        first.stream.destroy()
+        resolve(packet.messageId)
+      }),
+    )
+    first.subscribe("a", { qos: 2 }, () => {})
+    const heldId = await cutOff
+
+    const { client, payloads } = resume(app.mqttUrl, persistent("away"))
+    const packets = []
+    client.on("packetreceive", ({ cmd, messageId }) => packets.push([cmd, messageId]))
+    await client.subscribeAsync("b", { qos: 2 })
+    await expect.poll(() => payloads, longWait).toEqual(["b"])
+    expect(packets.filter(([, id]) => id === heldId)).toEqual([["pubrel", heldId]])
+  })
+
   it("expires, which frees its place", async () => {
     const app = await appForTest({ allow_anonymous: true, session_expiry_seconds: 1, max_sessions: 1 })
     const client = await device(app.mqttUrl, persistent("away"))

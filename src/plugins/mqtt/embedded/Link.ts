@@ -16,7 +16,8 @@ const packetOverheadBytes = 500
 
 export class Link {
   readonly outlet: Outlet
-  readonly packetIds = new PacketIds()
+  /** A persistent session has its own, since its client remembers ids between connections. */
+  packetIds = new PacketIds()
   /** Both are set for a persistent session. */
   session: StoredSession | undefined
   feed: Feed | undefined

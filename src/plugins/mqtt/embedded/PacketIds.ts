@@ -4,7 +4,7 @@ import { maxQueuedPacketId } from "./stored/Feed.ts"
 const capacity = 0xffff - maxQueuedPacketId
 
 /**
- * One connection's packet ids for messages that are in no queue. They go round, but never past a QoS 2 message that
+ * One session's packet ids for messages that are in no queue. They go round, but never past a QoS 2 message that
  * awaits its PUBCOMP: the client would take the new message for a repeat. Clients acknowledge in order, so a
  * count and a mark are enough.
  */
@@ -30,6 +30,13 @@ export class PacketIds {
     if (qos > 0) this.#last = this.#last === 0xffff ? maxQueuedPacketId + 1 : this.#last + 1
     if (qos === 2 && this.#incomplete++ === 0) this.#oldest = this.#last
     return this.#last
+  }
+
+  /** For a new connection: the ids that the client may still hold. Each then awaits a PUBCOMP, so send it a PUBREL. */
+  resume(): Array<number> {
+    this.#incomplete = this.#used
+    const first = maxQueuedPacketId + 1
+    return Array.from({ length: this.#incomplete }, (_, n) => first + ((this.#oldest - first + n) % capacity))
   }
 
   /** For PUBCOMP. */

@@ -62,12 +62,13 @@ export const deliverMessages = (
     const link = links.get(client)
     const session = client.clean ? undefined : store.byClientId.get(client.id)
     if (link !== undefined && session !== undefined)
-      Object.assign(link, { session, receipts: session.receipts })
+      Object.assign(link, { session, receipts: session.receipts, packetIds: session.packetIds })
   })
   broker.on("clientReady", (client) => {
     const link = links.get(client)
     if (link?.session === undefined || client.conn.destroyed) return
     const { session, outlet } = link
+    for (const packetId of session.packetIds.resume()) outlet.release(packetId)
     const fail = () => void client.conn.destroy()
     const feed = (link.feed = new Feed(store.queues, session, {
       outlet,

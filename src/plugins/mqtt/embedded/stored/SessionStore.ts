@@ -7,6 +7,7 @@ import type { QoS } from "../../MqttBroker.ts"
 import { type MqttSettings, mqttSettings } from "../../settings.ts"
 import { Drops } from "../Drops.ts"
 import { FilterTree } from "../FilterTree.ts"
+import { PacketIds } from "../PacketIds.ts"
 import { Holdings } from "./Holdings.ts"
 import { Journal } from "./Journal.ts"
 import { type Queue, Queues } from "./Queues.ts"
@@ -20,6 +21,7 @@ export interface StoredSession extends Queue {
   readonly subscriptions: Map<string, QoS>
   /** The ids of the client's QoS 2 publishes that await its PUBREL, and whether each is stored. */
   readonly receipts: Map<number, boolean>
+  readonly packetIds: PacketIds
 }
 
 const blankSession = (id: number, clientId: string, owner: string, visit: Visit): StoredSession => ({
@@ -31,6 +33,7 @@ const blankSession = (id: number, clientId: string, owner: string, visit: Visit)
   leftAt: visit.connectedAt,
   subscriptions: new Map(),
   receipts: new Map(),
+  packetIds: new PacketIds(),
   length: 0,
   bytes: 0,
   lastSeq: 0,
