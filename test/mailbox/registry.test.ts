@@ -85,6 +85,21 @@ describe("the registry", () => {
     expect((await app.register((await app.names())[0], "y")).registered).toBe(true)
   })
 
+  it.each([
+    ["agents", { max_agents: 100 }],
+    ["bytes", { max_registry_bytes: 1000 }],
+  ])("keeps a margin of %s for other keys when one has taken all", async (_, mailbox) => {
+    const app = await startRegistry({ settings: { mailbox } })
+    const registered = async (keys, prefix) => {
+      const register = (key, n) => app.register(`${prefix}${n}`, "x".repeat(10), {}, key)
+      return (await Promise.all(keys.map(register))).filter((result) => result.registered).length
+    }
+    expect(await registered(Array(105).fill(await app.member("greedy")), "a")).toBe(100)
+    expect(await registered(Array(3).fill(await app.member("modest")), "b")).toBe(1)
+    const others = await Promise.all([..."abcdefghijk"].map((name) => app.member(`key${name}`)))
+    expect(await registered(others, "c")).toBe(9)
+  })
+
   it("outlives a restart", async () => {
     const settings = { data_dir: tempFolder() }
     onTestFinished(() => rmSync(settings.data_dir, { recursive: true }))

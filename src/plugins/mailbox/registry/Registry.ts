@@ -13,14 +13,12 @@ import { AgentNames, nameTaken } from "../ownership/AgentNames.ts"
 import type { Grants } from "../ownership/Grants.ts"
 import { Owners } from "../ownership/Owners.ts"
 import { Address, type Handlers, type Input, type Requester } from "../protocol.ts"
-import { mailboxSettings } from "../settings.ts"
 import { type Agent, isLive, sessionOf, sizeOf, withHeartbeat } from "./Agent.ts"
 import { Directory } from "./Directory.ts"
 import { discover } from "./discover.ts"
 import type { Listing } from "./listings.ts"
 import { cardMailbox } from "./profile.ts"
-
-const sweptForOneCall = 32
+import { makeReservePlace } from "./room.ts"
 
 const isAddress = Schema.is(Address)
 
@@ -115,55 +113,10 @@ const makeCheckName = Effect.gen(function* () {
   })
 })
 
-/** Gives the function that holds a place for a name until its Scope closes, unless the registry is full. */
-const makeReserveName = Effect.gen(function* () {
-  const { max_agents, max_registry_bytes } = yield* mailboxSettings.read
-  const directory = yield* Directory
-  /** New names on their way to the store, which count against the limit already. */
-  const reserved = new Set<string>()
-  const sweepWhile = Effect.fnUntraced(function* (isFull: () => boolean) {
-    while (isFull()) if (!(yield* directory.sweep(sweptForOneCall))) return
-  })
-
-  return Effect.fnUntraced(function* (name: string, size: number) {
-    yield* directory.refresh
-    const lacksSpace = () => {
-      const current = directory.listings.get(name)?.agent
-      const growth = size - (current ? sizeOf(current) : 0)
-      return growth > 0 && directory.totalBytes() + growth > max_registry_bytes
-    }
-    yield* sweepWhile(lacksSpace)
-    if (lacksSpace()) {
-      return yield* mailboxError(
-        "full",
-        `the registry would hold more than ${max_registry_bytes} bytes, which is the limit`,
-        "Register a shorter payload, or ask an operator to raise mailbox.max_registry_bytes.",
-      )
-    }
-    if (directory.listings.has(name)) return
-    const isFull = () =>
-      directory.listings.size +
-        [...reserved].filter((each) => each !== name && !directory.listings.has(each)).length >=
-      max_agents
-    yield* sweepWhile(isFull)
-    if (isFull()) {
-      return yield* mailboxError(
-        "full",
-        `the registry has ${max_agents} agents, which is the limit`,
-        "Unregister one, or ask an operator to raise mailbox.max_agents.",
-      )
-    }
-    yield* Effect.acquireRelease(
-      Effect.sync(() => reserved.add(name)),
-      () => Effect.ignore(directory.refresh, { log: "Warn" }).pipe(Effect.map(() => reserved.delete(name))),
-    )
-  })
-})
-
 const makeRegister = Effect.gen(function* () {
   const directory = yield* Directory
   const names = yield* AgentNames
-  const reserveName = yield* makeReserveName
+  const reservePlace = yield* makeReservePlace
   const mailboxFor = yield* makeMailboxFor
   const checkName = yield* makeCheckName
 
@@ -173,7 +126,7 @@ const makeRegister = Effect.gen(function* () {
     const named = yield* namedMailbox(input)
     yield* names.check(requester, "write", "conflict")
     // What can be refused comes before the claim, so that a refused registration takes no name.
-    yield* reserveName(name, sizeOf({ payload, tags }))
+    yield* reservePlace({ name, owner, bytes: sizeOf({ payload, tags }) })
     if (named !== undefined) yield* checkName(name, requester, false)
     const mailbox = yield* mailboxFor(named, requester)
     yield* checkName(name, requester, true)

@@ -30,12 +30,23 @@ export const makeListings = (onText: (name: string, readText: (() => string) | u
   const byIdentity = new Map<string, Set<string>>()
   const bySkeleton = new Map<string, Set<string>>()
   const byInbox = new Map<string, Set<string>>()
+  const byOwner = new Map<string, { readonly agents: number; readonly bytes: number }>()
   let bytes = 0
+
+  const heldBy = (owner: string) => byOwner.get(owner) ?? { agents: 0, bytes: 0 }
+
+  const count = (agent: Agent, sign: 1 | -1) => {
+    const held = heldBy(agent.owner)
+    const change = sign * sizeOf(agent)
+    bytes += change
+    if (held.agents + sign === 0) byOwner.delete(agent.owner)
+    else byOwner.set(agent.owner, { agents: held.agents + sign, bytes: held.bytes + change })
+  }
 
   const apply = (name: string, agent: Agent | undefined) => {
     const before = listings.get(name)
     if (before !== undefined) {
-      bytes -= sizeOf(before.agent)
+      count(before.agent, -1)
       removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
       removeFrom(bySkeleton, skeletonOf(name), name)
       removeFrom(byInbox, plainInbox(name), name)
@@ -48,7 +59,7 @@ export const makeListings = (onText: (name: string, readText: (() => string) | u
     // A heartbeat brings another copy of the payload. The index may still hold the first, so that one stays.
     const kept = unchanged ? { ...agent, payload: unchanged.agent.payload } : agent
     listings.set(name, { name, agent: kept, profile: unchanged?.profile ?? profileOf(agent) })
-    bytes += sizeOf(agent)
+    count(agent, 1)
     addTo(byIdentity, identityOf(agent.owner, agent.label), name)
     addTo(bySkeleton, skeletonOf(name), name)
     if (isOrdinary(name)) addTo(byInbox, plainInbox(name), name)
@@ -58,6 +69,7 @@ export const makeListings = (onText: (name: string, readText: (() => string) | u
   return {
     apply,
     totalBytes: () => bytes,
+    heldBy,
     /** It holds expired agents until they are swept. */
     listings: listings as ReadonlyMap<string, Listing>,
     registeredBy: (key: string, label: string): Iterable<string> =>
