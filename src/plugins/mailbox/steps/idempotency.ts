@@ -1,5 +1,5 @@
 // A send with an idempotency key leaves two marks: the message's id, and a digest of its content.
-import { createHash } from "node:crypto"
+import { createHash, hash } from "node:crypto"
 import * as Effect from "effect/Effect"
 import { quote } from "../../../lib/schema/nearest.ts"
 import { mailboxError } from "../MailboxError.ts"
@@ -10,8 +10,20 @@ import { secondsAfter } from "./open.ts"
 const idempotencySeconds = 24 * 3600
 
 // Agents that share an API key choose idempotency keys independently, so the agent's name is part of the mark.
-export const retryMarkOf = ({ owner, agent }: Requester, idempotencyKey: string): string =>
+const fullMarkOf = ({ owner, agent }: Requester, idempotencyKey: string): string =>
   `retry ${JSON.stringify([owner, agent, idempotencyKey])}`
+
+const maxMarkBytes = 100
+
+/** SQLite holds each of the two names twice, and gives one of over 1,000 bytes a page of its own. */
+const shortened = (mark: string) =>
+  Buffer.byteLength(mark) <= maxMarkBytes ? mark : `retry ${hash("sha256", mark, "base64url")}`
+
+/** The names that an earlier send may be under. 0.1.0 stored long ones in full. */
+export const retryMarksOf = (requester: Requester, idempotencyKey: string): Array<string> => {
+  const full = fullMarkOf(requester, idempotencyKey)
+  return [...new Set([shortened(full), full])]
+}
 
 const contentMarkOf = (retryMark: string) => `content ${retryMark}`
 
@@ -30,16 +42,19 @@ export const findEarlierSend = Effect.fnUntraced(function* (
   requester: Requester,
 ) {
   if (!input.idempotency_key) return undefined
-  const retryMark = retryMarkOf(requester, input.idempotency_key)
-  const id = yield* transaction.mark(retryMark)
-  // 0.1.0 stored no digest.
-  const digest = id === undefined ? undefined : yield* transaction.mark(contentMarkOf(retryMark))
-  if (digest === undefined || digest === digestOf(input)) return id
-  return yield* mailboxError(
-    "conflict",
-    `the idempotency key ${quote(input.idempotency_key)} was used for a message with other content, so this one was not stored`,
-    "Give each new message a key of its own.",
-  )
+  for (const retryMark of retryMarksOf(requester, input.idempotency_key)) {
+    const id = yield* transaction.mark(retryMark)
+    if (id === undefined) continue
+    // 0.1.0 stored no digest.
+    const digest = yield* transaction.mark(contentMarkOf(retryMark))
+    if (digest === undefined || digest === digestOf(input)) return id
+    return yield* mailboxError(
+      "conflict",
+      `the idempotency key ${quote(input.idempotency_key)} was used for a message with other content, so this one was not stored`,
+      "Give each new message a key of its own.",
+    )
+  }
+  return undefined
 })
 
 export const rememberSend = (
@@ -49,7 +64,7 @@ export const rememberSend = (
   id: number,
 ): void => {
   if (!input.idempotency_key) return
-  const retryMark = retryMarkOf(requester, input.idempotency_key)
+  const retryMark = shortened(fullMarkOf(requester, input.idempotency_key))
   const expiresAt = secondsAfter(transaction.now, idempotencySeconds)
   transaction.setMark(retryMark, { id, expiresAt })
   transaction.setMark(contentMarkOf(retryMark), { id: digestOf(input), expiresAt })

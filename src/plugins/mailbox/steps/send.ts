@@ -15,7 +15,7 @@ import { shareRefusal } from "../quota/share.ts"
 import { type Lane, type Mail, maxDelayed, sizeOf } from "../rules/state.ts"
 import { unpackGroups } from "../store/documents.ts"
 import { keyMark, type Transaction } from "../Transaction.ts"
-import { findEarlierSend, rememberSend, retryMarkOf } from "./idempotency.ts"
+import { findEarlierSend, rememberSend, retryMarksOf } from "./idempotency.ts"
 import { secondsAfter, mailboxNotFound, newMailbox, withCurrentOwner } from "./open.ts"
 import { findRoom, stillMakingRoom } from "./room.ts"
 
@@ -23,7 +23,7 @@ export const marksOf = (
   { idempotency_key, message_key }: Input<"send">,
   requester: Requester,
 ): Array<string> => [
-  ...(idempotency_key ? [retryMarkOf(requester, idempotency_key)] : []),
+  ...(idempotency_key ? retryMarksOf(requester, idempotency_key) : []),
   ...(message_key ? [keyMark({ sender: requester.owner, agent: requester.agent }, message_key)] : []),
 ]
 
