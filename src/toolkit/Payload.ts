@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../lib/schema/Field.ts"
 import { replyBytes } from "./Batch.ts"
 
-const isContinuationByte = (byte = 0) => (byte & 0xc0) === 0x80
+export const isContinuationByte = (byte = 0): boolean => (byte & 0xc0) === 0x80
 
 /** The longest start of valid UTF-8 that fits and ends on a whole character. */
 export const cutText = (text: Buffer, maxBytes: number): string => {

@@ -94,6 +94,34 @@ describe("max_bytes", () => {
   })
 })
 
+describe("payload_offset", () => {
+  it("is refused past the end, and inside a character of an agent_info", async () => {
+    const app = await start()
+    await app.send("aéb")
+    await app.register("a", "aéb")
+    const query = (payload_offset) => app.call("query_mailbox", { mail_address, from_id: 0, payload_offset })
+    const discover = (payload_offset) => app.call("discover_agents", { limit: 1, payload_offset })
+    const refusal = (words) => ({ code: "invalid_arguments", message: expect.stringContaining(words) })
+    expect(await query(5)).toMatchObject(refusal("past the end"))
+    expect(await discover(5)).toMatchObject(refusal("past the end"))
+    expect(await discover(2)).toMatchObject(refusal("inside a character"))
+    expect((await query(3)).messages[0].payload).toBe("b")
+    expect((await discover(3)).agents[0].agent_info).toBe("b")
+  })
+
+  it.each([1000, 4000, 20_000])("reads control bytes of an agent_info within %i bytes", async (limit) => {
+    const app = await start()
+    const info = "\0\x01\x1f\x7f".repeat(limit / 20)
+    for (const name of "abc") await app.register(name, info)
+    const pieces = [(await app.within(limit, "discover_agents", {})).agents[0]]
+    while (pieces.at(-1).next_payload_offset) {
+      const rest = { limit: 1, payload_offset: pieces.at(-1).next_payload_offset }
+      pieces.push(...(await app.within(limit, "discover_agents", rest)).agents)
+    }
+    expect(pieces.map((piece) => piece.agent_info).join("")).toBe(info)
+  })
+})
+
 describe("large replies that are ready together", () => {
   it("let the event loop turn between them", async () => {
     const waitForTurn = Effect.runSync(makeWaitForTurn)

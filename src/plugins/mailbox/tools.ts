@@ -132,8 +132,14 @@ const queryMailbox = Tool.make({
     if (from_id === undefined)
       return yield* invalidArguments("payload_offset: needs from_id, the message's msg_id")
     const reply = yield* runForCaller(call, "query", { ...query, limit: 1 })
+    const [message] = reply.messages
     // The rest of another message must never pass for the rest of this one.
-    if (reply.messages[0]?.msg_id !== from_id) return yield* messageGone(from_id)
+    if (message?.msg_id !== from_id) return yield* messageGone(from_id)
+    const { length } = message.payload
+    if (payload_offset > length)
+      return yield* invalidArguments(
+        `payload_offset: is past the end of the payload, which has ${length} bytes`,
+      )
     return showReply(reply, max_bytes, payload_offset)
   }),
 })

@@ -1,5 +1,6 @@
 // Reads a query, and fits one page of its matches into a reply.
 import * as Effect from "effect/Effect"
+import { isContinuationByte } from "../../../toolkit/Payload.ts"
 import { forEachInTurns } from "../lists.ts"
 import { mailboxError } from "../MailboxError.ts"
 import type { Input, Output } from "../protocol.ts"
@@ -21,6 +22,19 @@ export const parseQuery = (query: string) => ({
 const hasTags = ({ profile }: Listing, wanted: ReadonlyArray<string>) => {
   const own = new Set(profile.tags.map((tag) => tag.toLowerCase()))
   return wanted.every((tag) => own.has(tag))
+}
+
+const checkOffset = ({ agent }: Listing, offset: number) => {
+  const info = Buffer.from(agent.payload)
+  if (offset <= info.length && !isContinuationByte(info[offset])) return Effect.void
+  const place = offset > info.length ? "past the end" : "inside a character"
+  return Effect.fail(
+    mailboxError(
+      "invalid",
+      `payload_offset is ${place} of this agent_info, which has ${info.length} bytes`,
+      "Pass a next_payload_offset. If the agent or the list has changed, start again without one.",
+    ),
+  )
 }
 
 const toPage = (
@@ -92,5 +106,7 @@ export const discover = Effect.fnUntraced(function* (
     if (listing === undefined || !isLive(listing.agent, cutoff)) return
     if ((tags.length === 0 || hasTags(listing, tags)) && isShown(listing)) matches.push(listing)
   })
+  const first = matches[input.page - 1]
+  if (input.payload_offset && first) yield* checkOffset(first, input.payload_offset)
   return toPage(matches, ranking, input)
 })
