@@ -315,6 +315,20 @@ it("relays a ping, a list and a cancellation while every slot is parked", async 
   expect((await server.nth("notifications/cancelled")).frame).toEqual(cancellation(0))
 })
 
+it.each([
+  { name: "fetch_messages", arguments: { wait_seconds: 10 } },
+  { name: "subscribe_collect" },
+  { name: "nats_request" },
+])("relays a short call while 500 of $name wait", async (waiting) => {
+  const { server, client } = await connected({ "tools/call": hold }, { maxCalls: 2 })
+  client.send(...upTo(500).map((id) => request(id, "tools/call", waiting)))
+  await server.nth("tools/call", 1)
+  client.send(request("short", "tools/call", { name: "fetch_messages", arguments: { wait_seconds: 0 } }))
+  expect((await server.nth("tools/call", 2)).frame.id).toBe("short")
+  expect(server.all("tools/call")).toHaveLength(3)
+  client.send(...upTo(500).toReversed().map(cancellation))
+})
+
 it("refuses a call with too many values under its id, even if that comes last", async () => {
   const { server, client } = await connected()
   client.send({ jsonrpc: "2.0", method: "work", params: { list: upTo(100_000) }, id: 7 })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
 import { Stdio } from "../Stdio.ts"
-import { codes, declaredVersion, errorLine, type Notification, type Request } from "./frame.ts"
+import { codes, declaredVersion, errorLine, fieldsOf, type Notification, type Request } from "./frame.ts"
 import type { SendQueue } from "./SendQueue.ts"
 import type { Upstream } from "./Upstream.ts"
 
@@ -22,11 +22,25 @@ const bridgeError = (id: string, reason: string) => errorLine(id, codes.internal
 const neverParks = (method: string) =>
   method.endsWith("/list") || ["ping", "initialize", "server/discover", "logging/setLevel"].includes(method)
 
+const isPositive = (value: unknown) => typeof value === "number" && value > 0
+
+/** A fetch that waits for mail, a collect, or a request that waits for its reply. A short call may be what ends it. */
+const isMeantToWait = ({ method, params }: Request) =>
+  method === "tools/call" &&
+  ((typeof params.name === "string" && /_collect$|^nats_request$/.test(params.name)) ||
+    isPositive(fieldsOf(params.arguments).wait_seconds))
+
 export const make = Effect.fnUntraced(function* (upstream: Upstream, queue: SendQueue, maxCalls: number) {
   const stdio = yield* Stdio
   const slots = yield* Semaphore.make(maxCalls)
   const quickSlots = yield* Semaphore.make(maxCalls)
+  const waitingSlots = yield* Semaphore.make(maxCalls)
   const calls = new Map<string, Call>()
+
+  const slotsFor = (request: Request) => {
+    if (neverParks(request.method)) return quickSlots
+    return isMeantToWait(request) ? waitingSlots : slots
+  }
 
   const run = (call: Call) => {
     const { request } = call
@@ -54,7 +68,7 @@ export const make = Effect.fnUntraced(function* (upstream: Upstream, queue: Send
     const call: Call = { request, sent: false, cancelled: false }
     calls.set(id, call)
     // The slot is held until the answer is written, so a slow reader stops further calls.
-    call.fiber = queue.add(request, (neverParks(request.method) ? quickSlots : slots).withPermit(run(call)))
+    call.fiber = queue.add(request, slotsFor(request).withPermit(run(call)))
     return Effect.void
   }
 
