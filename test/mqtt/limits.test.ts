@@ -140,3 +140,14 @@ it("keeps a collect within max_bytes though the topic is longer", async () => {
     { topic: expect.stringMatching(/^t\/x+…$/), payload: "x", truncated: true },
   ])
 })
+
+it("keeps a retained message within max_bytes though the topic is longer", async () => {
+  const app = await appForTest()
+  const topic = "x".repeat(3000)
+  await publish(app, { topic, retain: true })
+  const tool = "get_api_v5_mqtt_retainer_message_by_topic"
+  const result = await app.callTool(tool, { topic, query: { max_bytes: 2000 } }, { query: "?toolsets=all" })
+  expect(Buffer.byteLength(JSON.stringify(result))).toBeLessThanOrEqual(2000)
+  const row = JSON.parse(result.content[0].text)
+  expect(row).toMatchObject({ topic: expect.stringMatching(/^x+…$/), payload: "eA==", truncated: true })
+})

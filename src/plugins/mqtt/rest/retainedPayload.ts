@@ -2,7 +2,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import type { Call } from "../../../toolkit/Call.ts"
-import { cutToFit, nextOffsetOutput, offsetField } from "../../../toolkit/Payload.ts"
+import { cutMessageToFit, nextOffsetOutput, offsetField } from "../../../toolkit/Payload.ts"
 
 /** A tool's reply stays small enough for any client. */
 const defaultToolBytes = 48_000
@@ -22,7 +22,7 @@ export const payloadFields = {
 }
 
 /** Adds as much of the payload to a row as the caller asked for, in base64. */
-export const withPayload = <Row extends object>(
+export const withPayload = <Row extends { readonly topic: string }>(
   row: Row,
   whole: Buffer,
   { max_bytes, payload_offset = 0 }: Schema.Struct.Type<typeof payloadQuery>,
@@ -33,14 +33,16 @@ export const withPayload = <Row extends object>(
   if (maxBytes === undefined)
     return rest.length > maxWholeBytes ? row : { ...row, payload: rest.toString("base64") }
   const shown = { ...row, payload: rest.toString("base64", 0, maxBytes), payload_encoding: "base64" as const }
-  const { payload, truncated, next_payload_offset } = cutToFit(
+  const { topic, payload, truncated, next_payload_offset } = cutMessageToFit(
     shown,
     maxBytes - envelopeBytes,
     payload_offset,
   )
   return {
     ...row,
+    topic,
     payload,
-    ...(truncated && next_payload_offset !== undefined && { truncated, next_payload_offset }),
+    ...(truncated && { truncated }),
+    ...(next_payload_offset !== undefined && { next_payload_offset }),
   }
 }
