@@ -14,7 +14,7 @@ export interface Grant {
 
 export interface Grants {
   /** The grant of this name, or else of one that looks like it. */
-  readonly ofName: (agent: string) => Grant | undefined
+  readonly ofName: (agent: string, skeleton?: string) => Grant | undefined
   /** The grants whose inbox may have this address, best first. */
   readonly ofAddress: (address: string) => ReadonlyArray<Grant>
   readonly isRevoked: (owner: string) => boolean
@@ -44,7 +44,7 @@ export const grantsOf = memoize((keys: Effect.Success<KeyDirectory["Service"]["l
   const byOwner = new Map(keys.map((key) => [key.caller.owner, key]))
   const isRevoked = (owner: string) => !owners.has(owner) && !isTokenName(nameOfOwner(owner))
   return {
-    ofName: (agent) => byName.get(agent) ?? bySkeleton.get(skeletonOf(agent)),
+    ofName: (agent, skeleton) => byName.get(agent) ?? bySkeleton.get(skeleton ?? skeletonOf(agent)),
     ofAddress: (address) => byAddress.get(address) ?? [],
     isRevoked,
     hasStopped: (owner) => byOwner.get(owner)?.isExpired() ?? isRevoked(owner),

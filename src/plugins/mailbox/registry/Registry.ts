@@ -37,8 +37,8 @@ const nameOutOfReach = (name: string, owner: string) =>
   )
 
 /** An entry lapses when its key stops working, or when another key is given its name. */
-const isInForce = (grants: Grants, { name, agent: { owner } }: Listing) =>
-  !grants.hasStopped(owner) && (grants.ofName(name)?.owner ?? owner) === owner
+const isInForce = (grants: Grants, { name, skeleton, agent: { owner } }: Listing) =>
+  !grants.hasStopped(owner) && (grants.ofName(name, skeleton)?.owner ?? owner) === owner
 
 const isInReach = ({ owner, mayUse }: Requester, agent: Agent) =>
   // No pattern but `*` includes the empty address.

@@ -6,6 +6,8 @@ import { type Profile, profileOf, searchTextOf } from "./profile.ts"
 
 export interface Listing {
   readonly name: string
+  /** Kept, since every search checks it for every match. */
+  readonly skeleton: string
   readonly agent: Agent
   readonly profile: Profile
 }
@@ -45,10 +47,11 @@ export const makeListings = (onText: (name: string, readText: (() => string) | u
 
   const apply = (name: string, agent: Agent | undefined) => {
     const before = listings.get(name)
+    const skeleton = before?.skeleton ?? skeletonOf(name)
     if (before !== undefined) {
       count(before.agent, -1)
       removeFrom(byIdentity, identityOf(before.agent.owner, before.agent.label), name)
-      removeFrom(bySkeleton, skeletonOf(name), name)
+      removeFrom(bySkeleton, skeleton, name)
       removeFrom(byInbox, plainInbox(name), name)
     }
     if (agent === undefined) {
@@ -58,10 +61,10 @@ export const makeListings = (onText: (name: string, readText: (() => string) | u
     const unchanged = before !== undefined && hasSameText(before.agent, agent) ? before : undefined
     // A heartbeat brings another copy of the payload. The index may still hold the first, so that one stays.
     const kept = unchanged ? { ...agent, payload: unchanged.agent.payload } : agent
-    listings.set(name, { name, agent: kept, profile: unchanged?.profile ?? profileOf(agent) })
+    listings.set(name, { name, skeleton, agent: kept, profile: unchanged?.profile ?? profileOf(agent) })
     count(agent, 1)
     addTo(byIdentity, identityOf(agent.owner, agent.label), name)
-    addTo(bySkeleton, skeletonOf(name), name)
+    addTo(bySkeleton, skeleton, name)
     if (isOrdinary(name)) addTo(byInbox, plainInbox(name), name)
     if (unchanged === undefined) onText(name, textReader(name, agent))
   }
