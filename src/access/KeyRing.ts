@@ -57,7 +57,7 @@ const toKnown = (
   },
 })
 
-/** By `api_key`. It is a new map after each change, and after a key expires. */
+/** By `api_key`. It is a new map after each change. */
 export type KnownKeys = ReadonlyMap<string, KnownKey>
 
 /** The keys, held in memory. */
@@ -79,7 +79,6 @@ export class KeyRing extends Context.Service<
       let known: KnownKeys = new Map()
       let revision = -1
       let readAt = -Infinity
-      let nextExpiry = Infinity
 
       const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
 
@@ -102,11 +101,7 @@ export class KeyRing extends Context.Service<
       })
 
       const hold = (stored: ReadonlyArray<StoredKey>) => {
-        const time = clock.currentTimeMillisUnsafe()
         known = new Map(stored.map((key) => [key.api_key, toKnown(key, declared, standingOf(key), clock)]))
-        nextExpiry = stored
-          .map(expiryOf)
-          .reduce((next, at) => (at > time ? Math.min(next, at) : next), Infinity)
       }
 
       // Those who ask during a read share it, and its failure too, rather than each time out in turn.
@@ -114,7 +109,7 @@ export class KeyRing extends Context.Service<
         Effect.gen(function* () {
           const startedAt = now()
           const current = yield* keys.revision
-          if (current !== revision || clock.currentTimeMillisUnsafe() >= nextExpiry) hold(yield* keys.list)
+          if (current !== revision) hold(yield* keys.list)
           revision = current
           readAt = startedAt
         }),
