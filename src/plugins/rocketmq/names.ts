@@ -2,6 +2,7 @@
 import * as Schema from "effect/Schema"
 import * as Field from "../../lib/schema/Field.ts"
 import { didYouMean, quote } from "../../lib/schema/nearest.ts"
+import * as Clusters from "../../toolkit/Clusters.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 
 export const Name = Schema.Trim.check(
@@ -11,6 +12,12 @@ export const Name = Schema.Trim.check(
 
 export const topicField = Field.required(Name, "The topic's name.")
 export const groupField = Field.required(Name, "The consumer group's name.")
+
+export const GroupInTopic = Schema.Struct({
+  cluster: Clusters.requiredArgument,
+  topic: topicField,
+  consumer_group: groupField,
+})
 export const brokerField = Field.required(Name, "The broker's name, such as broker-a.")
 
 export const retryTopic = (group: string): string => `%RETRY%${group}`

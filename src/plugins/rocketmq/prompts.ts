@@ -6,7 +6,7 @@ import { isReachable } from "../../toolkit/Confinement.ts"
 import { text } from "../../toolkit/Content.ts"
 import * as Prompt from "../../toolkit/Prompt.ts"
 import { complete } from "./completion.ts"
-import { groupField, topicField } from "./names.ts"
+import { GroupInTopic } from "./names.ts"
 import { touchesBroker, touchesNamed } from "./namespace.ts"
 
 /** The caller's values go in as one line of JSON, so that they can't pass for instructions. */
@@ -39,11 +39,7 @@ export const prompts = [
     name: "diagnose_consumer_lag",
     description: "Find out why a RocketMQ consumer group is behind in a topic.",
     scope: "rocketmq:diagnose",
-    input: Schema.Struct({
-      cluster: Clusters.requiredArgument,
-      topic: topicField,
-      consumer_group: groupField,
-    }),
+    input: GroupInTopic,
     touches: touchesNamed,
     complete,
     render: (target, { caller }) =>

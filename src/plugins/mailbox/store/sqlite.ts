@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import { makeUnreadableReport, Sqlite, type UnreadableReport } from "../../../toolkit/core.ts"
 import { type Lane, lanes, type Mail } from "../rules/state.ts"
 import { type Commit, type Expiry, MailStore, maxExpiriesListed, type Scan } from "./MailStore.ts"
-import { makeDropped } from "./sqliteDropped.ts"
+import { deleteOldMarks, makeDropped } from "./sqliteDropped.ts"
 import { mailboxPlace, mailPlace, unreadableTags } from "./unreadable.ts"
 
 type Row = Record<string, SQLOutputValue>
@@ -78,9 +78,7 @@ const prepareCommit = (
   const dropMail = sql("DELETE FROM mail WHERE uid = ? AND lane = ? AND id = ?")
   const putMark = sql("INSERT OR REPLACE INTO mail_marks VALUES (?, ?, ?, ?)")
   const dropMark = sql("DELETE FROM mail_marks WHERE uid = ? AND key = ?")
-  const dropOldMarks = sql(
-    "DELETE FROM mail_marks WHERE (uid, key) IN (SELECT uid, key FROM mail_marks WHERE expires_at <= ? LIMIT 2000)",
-  )
+  const dropOldMarks = sql(deleteOldMarks)
 
   return ({ name, expected, dropped, uid, ...change }: Commit) => {
     if (revisionOf(mailbox.get(name)) !== expected) return "conflict"
@@ -114,7 +112,7 @@ const prepareCommit = (
       if (value === null) dropMark.run(uid, key)
       else putMark.run(uid, key, value.id, value.expiresAt)
     }
-    if (change.marks.size > 0) dropOldMarks.run(clock.currentTimeMillisUnsafe())
+    if (change.marks.size > 0) dropOldMarks.run(clock.currentTimeMillisUnsafe(), 2000)
     return { revision: revisionOf(putMailbox.get(name, uid, change.sweepAt)) }
   }
 }

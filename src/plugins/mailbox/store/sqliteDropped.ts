@@ -6,6 +6,10 @@ import type { Sqlite } from "../../../toolkit/core.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
 
 const maxRowsPerWrite = 1000
+
+/** Takes the time, and the most rows to delete. */
+export const deleteOldMarks =
+  "DELETE FROM mail_marks WHERE (uid, key) IN (SELECT uid, key FROM mail_marks WHERE expires_at <= ? LIMIT ?)"
 const maxBytesPerWrite = 4 * 1024 * 1024
 
 export const makeDropped = Effect.fnUntraced(function* ({ database, read, write }: Sqlite["Service"]) {
@@ -21,9 +25,7 @@ export const makeDropped = Effect.fnUntraced(function* ({ database, read, write 
   const forget = sql("DELETE FROM mail_dropped WHERE uid = ?")
   const nextDropped = sql("SELECT uid FROM mail_dropped LIMIT 1")
   const anyOldMark = sql("SELECT 1 FROM mail_marks WHERE expires_at <= ? LIMIT 1")
-  const oldMarks = sql(
-    "DELETE FROM mail_marks WHERE (uid, key) IN (SELECT uid, key FROM mail_marks WHERE expires_at <= ? LIMIT ?)",
-  )
+  const oldMarks = sql(deleteOldMarks)
   const hasWork = yield* Latch.make()
 
   /** Says whether that was the last of it. */

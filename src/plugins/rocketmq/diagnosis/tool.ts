@@ -1,7 +1,5 @@
 import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
-import * as Clusters from "../../../toolkit/Clusters.ts"
-import { groupField, topicField } from "../names.ts"
+import { GroupInTopic } from "../names.ts"
 import { touchesNamed } from "../namespace.ts"
 import { rocketMqTool, wholeReading } from "../tool.ts"
 import { lagUri } from "../wire.ts"
@@ -27,11 +25,7 @@ export const diagnoseTool = (lagThreshold: number) =>
       "Takes a few seconds when it has to watch the offsets move. To replay or skip messages, use " +
       "rocketmq_plan_reset_consumer_offset, which is listed once an operator sets rocketmq.change_planning = true.",
     scope: "rocketmq:diagnose",
-    input: Schema.Struct({
-      cluster: Clusters.requiredArgument,
-      topic: topicField,
-      consumer_group: groupField,
-    }),
+    input: GroupInTopic,
     touches: touchesNamed,
     data: Report.fields,
     reading: ({ topic, consumer_group }) => {
