@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { Scopes } from "../access/Scopes.ts"
 import { StartupError } from "../lib/StartupError.ts"
-import { LagSources, type Recall, type Source } from "../toolkit/Lag.ts"
+import { LagSources, type Memory, type Source } from "../toolkit/Lag.ts"
 
 /** Each listing and measurement gets the services, and a Scope of its own. */
 const bind = <R>(source: Source<R>, services: Context.Context<R>): Source => {
@@ -40,14 +40,20 @@ export const layer = Layer.effect(
       [...byBroker.values()].toSorted((a, b) => a.broker.localeCompare(b.broker, "en")),
     )
 
-    let history: Recall | undefined
-    const registerHistory = (recall: Recall) =>
+    let history: Memory | undefined
+    const registerHistory = (memory: Memory) =>
       Effect.acquireRelease(
-        Effect.sync(() => void (history = recall)),
+        Effect.sync(() => void (history = memory)),
         () => Effect.sync(() => (history = undefined)),
       )
-    const recall: Recall = (broker, consumer) =>
-      Effect.suspend(() => history?.(broker, consumer) ?? Effect.undefined)
-    return { register, all, recall, registerHistory }
+    return {
+      register,
+      all,
+      registerHistory,
+      recall: (broker, consumer) =>
+        Effect.suspend(() => history?.recall(broker, consumer) ?? Effect.undefined),
+      lastAttendedAt: (broker, consumer) =>
+        Effect.suspend(() => history?.lastAttendedAt(broker, consumer) ?? Effect.undefined),
+    }
   }),
 )

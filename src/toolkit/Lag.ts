@@ -159,17 +159,23 @@ export type Recollection = typeof Recollection.Type
 
 export type Recall = (broker: string, consumer: Consumer) => Effect.Effect<Recollection | undefined>
 
+/** What the lag history answers. It checks no rights. */
+export interface Memory {
+  /** Undefined if there is no recent history. */
+  readonly recall: Recall
+  /** When a sample last saw a client or progress, however long ago. A broker may forget that when it restarts. */
+  readonly lastAttendedAt: (broker: string, consumer: Consumer) => Effect.Effect<number | undefined>
+}
+
 export class LagSources extends Context.Service<
   LagSources,
-  {
+  Memory & {
     /** Offers a source until the Scope closes. It runs with the services that are in context here. */
     readonly register: <R>(source: Source<R>) => Effect.Effect<void, StartupError, R | Scope.Scope>
     /** In the order of their brokers' names. */
     readonly all: Effect.Effect<ReadonlyArray<Source>>
-    /** Undefined if there is no recent history. It checks no rights. */
-    readonly recall: Recall
-    /** For the plugin that keeps the history: answers `recall` until the Scope closes. */
-    readonly registerHistory: (recall: Recall) => Effect.Effect<void, never, Scope.Scope>
+    /** For the plugin that keeps the history: it answers until the Scope closes. */
+    readonly registerHistory: (memory: Memory) => Effect.Effect<void, never, Scope.Scope>
   }
 >()("mqdesk/toolkit/LagSources") {}
 

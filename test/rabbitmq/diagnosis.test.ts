@@ -1,8 +1,8 @@
 // Each case is staged on the real broker, and diagnosed once.
-import { describe, expect, it, vi } from "vitest"
+import { beforeAll, describe, expect, it, vi } from "vitest"
 import { reportOf } from "../../src/plugins/rabbitmq/diagnosis/report.ts"
 import { describeWithBroker } from "../support/brokers.ts"
-import { clientsOf, hang } from "./scenes.ts"
+import { clientsOf, deadLetterTo, hang } from "./scenes.ts"
 import { versions, withRabbitMq } from "./support.ts"
 
 vi.setConfig({ testTimeout: 120_000 })
@@ -13,7 +13,8 @@ const expectFirst = (report, code, text = "") =>
 const expectHealthy = (report) =>
   expect([report.severity, report.partial], report.summary).toEqual(["healthy", false])
 
-const toParking = { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "parking" }
+/** Nobody consumes from the first. The second has a consumer, and the third is a delay before that. */
+const [toParking, toWork, toNextDelay] = ["parking", "work", "next delay"].map(deadLetterTo)
 
 const queueCases = (staged) => {
   staged("finds no consumers", async ({ send, diagnose }) => {
@@ -141,7 +142,29 @@ const queueCases = (staged) => {
       await produce(5)
       expectHealthy(await diagnose())
     },
-    { all: { "x-message-ttl": 4000, ...toParking } },
+    { all: { "x-message-ttl": 4000, ...toWork } },
+  )
+
+  staged(
+    "calls a delay queue healthy that leads to another",
+    async ({ send, diagnose }) => {
+      await send(30)
+      expectHealthy(await diagnose())
+    },
+    { all: { "x-message-ttl": 600_000, ...toNextDelay } },
+  )
+
+  staged(
+    "does not vouch for a queue whose messages expire to where nobody consumes",
+    async ({ send, diagnose }) => {
+      await send(30)
+      expect(await diagnose()).toMatchObject({
+        severity: "unknown",
+        codes: [],
+        summary: expect.stringContaining("consumers are missing from one of them"),
+      })
+    },
+    { all: { "x-message-ttl": 600_000, ...toParking } },
   )
 
   staged(
@@ -153,7 +176,7 @@ const queueCases = (staged) => {
       await diagnose()
       expectHealthy(await diagnose())
     },
-    { all: toParking },
+    { all: toWork },
   )
 
   staged(
@@ -192,6 +215,46 @@ const lookalikeCases = (staged, rabbit) => {
     await consume({ delayMs: 50 })
     expectHealthy(await diagnose())
   })
+
+  staged(
+    "finds a stuck consumer on a channel that keeps up",
+    async ({ queue, shareChannel, send, trickle, diagnose }) => {
+      await shareChannel(4, [queue, Infinity], [queue, 0])
+      await send(20)
+      trickle(2100)
+      expectCauses(await diagnose(), "consumers_stuck")
+    },
+  )
+
+  staged(
+    "does not vouch for a stuck consumer whose channel has another queue, in busy traffic",
+    async ({ queue, shareChannel, produce, consume, diagnose }) => {
+      await shareChannel(5, [queue, Infinity], ["work", 0])
+      await consume()
+      await produce(20)
+      const { severity, summary } = await diagnose()
+      expect(severity).not.toBe("healthy")
+      expect(summary).toMatch(/shares? th(at|e) channel/)
+    },
+  )
+
+  staged(
+    "calls consumers that share a channel healthy",
+    async ({ queue, shareChannel, produce, diagnose }) => {
+      await shareChannel(10, [queue, 10], [queue, 50])
+      await produce(5)
+      expectHealthy(await diagnose())
+    },
+  )
+
+  staged(
+    "raises no alarm on busy consumers that share a channel",
+    async ({ queue, shareChannel, produce, diagnose }) => {
+      await shareChannel(10, [queue, 600], [queue, 700], [queue, 800])
+      await produce(20)
+      expectCauses(await diagnose())
+    },
+  )
 
   staged("finds consumers that keep crashing", async ({ send, crash, diagnose }) => {
     await send(50)
@@ -298,13 +361,19 @@ describeWithBroker("rabbitmq", "the RabbitMQ diagnosis", () => {
   describe.concurrent.for(versions)("on RabbitMQ %s", (version) => {
     const rabbit = withRabbitMq("diagnosis", { version })
 
+    beforeAll(async () => {
+      await rabbit.stage.declare("parking")
+      await rabbit.stage.declare("work")
+      await rabbit.stage.declare("next delay", { "x-message-ttl": 1000, ...toWork })
+      await clientsOf(rabbit.stage, "work").consume()
+    })
+
     /** `args` has the arguments for queues of every type, or of one. */
     const stagedAs =
       (type) =>
       (title, body, args = {}) =>
         it(`${title} (${type})`, async ({ onTestFinished }) => {
           const queue = `${title} ${type}`
-          await rabbit.stage.declare("parking")
           await rabbit.stage.declare(queue, { "x-queue-type": type, ...args.all, ...args[type] })
           const clients = clientsOf(rabbit.stage, queue)
           onTestFinished(clients.stop)

@@ -2,9 +2,10 @@
 import { afterAll, beforeAll, expect, it, vi } from "vitest"
 import { startRabbitMq } from "../../scripts/brokers/rabbitmq/server.ts"
 import { manage, stageOn } from "../../scripts/brokers/rabbitmq/stage.ts"
+import { temporaryFolder } from "../../scripts/support/cleanup.ts"
 import { checkedCalls, startApp } from "../support/app.ts"
 import { describeWithBroker } from "../support/brokers.ts"
-import { clientsOf, hang } from "./scenes.ts"
+import { clientsOf, deadLetterTo, hang } from "./scenes.ts"
 import { settingsOf } from "./support.ts"
 
 const patiently = { timeout: 60_000, interval: 500 }
@@ -35,7 +36,6 @@ describeWithBroker("rabbitmq", "the health of RabbitMQ", () => {
   beforeAll(async () => {
     broker = await startRabbitMq()
     stage = await stageOn(broker, "shop")
-    const toOffline = { "x-dead-letter-exchange": "", "x-dead-letter-routing-key": "offline" }
     await (await queueOf("offline")).produce(5)
     const stuck = await queueOf("stuck", { "x-queue-type": "quorum" })
     await stuck.consume({ prefetch: 2, outcome: hang })
@@ -44,7 +44,8 @@ describeWithBroker("rabbitmq", "the health of RabbitMQ", () => {
     const fine = await queueOf("fine-busy")
     await fine.consume()
     await fine.produce(10)
-    await (await queueOf("fine-delay", { "x-message-ttl": 3000, ...toOffline })).produce(5)
+    await (await queueOf("fine-delay", { "x-message-ttl": 3000, ...deadLetterTo("fine-busy") })).produce(5)
+    await (await queueOf("doubtful", { "x-message-ttl": 600_000, ...deadLetterTo("offline") })).send(5)
     await (await queueOf("fine-stream", { "x-queue-type": "stream" })).send(100)
     await queueOf("fine-idle")
     // By then the faults have lasted for longer than a consumer may pause.
@@ -77,6 +78,53 @@ describeWithBroker("rabbitmq", "the health of RabbitMQ", () => {
     const { check } = await serviceOn()
     expect(await check({ filter: "fine" })).toMatchObject({ status: "healthy", checked: 3 })
   })
+
+  it.concurrent("does not vouch for a queue whose messages expire to where nobody consumes", async () => {
+    const { check } = await serviceOn()
+    expect(await check({ filter: "doubtful" })).toMatchObject({ status: "unknown", problems: [] })
+  })
+
+  it.concurrent("remembers a work queue's consumers through a restart of both the broker and the service", async ({
+    onTestFinished,
+  }) => {
+    const restarting = await startRabbitMq()
+    onTestFinished(restarting.stop)
+    const options = {
+      settings: {
+        ...settingsOf(restarting),
+        data_dir: temporaryFolder("work-queue"),
+        history: { enabled: true, interval_seconds: 1 },
+      },
+    }
+    /** A handler of the dead letters makes `orders` look just like a delay queue. */
+    const stageFailures = async () => {
+      const staged = await stageOn(restarting)
+      await staged.declare("failures")
+      await staged.declare("orders", { "x-message-ttl": 600_000, ...deadLetterTo("failures") })
+      await clientsOf(staged, "failures").consume()
+      return staged
+    }
+    const before = await stageFailures()
+    await clientsOf(before, "orders").consume()
+    const first = await startApp(options)
+    await vi.waitFor(async () => {
+      expect((await before.manage("GET", ["queues", "/", "orders"])).consumers).toBe(1)
+    }, patiently)
+    // The watch lasts for several rounds of sampling.
+    await checkedCalls(first, "").call("rabbitmq_diagnose_queue", { queue: "orders" })
+    await Promise.all([first.stop(), before.close()])
+
+    await restarting.restart()
+    const after = await stageFailures()
+    onTestFinished(after.close)
+    await after.send("orders", 30)
+    const second = await startApp(options)
+    started.push(second)
+    const { call } = checkedCalls(second, "")
+    const report = await call("rabbitmq_diagnose_queue", { queue: "orders" })
+    expect(report.root_causes[0]?.code, report.summary).toBe("consumers_offline")
+    expect((await call("check_health", {})).problems).toMatchObject([{ source: "orders" }])
+  }, 240_000)
 
   it.concurrent("shows a confined key only its own queues", async () => {
     const { app, check } = await serviceOn()

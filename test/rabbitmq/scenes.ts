@@ -26,6 +26,7 @@ export const clientsOf = (stage, queue) => {
           channel.sendToQueue(queue, Buffer.from("order"), options)
       })
     },
+    trickle: (everyMs) => every(everyMs, () => stage.send(queue, 1)),
     /** Handles one message at a time. `outcome` is "ack", "requeue", "reject" or "hang". */
     async consume({ prefetch = 10, isGlobal = false, delayMs = 0, outcome = () => "ack", ...options } = {}) {
       const channel = await open()
@@ -41,6 +42,17 @@ export const clientsOf = (stage, queue) => {
         else channel.reject(message, chosen === "requeue")
       }
       await channel.consume(queue, (message) => (turn = turn.then(() => handle(message))), options)
+    },
+    /** Consumers on one channel. Each is a queue's name, and how long it takes for a message; Infinity hangs. */
+    async shareChannel(prefetch, ...consumers) {
+      const channel = await open()
+      await channel.prefetch(prefetch)
+      for (const [name, delayMs] of consumers)
+        await channel.consume(name, async (message) => {
+          if (delayMs === Infinity) return
+          await sleep(delayMs)
+          if (!stopped.signal.aborted) channel.ack(message)
+        })
     },
     /** Acknowledges at once, except that messages of this type are requeued after a while. */
     async retryForever(type, afterMs) {
@@ -80,3 +92,5 @@ export const clientsOf = (stage, queue) => {
 }
 
 export const hang = () => "hang"
+
+export const deadLetterTo = (queue) => ({ "x-dead-letter-exchange": "", "x-dead-letter-routing-key": queue })

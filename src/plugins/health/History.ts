@@ -7,7 +7,7 @@ import * as Semaphore from "effect/Semaphore"
 import { makePace, RequestPace } from "../../lib/requestPace.ts"
 import { Settings, type StoreError } from "../../toolkit/core.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
-import { LagSources } from "../../toolkit/Lag.ts"
+import { type Consumer, LagSources } from "../../toolkit/Lag.ts"
 import { recollectionOf } from "./explain.ts"
 import { sampleRound } from "./look.ts"
 import { historySettings } from "./settings.ts"
@@ -92,16 +92,24 @@ const make = Effect.gen(function* () {
   const firstDelay = Effect.sleep(Math.min(intervalMs, maxFirstDelayMs))
   yield* Effect.forkScoped(Effect.andThen(firstDelay, Jobs.repeat("find lag sources", intervalMs, startNew)))
 
-  yield* (yield* LagSources).registerHistory((broker, consumer) =>
-    Effect.map(watches.all, (all) => {
-      const watch = all.find(
-        ({ source, cluster }) => source.broker === broker && cluster === consumer.cluster,
-      )
+  const watchOf = (broker: string, { cluster }: Consumer) =>
+    Effect.map(watches.all, (all) =>
+      all.find((each) => each.source.broker === broker && each.cluster === cluster),
+    )
+
+  yield* (yield* LagSources).registerHistory({
+    recall: Effect.fnUntraced(function* (broker, consumer) {
+      const watch = yield* watchOf(broker, consumer)
       const series = watch && watches.hasHistory(watch) ? watch.series.get(keyOf(consumer)) : undefined
       const track = series && watches.currentTrack(series)
       return track && recollectionOf(track)
     }),
-  )
+    lastAttendedAt: Effect.fnUntraced(function* (broker, consumer) {
+      const watch = yield* watchOf(broker, consumer)
+      if (watch !== undefined && watch.status === undefined) yield* Effect.ignore(load(watch))
+      return watch?.series.get(keyOf(consumer))?.track?.attendedAt
+    }),
+  })
 
   /** Brings in what is stored before the first round, and on a replica that follows. */
   const catchUp = (watch: Watch) => (isSampler() && started.has(watch) ? Effect.void : load(watch))

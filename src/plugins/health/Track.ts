@@ -34,6 +34,8 @@ export const Track = Schema.Struct({
 
   finishedAt: Known,
   arrivedAt: Known,
+  /** When it last had a client, or its broker counted progress. */
+  attendedAt: Schema.optional(Count),
   rewoundAt: Known,
   /** Since when a backlog has stood without the consumer catching up. */
   behindSince: Known,
@@ -103,6 +105,7 @@ export const startTrack = (measured: Measurement, at: number): Track => {
     lost: 0,
     finishedAt: agoOrNull(at, measured.finishedAgoMs),
     arrivedAt: agoOrNull(at, measured.arrivedAgoMs),
+    attendedAt: measured.clients || measured.progress ? at : undefined,
     rewoundAt: null,
     behindSince: isBehind ? at - (measured.oldestAgeMs ?? 0) : null,
     loss: lostAt === null ? null : { since: lostAt, lastAt: lostAt, count: 0 },
@@ -196,6 +199,9 @@ export const mayHideOldMessage = (before: Track, measured: Measurement): boolean
   (before.oldestAgeMs ?? 0) >= before.graceMs &&
   changeOf(before, measured).finished >= before.backlog
 
+const attendedAtOf = (before: Track, { clients, progress }: Measurement, at: number) =>
+  clients || riseOf(before.progressCounter, progress) > 0 ? at : before.attendedAt
+
 export const advanceTrack = (before: Track, measured: Measurement, at: number): Track => {
   const change = changeOf(before, measured)
   const oldestAgeMs = ageOf(before, change, measured, at)
@@ -228,6 +234,7 @@ export const advanceTrack = (before: Track, measured: Measurement, at: number): 
     lossCounter: measured.lost ?? before.lossCounter,
     finishedAt,
     arrivedAt: agoOrNull(at, measured.arrivedAgoMs) ?? (change.arrived > 0 ? at : before.arrivedAt),
+    attendedAt: attendedAtOf(before, measured, at),
     rewoundAt: change.isRewind ? at : hasCaughtUp ? null : before.rewoundAt,
     behindSince: measured.backlog === 0 ? null : (standingSince ?? Math.max(oldestAt, before.sampledAt)),
     loss: nextLoss(before, change, measured, at),
@@ -250,6 +257,7 @@ export const resumeTrack = (before: Track, measured: Measurement, at: number): T
     lost,
     anchors: fresh.anchors.map((anchor) => ({ ...anchor, lost })),
     finishedAt: fresh.finishedAt ?? (hasMoved ? null : before.finishedAt),
+    attendedAt: attendedAtOf(before, measured, at),
     loss: fresh.loss ?? nextLoss(before, change, measured, before.sampledAt),
     pauses: before.pauses,
   }

@@ -7,7 +7,7 @@ const maxNamed = 3
 const sentences: Record<Doubt, (names: string) => string> = {
   waiting: (names) => `Messages wait, and it is too early to tell for ${names}. Check again in a minute.`,
   unproven: (names) =>
-    `The broker's figures may hide unfinished work for ${names}. Waiting may not settle it: see the consumer's own logs.`,
+    `The broker's figures may hide unfinished work for ${names}. Waiting may not settle it: diagnose it, or see the consumer's own logs.`,
   unmeasured: (names) =>
     `There is no recent measurement of ${names}. A filter gets those that matter measured first.`,
 }

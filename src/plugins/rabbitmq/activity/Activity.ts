@@ -79,6 +79,15 @@ const redeliveriesOf = ({ delivered, redelivered, finished }: Timeline) => {
 export const isLooping = ({ requeued_per_second: requeued, finished_per_second: finished }: Activity) =>
   requeued > 0 && requeued >= finished / 2
 
+const minPoisonShare = 0.05
+
+/** A few messages that always fail, among many that don't. They keep the queue from ever being empty. */
+export const hasPoisonMessages = (activity: Activity) =>
+  Math.min(activity.redelivering_seconds, activity.occupied_seconds) >= minStallSeconds &&
+  activity.requeued_per_second >= minPoisonShare * activity.finished_per_second &&
+  // If most are redeliveries, a backlog that was returned once is being worked off.
+  activity.redelivered_per_second < activity.finished_per_second / 2
+
 const burstMemorySteps = 60 / stepSeconds
 
 /** All of the last minute's publishes came at once, in two samples at most, and have ended. That is no lasting rate. */

@@ -4,9 +4,11 @@ import { sumAll } from "effect/Number"
 import * as Schema from "effect/Schema"
 import { Figure, youngMs } from "../../../toolkit/Flow.ts"
 import { endpoint } from "../management/Api.ts"
-import { type Consumer, maybe, MessageStats, type Queue } from "../management/shapes.ts"
+import { type Consumer, maybe, MessageStats } from "../management/shapes.ts"
 import type { RabbitMq } from "../RabbitMq.ts"
 import { type Activity, toleratedSeconds, usualPauseOf } from "./Activity.ts"
+import type { Observed } from "./observe.ts"
+import { AlwaysHeld, findAlwaysHeld, type SharedChannel } from "./sharedChannels.ts"
 import { samplesQuery, secondsSinceRise, timelineOf, valueAt, windowSeconds } from "./Timeline.ts"
 
 const Count = Schema.Finite
@@ -36,6 +38,7 @@ export const Consumers = Schema.Struct({
   timeout_ms: Schema.optionalKey(Count),
   /** A few channels: first the one that holds most, then the longest quiet, and the one that holds least. */
   holders: Schema.Array(Holder),
+  always_held: Schema.optionalKey(AlwaysHeld),
   /** Channels that were not examined. */
   unexamined: Count,
 })
@@ -57,7 +60,7 @@ const oneChannel = endpoint(
 const prefetchOf = (consumers: ReadonlyArray<Consumer>) =>
   sumAll(consumers.map((each) => each.prefetch_count ?? 0))
 
-const readHolder = Effect.fnUntraced(function* (
+const readChannel = Effect.fnUntraced(function* (
   rabbit: RabbitMq,
   name: string,
   own: ReadonlyArray<Consumer>,
@@ -66,13 +69,19 @@ const readHolder = Effect.fnUntraced(function* (
   const timeline = timelineOf(channel.message_stats)
   const { delivered, finished } = timeline
   const isHolding = (index: number) => valueAt(delivered, index) > valueAt(finished, index)
-  return {
+  const holder: Holder = {
     channel: name,
     prefetch: prefetchOf(own) || (channel.global_prefetch_count ?? 0),
     unacknowledged: channel.consumer_count === own.length ? (channel.messages_unacknowledged ?? null) : null,
     quiet_seconds: Math.min(...[delivered, finished].map((each) => secondsSinceRise(each) ?? windowSeconds)),
     usual_pause_seconds: usualPauseOf(timeline, isHolding),
-  } satisfies Holder
+  }
+  const shared: SharedChannel = {
+    channel: name,
+    prefetch: Math.min(...own.map((each) => each.prefetch_count ?? 0)),
+    unacknowledged: channel.messages_unacknowledged ?? 0,
+  }
+  return { holder, shared: (channel.consumer_count ?? 0) > 1 ? [shared] : [] }
 })
 
 /** Those that have held messages the longest, and those that hold the most and the least. */
@@ -86,7 +95,7 @@ const mostTelling = (holders: ReadonlyArray<Holder>) => {
 
 export const readConsumers = Effect.fnUntraced(function* (
   rabbit: RabbitMq,
-  queue: Queue,
+  { queue, timeline }: Pick<Observed, "queue" | "timeline">,
   maxChannels: number,
 ) {
   const all = queue.consumer_details ?? []
@@ -101,14 +110,20 @@ export const readConsumers = Effect.fnUntraced(function* (
       name === undefined
         ? Effect.undefined
         : Effect.catchIf(
-            readHolder(rabbit, name, own),
+            readChannel(rabbit, name, own),
             // It has closed, or it is another user's and ours lacks the monitoring tag.
             ({ code }) => code === "not_found" || code === "permission_denied",
             () => Effect.undefined,
           ),
     { concurrency: 8 },
   )
-  const holders = found.filter((each) => each !== undefined)
+  const holders = found.flatMap((each) => each?.holder ?? [])
+  const shared = found.flatMap((each) => each?.shared ?? [])
+  // A lone consumer's stall shows in the queue's own totals, and ready messages would raise the depth.
+  const always_held =
+    acknowledging.length > 1 && queue.messages_ready === 0
+      ? findAlwaysHeld(shared, timeline.depth)
+      : undefined
   const limitedByChannel = holders.filter(
     ({ channel, prefetch }) => prefetch > prefetchOf(channels.get(channel) ?? []),
   )
@@ -123,6 +138,7 @@ export const readConsumers = Effect.fnUntraced(function* (
     prefetch_total: prefetchOf(acknowledging) + sumAll(limitedByChannel.map(({ prefetch }) => prefetch)),
     ...(timeout_ms !== undefined && { timeout_ms }),
     holders: mostTelling(holders),
+    ...(always_held && { always_held }),
     unexamined: channels.size - holders.length,
   } satisfies Consumers
 })

@@ -1,13 +1,14 @@
 // One look at a queue, which the diagnosis and the lag source share.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { LagSources } from "../../../toolkit/Lag.ts"
 import type { QueueAddress } from "../fields.ts"
 import { type Limits, limitsOf } from "../limits.ts"
 import { readQueue } from "../management/lookup.ts"
 import type { Queue } from "../management/shapes.ts"
 import type { RabbitMq } from "../RabbitMq.ts"
 import { type Activity, activityOf, isDepthStale, secondsToPublishDepth } from "./Activity.ts"
-import { hasDeadLetterRoute } from "./deadLetters.ts"
+import { findDeadLetterRoute, reachesConsumers } from "./deadLetters.ts"
 import {
   discardedCount,
   type Discards,
@@ -67,6 +68,17 @@ const maxOwnDelaySeconds = 3600
 const drainsByExpiry = ({ messages = 0 }: Queue, expiredCount: number) =>
   expiredCount > 0 && (expiredCount / windowSeconds) * maxOwnDelaySeconds >= messages
 
+/** A delay queue that somebody once read from is not taken for a work queue for ever. */
+const workQueueMemoryMs = 7 * 24 * 3_600_000
+
+/** RabbitMQ forgets a queue's consumers when it restarts, but the lag history doesn't. */
+const isWorkQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, queue: Queue, now: number) {
+  if (!wasNeverConsumed(queue)) return true
+  const consumer = { cluster: rabbit.name, source: queue.name, name: queue.vhost }
+  const attendedAt = yield* (yield* LagSources).lastAttendedAt("rabbitmq", consumer)
+  return attendedAt !== undefined && now - attendedAt < workQueueMemoryMs
+})
+
 export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, address: QueueAddress) {
   const queue = yield* readQueue(rabbit, address, samplesQuery)
   const now = yield* Clock.currentTimeMillis
@@ -77,11 +89,15 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
 
   // Messages wait in a delay queue to expire, by its TTL or their own, and then move on.
   const expires = limits.message_ttl_ms !== undefined || drainsByExpiry(queue, countOf(missing))
-  const mayBeDelayQueue = expires && wasNeverConsumed(queue) && !isFull(queue, limits)
+  const mayBeDelayQueue = expires && !isFull(queue, limits) && !(yield* isWorkQueue(rabbit, queue, now))
   const pastDeliveryLimit =
     missing && limits.delivery_limit ? likelyPastLimit(timeline, limits.delivery_limit) : 0
   const needsRoute = mayBeDelayQueue || countOf(missing) + countOf(rejected) + pastDeliveryLimit > 0
-  const keepsDiscards = needsRoute && (yield* hasDeadLetterRoute(rabbit, queue, limits))
+  const route = needsRoute ? yield* findDeadLetterRoute(rabbit, queue) : undefined
+  const keepsDiscards = route !== undefined
+  const isInUse = Boolean(queue.messages) || activity.published_ago !== null
+  const isDelayUnproven =
+    mayBeDelayQueue && keepsDiscards && isInUse && !(yield* reachesConsumers(rabbit, queue.vhost, route))
   // Rejecting some messages into a dead-letter queue is how retries work.
   const isRetrying = keepsDiscards && countOf(rejected) < riseOver(timeline.finished, Infinity)
 
@@ -90,6 +106,7 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
     : Infinity
   return {
     queue,
+    timeline,
     limits,
     activity,
     missing,
@@ -98,6 +115,7 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
     keepsDiscards,
     isStale,
     isDelayQueue: mayBeDelayQueue && keepsDiscards,
+    isDelayUnproven,
     oldestAgeMs: queue.messages === 0 ? 0 : Math.min(ageLimitMs, ageMsByFinishes(queue, activity, now)),
   }
 })

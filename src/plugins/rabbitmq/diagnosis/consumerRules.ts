@@ -3,7 +3,7 @@ import { quote } from "../../../lib/schema/nearest.ts"
 import { listSome } from "../../../toolkit/Diagnosis.ts"
 import { describeDuration, youngMs } from "../../../toolkit/Flow.ts"
 import { findSlowness } from "../../../toolkit/Partitions.ts"
-import { isLooping, minStallSeconds, toleratedSeconds } from "../activity/Activity.ts"
+import { hasPoisonMessages, isLooping, toleratedSeconds } from "../activity/Activity.ts"
 import { type Holder, stuckHolders } from "../activity/consumers.ts"
 import type { Fact, Facts, Rule } from "./evidence.ts"
 import { backlogOf, isFinishing, isPolled, isStream } from "./flow.ts"
@@ -11,7 +11,6 @@ import { backlogOf, isFinishing, isPolled, isStream } from "./flow.ts"
 /** A backlog that the consumers clear within this time is work in flight. */
 export const inFlightSeconds = 10
 const minHoard = 20
-const minPoisonShare = 0.05
 
 const namesOf = (holders: ReadonlyArray<Holder>) => listSome(holders.map(({ channel }) => quote(channel)))
 
@@ -35,13 +34,6 @@ export const consumersOffline: Rule = (facts) => {
     reasoning: `${queue.ready} messages are ready, and the queue has no consumer${traffic ? " and no poller" : ""}.${caveat}`,
   }
 }
-
-/** A few messages that always fail, among many that don't. They keep the queue from ever being empty. */
-const hasPoisonMessages = (traffic: Fact<"traffic">) =>
-  Math.min(traffic.redelivering_seconds, traffic.occupied_seconds) >= minStallSeconds &&
-  traffic.requeued_per_second >= minPoisonShare * traffic.finished_per_second &&
-  // If most are redeliveries, a backlog that was returned once is being worked off.
-  traffic.redelivered_per_second < traffic.finished_per_second / 2
 
 export const requeueLoop: Rule = ({ queue, traffic }) => {
   if (!traffic || !(isLooping(traffic) || hasPoisonMessages(traffic))) return undefined
@@ -103,6 +95,20 @@ const someStuck: Rule = (facts) => {
   }
 }
 
+const stuckOnSharedChannel: Rule = (facts) => {
+  const { consumers } = facts
+  const held = consumers?.always_held
+  if (!consumers || !held?.is_pinned || !isFinishing(facts) || isInLoop(facts)) return undefined
+  return {
+    confidence: 0.7,
+    cites: ["consumers", "traffic"],
+    reasoning:
+      `For ${describeDuration(1000 * held.seconds)}, the queue has kept coming back to ${held.count} unacknowledged messages and never fewer, while others were finished. ` +
+      `That fills the prefetch of ${held.prefetch} of a consumer on ${quote(held.channel)}, which shares that channel. ` +
+      `A steady load with exactly that many in flight looks the same.${afterTimeout(consumers)}`,
+  }
+}
+
 export const singleActiveConsumerStuck: Rule = (facts) => {
   const waiting = facts.consumers?.waiting
   const stuck = waiting ? allStuck(facts) : undefined
@@ -112,7 +118,9 @@ export const singleActiveConsumerStuck: Rule = (facts) => {
 }
 
 export const consumersStuck: Rule = (facts) =>
-  singleActiveConsumerStuck(facts) ? undefined : (allStuck(facts) ?? someStuck(facts))
+  singleActiveConsumerStuck(facts)
+    ? undefined
+    : (allStuck(facts) ?? someStuck(facts) ?? stuckOnSharedChannel(facts))
 
 /** The backlog that lies with consumers that have no prefetch limit; undefined if it is only work in flight. */
 const hoardOf = (facts: Facts) => {

@@ -18,6 +18,8 @@ const QueueState = Schema.Struct({
   limits: Limits,
   is_full: Schema.Boolean,
   is_delay_queue: Schema.Boolean,
+  /** Nobody consumes from where its messages go either, so it may be a work queue that has lost its consumers. */
+  is_delay_unproven: Schema.optionalKey(Schema.Boolean),
   /** The queue has filled, and its counts don't show that yet. */
   is_stale: Schema.Boolean,
   /** Dead letters that it held both when the watch began and when it ended. */

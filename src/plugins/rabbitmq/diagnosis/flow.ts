@@ -1,5 +1,6 @@
 // What the evidence says about movement, and what it proves about a queue in which no cause is found.
-import { catchUpSeconds, type Flow, type Metrics, youngMs } from "../../../toolkit/Flow.ts"
+import { quote } from "../../../lib/schema/nearest.ts"
+import { catchUpSeconds, describeDuration, type Flow, type Metrics, youngMs } from "../../../toolkit/Flow.ts"
 import { toleratedSeconds } from "../activity/Activity.ts"
 import { type Holder, hasFullPrefetch } from "../activity/consumers.ts"
 import { windowSeconds } from "../activity/Timeline.ts"
@@ -37,6 +38,12 @@ export const hasUnexplainedPublishes = ({ queue, traffic }: Facts): boolean =>
   traffic?.may_discard === true && traffic.finished_per_second === 0 && !queue?.is_delay_queue
 
 const queueDoubt = (facts: Facts) => {
+  if (facts.queue?.is_delay_unproven)
+    return "nobody consumes from the queue, or from any queue that its expired messages go to, so consumers are missing from one of them"
+  const held = facts.consumers?.always_held
+  // A busy pool nearly always holds one message, so that takes longer to mean anything.
+  if (held && (held.prefetch > 1 || held.seconds >= youngMs / 1000))
+    return `at least ${held.count} messages have been unacknowledged throughout ${describeDuration(1000 * held.seconds)}, and RabbitMQ can't tell whether one of the consumers that share the channel ${quote(held.channel)} sits on them`
   if (facts.queue?.is_stale)
     return "the queue holds more than its counts show, so they are out of date (is collect_statistics_interval raised?)"
   if (hasUnexplainedPublishes(facts))

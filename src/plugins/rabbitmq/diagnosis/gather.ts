@@ -23,7 +23,7 @@ const pauseSeconds = 2.5
 const maxChannels = 200
 
 const queueFact = (
-  { queue, limits, isDelayQueue, isStale, oldestAgeMs }: Observed,
+  { queue, limits, isDelayQueue, isDelayUnproven, isStale, oldestAgeMs }: Observed,
   first: Queue,
 ): Fact<"queue"> => {
   const outage = outageOf(queue)
@@ -38,6 +38,7 @@ const queueFact = (
     limits,
     is_full: isFull(queue, limits),
     is_delay_queue: isDelayQueue,
+    ...(isDelayUnproven && { is_delay_unproven: true }),
     is_stale: isStale,
     ...(heldDeadLetters > 0 && { stuck_dead_letters: heldDeadLetters }),
   }
@@ -68,14 +69,18 @@ const look = Effect.fnUntraced(function* (
   first: Queue,
   hasRates: boolean,
 ) {
+  const history = yield* LagSources.use(({ recall }) =>
+    recall("rabbitmq", { cluster: rabbit.name, source: address.queue, name: address.vhost }),
+  )
   const observed = yield* observeQueue(rabbit, address)
-  const consumers = readConsumers(rabbit, observed.queue, maxChannels)
+  const consumers = readConsumers(rabbit, observed, maxChannels)
   const alarms = Effect.map(readAlarms(rabbit), (all) => ({ alarms: all }))
   return {
     queue: present(queueFact(observed, first), "The queue's counts and limits."),
     traffic: trafficOf(observed, hasRates),
     consumers: yield* observe(consumers, "What its consumers hold.", absenceOf),
     alarms: yield* observe(alarms, "The cluster's alarms.", absenceOf),
+    ...Diagnosis.observeHistory(history),
   } satisfies Observations
 })
 
@@ -91,14 +96,10 @@ export const gather = Effect.fnUntraced(function* (rabbit: RabbitMq, address: Qu
       Effect.as(stopping, true),
     )
     const seen = yield* look(rabbit, address, first, hasRates)
-    const history = yield* LagSources.use(({ recall }) =>
-      recall("rabbitmq", { cluster: rabbit.name, source: queue, name: vhost }),
-    )
     const now = yield* Clock.currentTimeMillis
     const observations = {
       ...seen,
       ...(isCutShort && { traffic: missing("The service began to stop before the watch was over.") }),
-      ...Diagnosis.observeHistory(history),
     }
     const snapshot = queueDiagnosis.takeSnapshot(observations, [rabbit.name, vhost, queue], now)
     const leftSeconds = neededSeconds(queueDiagnosis.factsOf(snapshot)) - (now - startedAt) / 1000

@@ -44,13 +44,15 @@ export const Report = Schema.Struct({
 })
 
 const describe = (facts: Facts) => {
-  const { ready, unacknowledged, consumers, is_delay_queue } = facts.queue ?? {}
+  const { ready, unacknowledged, consumers, is_delay_queue, is_delay_unproven } = facts.queue ?? {}
   if (isStream(facts))
     return "It is a stream, which keeps its messages once they are read, so its length is no backlog."
   if (backlogOf(facts) === null) return "RabbitMQ has no statistics for the queue."
   const counts = `${ready} messages are ready and ${unacknowledged} unacknowledged, with ${consumers} consumers.`
+  if (is_delay_unproven)
+    return `${counts} If it is a work queue, start its consumers. If it is a delay queue, diagnose the queues on its dead-letter route, which rabbitmq_describe_queue shows.`
   return is_delay_queue
-    ? `${counts} It works as a delay queue: messages expire into its dead-letter exchange. If it is meant to have consumers, they are missing.`
+    ? `${counts} It works as a delay queue: messages expire into a queue that is consumed.`
     : counts
 }
 

@@ -29,6 +29,13 @@ const mayBeStalling = (facts: Facts) =>
     (each) => hasFullPrefetch(each) && each.quiet_seconds > 0 && each.quiet_seconds < minStallSeconds,
   )
 
+/** The queue has only lately stopped being empty, so a floor under its depth can't show yet. */
+const mayHaveFloor = ({ queue, traffic, consumers }: Facts) =>
+  (consumers?.active ?? 0) > 1 &&
+  queue?.ready === 0 &&
+  Boolean(queue.unacknowledged) &&
+  (traffic?.occupied_seconds ?? Infinity) <= minStallSeconds
+
 /** The backlog grows, but its oldest message is still too young to call the consumers slow. */
 const mayBeFallingBehind = (facts: Facts) => {
   const { published_per_second: published = 0, finished_per_second: finished = 0 } = facts.traffic ?? {}
@@ -56,6 +63,7 @@ export const neededSeconds = (facts: Facts): number => {
   if (isStream(facts) && queue?.consumers === 0) return watchSeconds.min
   if (consumersOffline(facts)) return mayBeCrashing(facts) ? watchSeconds.max : watchSeconds.min
   if (isInLoop(facts)) return watchSeconds.forRates
-  const isInDoubt = isBarelySampled(facts) || mayBeStalling(facts) || mayBeFallingBehind(facts)
+  const isInDoubt =
+    isBarelySampled(facts) || mayBeStalling(facts) || mayHaveFloor(facts) || mayBeFallingBehind(facts)
   return isInDoubt ? watchSeconds.max : watchSeconds.forRates
 }

@@ -1,7 +1,7 @@
 // A queue's figures in the lag model.
 import { youngMs } from "../../../toolkit/Flow.ts"
 import type { Measurement } from "../../../toolkit/Lag.ts"
-import { isLooping, toleratedSeconds } from "../activity/Activity.ts"
+import { hasPoisonMessages, isLooping, toleratedSeconds } from "../activity/Activity.ts"
 import type { Discards } from "../activity/discards.ts"
 import { discardsOf, type Observed } from "../activity/observe.ts"
 import { countsAllConsumers } from "../activity/queueState.ts"
@@ -38,7 +38,14 @@ export const restingMeasurement = (queue: Queue, tally: Tally | undefined): Meas
   const totals = totalsOf(queue)
   if (totals === undefined || queue.messages !== 0 || totals.unaccounted > (tally?.missing?.total ?? 0))
     return undefined
-  return { backlog: 0, oldestAgeMs: 0, progress: totals.finished, lost: lostOf(tally), inFlight: 0 }
+  return {
+    backlog: 0,
+    oldestAgeMs: 0,
+    progress: totals.finished,
+    lost: lostOf(tally),
+    inFlight: 0,
+    clients: queue.consumers || undefined,
+  }
 }
 
 const countOn = (before: Counted | undefined, discards: Discards | undefined, now: number) => {
@@ -62,6 +69,10 @@ const trackArrivals = ({ queue, oldestAgeMs: ageMs }: Observed, before: Tally | 
 const inMs = (seconds: number | null | undefined) =>
   typeof seconds === "number" ? 1000 * seconds : undefined
 
+const secondsSinceLoss = (observed: Observed) =>
+  discardsOf(observed)?.secondsAgo ??
+  (observed.pastDeliveryLimit > 0 ? observed.activity.redelivered_ago : null)
+
 /** `hasRates` is false if the broker keeps no totals. */
 export const measurementOf = (
   observed: Observed,
@@ -80,9 +91,10 @@ export const measurementOf = (
   // Messages that expire on purpose are a delay queue's progress, and its depth alone shows that.
   const showsProgress = hasRates && countsAllConsumers(queue) && !isDelayQueue
   // A message that goes round and round stays, while later ones are finished.
-  const loopSeconds = isLooping(activity)
-    ? Math.min(activity.redelivering_seconds, activity.occupied_seconds)
-    : 0
+  const loopSeconds =
+    isLooping(activity) || hasPoisonMessages(activity)
+      ? Math.min(activity.redelivering_seconds, activity.occupied_seconds)
+      : 0
   const isPolled = activity.polled_ago !== null
   const graceMs = 1000 * toleratedSeconds(activity.usual_pause_seconds)
   const measurement: Measurement = {
@@ -90,12 +102,12 @@ export const measurementOf = (
     oldestAgeMs: hasRates || queue.messages === 0 ? Math.max(ageMs, 1000 * loopSeconds) : null,
     progress: showsProgress ? (totalsOf(queue)?.finished ?? null) : null,
     lost: hasRates ? lostOf(tally) : null,
-    isUnproven: observed.isStale || !hasRates,
+    isUnproven: observed.isStale || observed.isDelayUnproven || !hasRates,
     clients: isPolled && queue.consumers === 0 ? undefined : queue.consumers,
     inFlight: queue.messages_unacknowledged,
     finishedAgoMs: inMs(activity.finished_ago),
     arrivedAgoMs: inMs(activity.published_ago),
-    lostAgoMs: isDelayQueue ? undefined : inMs(discardsOf(observed)?.secondsAgo),
+    lostAgoMs: isDelayQueue ? undefined : inMs(secondsSinceLoss(observed)),
     graceMs: isPolled ? Math.max(graceMs, youngMs) : graceMs,
     // The totals miss the expiries, so the oldest message is only known to be within its TTL.
     ...(isDelayQueue && {

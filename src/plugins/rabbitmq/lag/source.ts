@@ -71,9 +71,11 @@ const findHiddenVhosts = Effect.fnUntraced(function* (rabbit: RabbitMq, queues: 
 const withStuckConsumers = Effect.fnUntraced(function* (rabbit: RabbitMq, observed: Observed) {
   const { queue, activity } = observed
   if ((queue.consumers ?? 0) < 2 || activity.occupied_seconds < minStallSeconds) return observed
-  const stuck = stuckHolders(yield* readConsumers(rabbit, queue, maxChannels), activity)
+  const consumers = yield* readConsumers(rabbit, observed, maxChannels)
+  const stuck = stuckHolders(consumers, activity)
   const oldestAgeMs = Math.max(
     observed.oldestAgeMs,
+    consumers.always_held?.is_pinned ? 1000 * consumers.always_held.seconds : 0,
     ...stuck.map(({ quiet_seconds }) => 1000 * quiet_seconds),
   )
   return { ...observed, oldestAgeMs }
