@@ -13,6 +13,10 @@ import { Keys } from "./Keys.ts"
 
 const name = "admin"
 
+/** 0.1.0 starts only if `first_key_made` is a boolean, so text there keeps it off a store that it would misread. */
+const upgraded = "not for 0.1.0"
+export const Mark = Schema.Union([Schema.Boolean, Schema.Literal(upgraded)])
+
 const save = (file: string, secret: Redacted.Redacted) =>
   Effect.try({
     try: () => {
@@ -38,15 +42,19 @@ export class FirstKey extends Context.Service<
       const file = join((yield* Settings).data_dir, `${name}.key`)
       const keys = yield* Keys
       // A lost mark must not make another administrator.
-      const marks = yield* (yield* Buckets).open("marks", Schema.Boolean, { ifUnreadable: () => true })
+      const marks = yield* (yield* Buckets).open("marks", Mark, { ifUnreadable: () => true })
 
-      if ((yield* marks.get("first_key_made")) === undefined) {
+      const made = yield* marks.get("first_key_made")
+      if (made === undefined) {
         yield* keys.create({ name, role: "administrator" }).pipe(
           Effect.flatMap((key) => Effect.tapError(save(file, key.api_secret), () => keys.revoke(name))),
           // An operator or another replica has made a key of that name already.
           Effect.catchTag("KeyError", () => Effect.void),
         )
-        yield* marks.put("first_key_made", true)
+        yield* marks.put("first_key_made", upgraded)
+      } else if (made.value !== upgraded) {
+        // A full store must still start, so that it can be freed. The next start tries again.
+        yield* Effect.ignore(marks.put("first_key_made", upgraded), { log: "Warn" })
       }
 
       const claim = Effect.gen(function* () {

@@ -44,7 +44,7 @@ const toKnown = (
   clock: Clock.Clock,
 ): KnownKey => ({
   stored: key,
-  isSecret: secretCheck(Buffer.from(key.secret_sha256, "hex")),
+  isSecret: secretCheck(Buffer.from(key.secret_hash, "hex")),
   isExpired: expiryCheck(expiryOf(key), clock),
   caller: {
     name: key.name,

@@ -2,6 +2,7 @@
 import { hash, randomBytes } from "node:crypto"
 import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
+import * as SchemaTransformation from "effect/SchemaTransformation"
 import { Role } from "../toolkit/Caller.ts"
 
 const Timestamp = Schema.String.check(Schema.makeFilter((text: string) => !Number.isNaN(Date.parse(text))))
@@ -9,7 +10,7 @@ const Timestamp = Schema.String.check(Schema.makeFilter((text: string) => !Numbe
 const Fields = Schema.Struct({
   name: Schema.String,
   api_key: Schema.String,
-  secret_sha256: Schema.String.check(Schema.isPattern(/^[0-9a-f]{64}$/)),
+  secret_hash: Schema.String.check(Schema.isPattern(/^[0-9a-f]{64}$/)),
   role: Role,
   /** Null for every scope, those that a later version adds included. One that no plugin declares grants nothing. */
   scopes: Schema.NullOr(Schema.Array(Schema.String)),
@@ -25,10 +26,28 @@ const Fields = Schema.Struct({
   expires_at: Schema.optionalKey(Timestamp),
 })
 
+type JsonRecord = typeof JsonRecord.Type
+const JsonRecord = Schema.Record(Schema.String, Schema.Json)
+
+/**
+ * 0.1.0 called the hash `secret_sha256`, and can't read a key without that field. A key is never written with it,
+ * since 0.1.0 would accept the key and ignore its `allow`, `owner` and `expires_at`.
+ */
+const withHashRenamed = ({ secret_sha256, ...key }: JsonRecord): JsonRecord =>
+  secret_sha256 === undefined ? key : { secret_hash: secret_sha256, ...key }
+
 /** An unknown field may be a damaged `allow` or `expires_at`, or a later version's limit, so it makes a key unreadable. */
-export const StoredKey = Schema.Record(Schema.String, Schema.Json)
-  .check(Schema.makeFilter((key) => Object.keys(key).every((field) => Object.hasOwn(Fields.fields, field))))
-  .pipe(Schema.decodeTo(Fields))
+const KnownFields = JsonRecord.check(
+  Schema.makeFilter((key) => Object.keys(key).every((field) => Object.hasOwn(Fields.fields, field))),
+)
+
+export const StoredKey = JsonRecord.pipe(
+  Schema.decodeTo(
+    KnownFields,
+    SchemaTransformation.transform({ decode: withHashRenamed, encode: (key) => key }),
+  ),
+  Schema.decodeTo(Fields),
+)
 export type StoredKey = typeof StoredKey.Type
 
 export interface IssuedKey {
@@ -52,7 +71,7 @@ export const mint = (name: string) => {
   const api_key = randomBytes(8).toString("hex")
   const secret = `mqd_${api_key}_${randomBytes(32).toString("hex")}`
   return {
-    stored: { api_key, secret_sha256: digest(secret).toString("hex") },
+    stored: { api_key, secret_hash: digest(secret).toString("hex") },
     issued: { name, api_key, api_secret: Redacted.make(secret) },
   }
 }

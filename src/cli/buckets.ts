@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { Mark } from "../access/FirstKey.ts"
 import { RevokedKey } from "../access/revocations.ts"
 import { StoredKey } from "../access/StoredKey.ts"
 import { StartupError } from "../lib/StartupError.ts"
@@ -14,7 +15,7 @@ export const LedgerEntry = Schema.Literals(["publishing", "done"])
 const coreBuckets: BucketDeclarations = {
   keys: { schema: async () => StoredKey },
   revoked_keys: { schema: async () => RevokedKey },
-  marks: { schema: async () => Schema.Boolean },
+  marks: { schema: async () => Mark },
   oauth_issuers: { schema: async () => Schema.String },
   secrets: { schema: async () => Schema.Uint8ArrayFromBase64 },
   migration: { schema: async () => LedgerEntry },

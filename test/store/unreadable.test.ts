@@ -92,19 +92,19 @@ describeWithStoreSettings("an unreadable record", (emptyStore) => {
       const named = [...before.stdout.matchAll(/the record "(.+)" in (\w+) can't/g)].map(
         ([, key, bucket]) => [bucket, key],
       )
+      // The start has replaced the secret and the mark.
       expect(named.map(([bucket]) => bucket.replace("_write", "")).toSorted()).toEqual([
         "agents",
         "audit",
         "keys",
         "keys",
-        "marks",
       ])
 
       await app.revokeKey("cut")
       await app.createKey({ name: "confined" })
       const discards = [...named.filter(([bucket]) => bucket !== "keys"), ["keys", "confined"]]
       const results = await Promise.all(discards.map((place) => cli("discard", ...place)))
-      expect(results.map(({ code }) => code)).toEqual([0, 0, 0, 1])
+      expect(results.map(({ code }) => code)).toEqual([0, 0, 1])
       expect((await doctor()).stdout).toMatch(/^ok +stored records/m)
     },
   )

@@ -6,6 +6,7 @@ import * as audit from "./audit.ts"
 import * as buckets from "./buckets.ts"
 import * as connect from "./connect.ts"
 import { JetStream } from "./JetStream.ts"
+import { refuseOlderService } from "./olderService.ts"
 import * as space from "./space.ts"
 
 const replicas = Layer.effect(
@@ -14,11 +15,11 @@ const replicas = Layer.effect(
     const self = randomUUID()
     return {
       publish: (topic, text) =>
-        Effect.ignore(attempt(async () => connection.publish(subject(`notice.${topic}.${self}`), text))),
+        Effect.ignore(attempt(async () => connection.publish(subject(`replicas.${topic}.${self}`), text))),
       subscribe: (topic, onNotice) =>
         Effect.acquireRelease(
           Effect.sync(() =>
-            connection.subscribe(subject(`notice.${topic}.*`), {
+            connection.subscribe(subject(`replicas.${topic}.*`), {
               callback: (error, message) =>
                 void (error === null && !message.subject.endsWith(self) && onNotice(message.string())),
             }),
@@ -31,5 +32,6 @@ const replicas = Layer.effect(
 
 export const layer = Layer.mergeAll(buckets.layer, audit.layer, replicas).pipe(
   Layer.provideMerge(space.layer),
+  Layer.provide(refuseOlderService),
   Layer.provideMerge(connect.layer),
 )
