@@ -7,6 +7,7 @@ import { redactedParts, redactJson, redactText } from "../../../toolkit/Redact.t
 import type { Answer } from "../../../toolkit/rest/Operation.ts"
 import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
 import { parseExact } from "./exactJson.ts"
+import { isZip, unzip, zip, type ZipEntry } from "./zip.ts"
 
 export const succeeded = ({ status }: Reply): boolean => status >= 200 && status < 300
 
@@ -17,6 +18,15 @@ const redactBody = (text: string, mask?: string): Pick<Answer, "type" | "text"> 
     : { type: "text", text: redactText(text) }
 }
 
+const redactLargeText = Effect.fnUntraced(function* (text: string) {
+  let shown = ""
+  for (const part of redactedParts(text)) {
+    shown += part
+    yield* Effect.yieldNow
+  }
+  return shown
+})
+
 /** Each pass over megabytes takes tens of milliseconds, so other calls get a turn between them. */
 const redactLargeBody = Effect.fnUntraced(function* (
   text: string,
@@ -25,14 +35,7 @@ const redactLargeBody = Effect.fnUntraced(function* (
   yield* Effect.yieldNow
   const json = parseExact(text)
   yield* Effect.yieldNow
-  if (!Predicate.isObjectOrArray(json)) {
-    let shown = ""
-    for (const part of redactedParts(text)) {
-      shown += part
-      yield* Effect.yieldNow
-    }
-    return { type: "text", text: shown }
-  }
+  if (!Predicate.isObjectOrArray(json)) return { type: "text", text: yield* redactLargeText(text) }
   const redacted = redactJson(json, { mask })
   yield* Effect.yieldNow
   return { type: "json", text: JSON.stringify(redacted) }
@@ -51,10 +54,42 @@ const isText = ({ contentType, bytes }: Reply) =>
 export const maskOf = (path: string): string | undefined =>
   /^\/(connectors|actions|sources|bridges)(\/|$)/.test(path) ? "******" : undefined
 
-export const toAnswer = (reply: Reply, mask?: string): Effect.Effect<Answer> => {
+const maxUnpackedBytes = 32 * 1024 * 1024
+
+const redactEntry = (entry: ZipEntry) => {
+  // A log may quote binary payloads. Latin-1 keeps each of those bytes as it is.
+  const encoding = isUtf8(entry.bytes) ? "utf8" : "latin1"
+  const redacted = redactLargeText(entry.bytes.toString(encoding))
+  return Effect.map(redacted, (text) => ({ ...entry, bytes: Buffer.from(text, encoding) }))
+}
+
+/** A trace archive holds the same logs that are redacted when they are read as text. */
+const redactArchive = Effect.fnUntraced(function* (archive: Buffer) {
+  const entries = yield* Effect.tryPromise({
+    try: () => unzip(archive, maxUnpackedBytes),
+    catch: (cause) =>
+      new ToolError({
+        code: "backend_error",
+        message: `the broker's archive can't be checked for secrets: ${(cause as Error).message}`,
+        suggestions: ["Read a trace in parts with get_api_v5_trace_by_name_log."],
+        retryable: false,
+      }),
+  })
+  const redacted = yield* Effect.forEach(entries, redactEntry)
+  const isUnchanged = redacted.every(({ bytes }, index) => entries[index]?.bytes.equals(bytes))
+  return isUnchanged ? archive : yield* Effect.promise(() => zip(redacted))
+})
+
+export const toAnswer = (reply: Reply, mask?: string): Effect.Effect<Answer, ToolError> => {
   const { status, contentType, bytes } = reply
-  if (!isText(reply))
-    return Effect.succeed({ status, type: "binary", contentType, text: bytes.toString("base64") })
+  const asBinary = (body: Buffer): Answer => ({
+    status,
+    type: "binary",
+    contentType,
+    text: body.toString("base64"),
+  })
+  if (isZip(bytes)) return Effect.map(redactArchive(bytes), asBinary)
+  if (!isText(reply)) return Effect.succeed(asBinary(bytes))
   return bytes.length < largeBodyBytes
     ? Effect.succeed({ status, ...redactBody(bytes.toString(), mask) })
     : Effect.map(redactLargeBody(bytes.toString(), mask), (body) => ({ status, ...body }))
