@@ -41,16 +41,23 @@ describeWithBroker("mosquitto", "max_bytes", () => {
       const read = (query: object) => app.callTool(tool, { topic: "t", query }, options)
       expect(JSON.stringify(await read({ max_bytes: 1000 })).length).toBeLessThanOrEqual(1000)
       const parts: Array<Buffer> = []
+      const digests = new Set<string>()
       for (let payload_offset = 0; payload_offset !== undefined;) {
         const result = await read({ payload_offset })
         expect(JSON.stringify(result).length).toBeLessThanOrEqual(48_000)
         const part = JSON.parse(result.content[0].text)
         parts.push(Buffer.from(part.payload, "base64"))
+        digests.add(part.payload_digest)
         payload_offset = part.next_payload_offset
       }
       expect(Buffer.concat(parts).equals(whole)).toBe(true)
       expect((await read({ payload_offset: whole.length + 1 })).content[0].text).toContain("past the end")
       expect((await apiGet(app, "/mqtt/retainer/message/t")).payload === whole.toString("base64")).toBe(true)
+
+      const sameSize = randomBytes(whole.length).toString("base64")
+      await publish(app, { payload: sameSize, payload_encoding: "base64", qos: 1, retain: true })
+      const { payload_digest } = JSON.parse((await read({ payload_offset: 1 })).content[0].text)
+      expect([digests.size, digests.has(payload_digest)]).toEqual([1, false])
     },
   )
 })

@@ -1,5 +1,6 @@
-import * as Effect from "effect/Effect"
 // Reading a retained payload whole, or in parts, on every broker that mqdesk serves the route for.
+import { hash } from "node:crypto"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import type { Call } from "../../../toolkit/Call.ts"
@@ -22,6 +23,7 @@ export const payloadFields = {
   payload: Schema.optionalKey(Schema.String),
   truncated: Schema.optionalKey(Schema.Boolean),
   ...nextOffsetOutput,
+  payload_digest: Schema.optionalKey(Schema.String),
 }
 
 const addPayload = <Row extends { readonly topic: string }>(
@@ -34,7 +36,14 @@ const addPayload = <Row extends { readonly topic: string }>(
   const rest = whole.subarray(payload_offset)
   if (maxBytes === undefined)
     return rest.length > maxWholeBytes ? row : { ...row, payload: rest.toString("base64") }
-  const shown = { ...row, payload: rest.toString("base64", 0, maxBytes), payload_encoding: "base64" as const }
+  // Not every broker gives a message an id, by which a reader of parts would notice that it was replaced.
+  const digest = { payload_digest: hash("sha256", whole, "hex").slice(0, 16) }
+  const shown = {
+    ...row,
+    ...digest,
+    payload: rest.toString("base64", 0, maxBytes),
+    payload_encoding: "base64" as const,
+  }
   const { topic, payload, truncated, next_payload_offset } = cutMessageToFit(
     shown,
     maxBytes - envelopeBytes,
@@ -45,6 +54,7 @@ const addPayload = <Row extends { readonly topic: string }>(
     topic,
     payload,
     ...(truncated && { truncated }),
+    ...((truncated || payload_offset > 0) && digest),
     ...(next_payload_offset !== undefined && { next_payload_offset }),
   }
 }
