@@ -256,4 +256,18 @@ describeWithBroker("nats", "a key confined to some NATS subjects", () => {
     const headers = { "Nats-Expected-Last-Subject-Sequence": "0" }
     expect(await ok("publish", { subject, headers })).toMatchObject({ stream: "EVENTS", seq: 6 })
   })
+
+  it("is not told of others' messages in a narrowed stream of many subjects", async () => {
+    const { client, manager } = scene
+    await manager.streams.add({
+      name: "WIDE",
+      subjects: ["orders.wide.*", "wide.payroll"],
+      storage: "memory",
+    })
+    for (let n = 0; n < 10_001; n++) client.publish(`orders.wide.${n}`)
+    await manager.jetstream().publish("wide.payroll")
+    await manager.streams.update("WIDE", { subjects: ["orders.wide.*"] })
+    expect(await ok("describe_stream", { stream: "WIDE" })).toMatchObject({ messages: 10_001, bytes: null })
+    await manager.streams.delete("WIDE")
+  })
 })

@@ -26,6 +26,21 @@ describeWithBroker("nats", "listing a bucket with deleted keys", () => {
     expect(rest.names).toMatchObject({ items: ["f"], has_more: false, next_cursor: null })
   })
 
+  it("counts only live keys, or says that it has not checked them all", async () => {
+    await makeBucket("counted", 200)
+    const list = async (limit) => (await scene.ok("kv_read", { bucket: "counted", limit })).names
+    expect(await list(10)).toEqual({
+      items: ["b", "d", "f"],
+      count: 3,
+      total_count: 3,
+      has_more: false,
+      next_cursor: null,
+    })
+    const bucket = await new Kvm(scene.client).open("counted")
+    for (const key of ["a", "a0"]) await bucket.put(key, "1")
+    expect(await list(1)).toMatchObject({ items: ["a"], total_count_is_upper_bound: true })
+  })
+
   it("says so when it stops among deleted keys", async () => {
     await makeBucket("many", 5000)
     const { names, warning } = await scene.ok("kv_read", { bucket: "many" })

@@ -65,7 +65,7 @@ const readEntry = Effect.fnUntraced(function* (caller: Caller, view: StreamView,
 const maxKeysChecked = 5000
 const keysAtOnce = 64
 
-/** A deleted key keeps its subject, so `total_count` includes such keys and a page reads on past them. */
+/** A deleted key keeps its subject, so a page reads on past such keys, and the total is known only if all were checked. */
 const liveKeys = Effect.fnUntraced(function* (
   caller: Caller,
   view: StreamView,
@@ -83,7 +83,8 @@ const liveKeys = Effect.fnUntraced(function* (
     Effect.map(lastWrite(caller, view, key), (message) => message !== undefined && !marksRemoval(message))
   // One key past the page shows that the next page won't be empty.
   const live: Array<string> = []
-  for (let checked = 0; checked < candidates.count && live.length <= limit;) {
+  let checked = 0
+  while (checked < candidates.count && live.length <= limit) {
     const batch = candidates.items.slice(checked, checked + (checked === 0 ? limit + 1 : keysAtOnce))
     live.push(...(yield* Effect.filter(batch, isLive, { concurrency: keysAtOnce })))
     checked += batch.length
@@ -92,8 +93,10 @@ const liveKeys = Effect.fnUntraced(function* (
   const last = live.length > limit ? items.at(-1) : undefined
   const next_cursor = last === undefined ? candidates.next_cursor : Paging.writeCursor(query, last)
   const has_more = next_cursor !== null
+  const total_count = candidates.total_count - (checked - live.length)
+  const isUpperBound = checked < candidates.total_count && { total_count_is_upper_bound: true }
   return {
-    names: { ...candidates, items, count: items.length, has_more, next_cursor },
+    names: { total_count, ...isUpperBound, items, count: items.length, has_more, next_cursor },
     note:
       has_more && items.length === 0
         ? `These ${maxKeysChecked} keys were all deleted. Go on with next_cursor.`
@@ -126,7 +129,12 @@ export const kvRead = Tool.make({
         ...Payload.nextOffsetOutput,
       }),
     ),
-    names: Schema.optionalKey(Schema.Struct(Paging.pageOutput(Schema.String))),
+    names: Schema.optionalKey(
+      Schema.Struct({
+        ...Paging.pageOutput(Schema.String),
+        total_count_is_upper_bound: Schema.optionalKey(Schema.Boolean),
+      }),
+    ),
     warning: Schema.optionalKey(Schema.String),
   }),
   touches: {

@@ -27,8 +27,11 @@ export interface StreamView extends StreamInfo {
   readonly isShared?: boolean
 }
 
-/** Up to this many subjects, a stream is checked for messages from before its configuration changed. */
-const maxSubjectsChecked = 10_000
+/** A stream with more subjects takes too long to search in every call, so the result is kept for a while. */
+const maxSubjectsSearchedEachCall = 10_000
+const searchKeptMs = 600_000
+/** One reply's worth. The server sorts all subjects again for each further reply, so a million take 15 seconds. */
+const maxSubjectsSearched = 100_000
 
 interface StreamPage {
   readonly streams: ReadonlyArray<StreamInfo> | null
@@ -178,11 +181,24 @@ const narrowState = Effect.fnUntraced(function* (caller: Caller, { config, state
   }
 })
 
-const holdsOthersMessages = Effect.fnUntraced(function* (caller: Caller, { config, state }: StreamInfo) {
-  if (state.messages === 0 || (state.num_subjects ?? 0) > maxSubjectsChecked) return false
+const searchForOthers = Effect.fnUntraced(function* (caller: Caller, stream: string) {
   let holdsOthers = false
-  yield* forEachSubject(config.name, ">", (subject) => (holdsOthers ||= !mayUse(caller, subject)))
+  yield* forEachSubject(stream, ">", (subject) => (holdsOthers ||= !mayUse(caller, subject)))
   return holdsOthers
+})
+
+/** Such messages date from before the stream's configuration changed. */
+const holdsOthersMessages = Effect.fnUntraced(function* (
+  caller: Caller,
+  { config, created, state }: StreamInfo,
+) {
+  const subjects = state.num_subjects ?? 0
+  if (state.messages === 0 || subjects > maxSubjectsSearched) return false
+  const search = searchForOthers(caller, config.name)
+  if (subjects <= maxSubjectsSearchedEachCall) return yield* search
+  const nats = yield* Nats
+  const key = JSON.stringify(["others", created, config, allowedParts(caller, [">"])])
+  return (yield* nats.cache.get(key, searchKeptMs, Effect.provideService(search, Nats, nats))).value
 })
 
 const narrowStream = Effect.fnUntraced(function* (caller: Caller, info: StreamInfo) {
