@@ -95,6 +95,8 @@ describeWithBroker("rocketmq", "a scene across brokers", () =>
       const source = await sourceOf(narrow)
       const listInTurns = (turn) => Effect.provideService(source.list("main"), RequestPace, turn)
       const countRequests = async () => {
+        // New topics and groups are searched once for a stopped master.
+        await narrow.run(source.list("main"))
         let turns = 0
         await narrow.run(listInTurns(Effect.sync(() => void turns++)))
         return turns

@@ -36,6 +36,9 @@ export const make = Effect.fnUntraced(function* (cluster: string, settings: Clus
     /** Only a configured list rules out a broker that stopped before the first look. */
     isComplete: settings.brokers !== undefined,
 
+    /** With `broker_cluster`, a broker that a client names may be another cluster's. */
+    learnsFromClients: settings.brokers === undefined && settings.broker_cluster === undefined,
+
     hasLocated: (topic: string) => seenWithout.get(topic) !== undefined,
 
     /** Records brokers that are known to exist, and returns every broker that is expected. */

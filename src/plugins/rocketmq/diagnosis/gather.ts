@@ -5,6 +5,7 @@ import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import type { Recall } from "../../../toolkit/Lag.ts"
 import type { AdminError } from "../AdminError.ts"
 import { deadLetterTopic, retryTopic } from "../names.ts"
+import { findMastersOfClients } from "../queries/heldQueues.ts"
 import { measureInvisible } from "../queries/invisible.ts"
 import { lagSummary, measureLag } from "../queries/lag.ts"
 import { sum } from "../wire.ts"
@@ -52,9 +53,10 @@ const absent = (workflow: Workflow, what: string, error: AdminError): Diagnosis.
 }
 
 /** The evidence that measuring the lag has already given. */
-const observeBasics = (subject: Subject): Observations => {
+const observeBasics = (subject: Subject, unseen: ReadonlyArray<AdminError>): Observations => {
   const { measured, topic, group } = subject
-  const { route, queues, failures } = measured
+  const { route, queues } = measured
+  const failures = [...measured.failures, ...unseen]
   const { totals } = lagSummary(measured, topic, group, subject.invisible)
   const isDown = ({ reason }: AdminError) => reason === "unavailable" || reason === "timeout"
   const disabled = measured.groupConfigs
@@ -186,8 +188,12 @@ const observeConsumption = Effect.fnUntraced(function* (
   const { clientCount, broadcast } = subject.measured
   const factsIn = (observations: Observations) => lagDiagnosis.factsOf(snapshotOf(subject, observations))
   const { clients, status } = yield* observeClients(subject)
+  const unseen = yield* findMastersOfClients(
+    subject.workflow,
+    clients.map(({ info }) => info),
+  )
   const basics: Observations = {
-    ...observeBasics(subject),
+    ...observeBasics(subject, unseen),
     ...(clientCount > 0 && { client_status: status }),
   }
   if (broadcast && !hasEveryOffset(subject, clients)) return basics

@@ -16,6 +16,7 @@ import { queueLag } from "../queries/lag.ts"
 import { askMasters, type Workflow } from "../Workflow.ts"
 import { countDeadLetters, makeTally, type Tally } from "./deadLetters.ts"
 import { backlogOf, type Position, type Reader, recordPosition, sinceLatest } from "./Reader.ts"
+import { doClientsNameMaster, findTopicsLackingMaster, type Searches } from "./unseenMasters.ts"
 
 /** What is kept of one cluster between looks. */
 export interface Memory {
@@ -25,6 +26,9 @@ export interface Memory {
   subscriptions: ReadonlyMap<string, ReadonlyArray<string>>
   /** By group, for those that have read several topics. */
   tallies: ReadonlyMap<string, Tally>
+  readonly searches: Searches
+  /** The groups that were asked about a master that stopped before the first look. */
+  readonly groupsAsked: Set<string>
 }
 
 const readPermission = 4
@@ -191,6 +195,11 @@ export const listConsumers = Effect.fnUntraced(function* (workflow: Workflow, me
     concurrency: "unbounded",
   })
   yield* updateTallies(workflow, memory, brokers, keys)
+  const topicsRead = keys.map((key) => parseKey(key).topic)
+  const lackingMaster =
+    failures.length > 0 || (yield* doClientsNameMaster(workflow, memory.groupsAsked, brokers))
+      ? new Set(topicsRead)
+      : yield* findTopicsLackingMaster(workflow, memory.searches, topicsRead)
   const now = yield* Clock.currentTimeMillis
   const offsets = new Map(brokers.map((tables) => [tables.broker.brokerName, tables.offsets]))
   const readers = new Map<string, Reader>()
@@ -201,7 +210,7 @@ export const listConsumers = Effect.fnUntraced(function* (workflow: Workflow, me
     // A classic push consumer also commits in its group's retry topic.
     const isClassic = brokers.some((tables) => tables.offsets.has(`${retryTopic(group)}@${group}`))
     const placement = {
-      brokers: failures.length === 0 ? holders.map(({ broker }) => broker) : undefined,
+      brokers: lackingMaster.has(topic) ? undefined : holders.map(({ broker }) => broker),
       offsets,
       isClassic,
       mayPop: position.retryQueues.length > 0 || (!isClassic && holders.some(({ servesPop }) => servesPop)),
@@ -216,7 +225,7 @@ export const listConsumers = Effect.fnUntraced(function* (workflow: Workflow, me
         position.queues.map((queue) => queue.lastUpdateTime),
       ) ?? Infinity
     const needsAcks = placement.mayPop && (backlogOf(position) > 0 || quietMs < popWatchMs)
-    const offsetsTell = failures.length === 0 && !needsAcks && !memory.subscriptions.has(group)
+    const offsetsTell = !lackingMaster.has(topic) && !needsAcks && !memory.subscriptions.has(group)
     const consumer = { cluster: workflow.cluster, source: topic, name: group }
     return offsetsTell ? { ...consumer, measured: recordPosition(reader, position, now) } : consumer
   })

@@ -59,6 +59,8 @@ const sourceFor = (clusters: NonNullable<Lag.Source["clusters"]>) => {
       readers: new Map(),
       subscriptions: new Map(),
       tallies: new Map(),
+      searches: new Map(),
+      groupsAsked: new Set<string>(),
     }
     memories.set(cluster, memory)
     return memory
