@@ -9,6 +9,7 @@ import { appForTest, device, longWait, mosquittoForTest, publish } from "./suppo
 
 const admin = { username: "desk", password: "desk-secret" }
 const allow = (topic) => ({ topic, permission: "allow", action: "subscribe" })
+const confirmed = "?no_offline_sessions=true"
 const deny = (topic) => ({ topic, permission: "deny", action: "subscribe" })
 
 /** A client with a persistent session, which listens from before its CONNACK. */
@@ -36,8 +37,9 @@ const driver = (app, url, secrets = new Map()) => {
     app,
     url,
     addUser: (user_id) => expectStatus(201, "POST", users, { user_id, password: "pw" }),
-    deleteUser: (name) => edit("DELETE", `${users}/${name}`),
-    setRules: (username, list) => edit("PUT", `${rules}/users/${username}`, { username, rules: list }),
+    deleteUser: (name, query = "") => edit("DELETE", `${users}/${name}${query}`),
+    setRules: (username, list, query = "") =>
+      edit("PUT", `${rules}/users/${username}${query}`, { username, rules: list }),
     deleteRules: (name) => edit("DELETE", `${rules}/users/${name}`),
     send: async (topic) => expect((await publish(app, { topic, qos: 1 })).isError).toBeFalsy(),
     subscribed: async (name, filters, clientId = name) => {
@@ -145,13 +147,14 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
 
   it("keeps what an operator's roles and groups give, to this user and to others", async () => {
     const broker = await onMosquitto()
-    for (const name of ["ann", "bob"]) await broker.addUser(name)
+    await broker.addUser("ann")
     const shared = [
       acl("subscribePattern", "payroll/shared/#"),
       acl("publishClientReceive", "payroll/shared/no", false),
     ]
     await asOperator(
       broker.url,
+      { command: "createClient", username: "bob", password: "pw" },
       { command: "createRole", rolename: "shared", acls: shared },
       { command: "createRole", rolename: "reader", acls: [acl("subscribePattern", "payroll/#")] },
       { command: "createRole", rolename: "open", acls: [acl("publishClientReceive", "payroll/x")] },
@@ -201,6 +204,25 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
     await expect.poll(() => low.topics, longWait).toEqual(["lab/x"])
   })
 
+  it("gives a new user without rules nothing of a session that it resumes", async () => {
+    const broker = await withUsers({ ann: "payroll/#" })
+    await broker.addUser("new")
+    await (await broker.subscribed("ann", ["payroll/#"], "pc")).client.endAsync()
+    await broker.send("payroll/queued")
+    await broker.setRules("ann", [])
+    const resumed = session(broker.url, "new", "pw", "pc")
+    expect(await resumed.open()).toMatchObject({ sessionPresent: true })
+    expect(await deliveredOf(broker, resumed, "new", ["payroll/x"], [])).toEqual([])
+  })
+
+  it("keeps an operator's user out of a session that is ended", async () => {
+    const broker = await withUsers({ ann: "payroll/#" })
+    await asOperator(broker.url, { command: "createClient", username: "guest", password: "pw" })
+    await (await broker.subscribed("ann", ["payroll/#"], "pc")).client.endAsync()
+    await broker.setRules("ann", [], "?end_sessions=pc")
+    expect(await session(broker.url, "guest", "pw", "pc").open()).toMatchObject({ sessionPresent: false })
+  })
+
   it("lets a later role or group grant what was withdrawn, across a restart too", async () => {
     const broker = await withUsers({ ann: "hr/#", bob: "hr/#", cy: "hr/#" })
     for (const name of ["ann", "bob", "cy"]) await broker.deleteRules(name)
@@ -226,34 +248,80 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
       .toEqual([["hr/x"], ["hr/x"], ["hr/x"]])
   })
 
+  const put = (list) => ["PUT", `${rules}/users/old`, { username: "old", rules: list }]
+
   describe.for([
-    ["replacing the rules", (broker) => broker.setRules("old", [allow("lab/#")])],
-    ["a deny rule", (broker) => broker.setRules("old", [deny("jobs/#"), allow("#")])],
-    ["deleting the rules", (broker) => broker.deleteRules("old")],
-    ["deleting the user", (broker) => broker.deleteUser("old")],
-  ])("%s", ([, withdraw]) => {
+    ["replacing the rules", ...put([allow("lab/#")])],
+    ["a deny rule", ...put([deny("jobs/#"), allow("#")])],
+    ["deleting the rules", "DELETE", `${rules}/users/old`],
+    ["deleting the user", "DELETE", `${users}/old`],
+  ])("%s", ([, method, path, body]) => {
+    const topics = ["jobs/a", "jobs/b", "jobs/c", "jobs/d"]
     const shareGroup = async () => {
       const broker = await withUsers({ old: "#", worker: "#" })
-      const old = await broker.subscribed("old", ["$share/g/jobs/#"])
-      return { broker, old, worker: await broker.subscribed("worker", ["$share/g/jobs/#"]) }
+      return {
+        broker,
+        old: await broker.subscribed("old", ["$share/g/jobs/#"]),
+        worker: await broker.subscribed("worker", ["$share/g/jobs/#"]),
+        withdraw: (query = "") => rest(broker.app, method, path + query, body),
+      }
     }
 
     it("takes a connected client out of its share group", async () => {
-      const { broker, worker } = await shareGroup()
-      await withdraw(broker)
-      const topics = ["jobs/a", "jobs/b", "jobs/c", "jobs/d"]
+      const { broker, worker, withdraw } = await shareGroup()
+      expect(await withdraw(confirmed)).toMatchObject({ status: 204 })
       for (const topic of topics) await broker.send(topic)
       await expect.poll(() => worker.topics, longWait).toEqual(topics)
     })
 
-    it("warns that an absent client stays in its share group, with a remedy that works", async () => {
-      const { broker, old, worker } = await shareGroup()
+    it("is refused while an absent client may be in a share group, which loses nothing", async () => {
+      const { broker, old, worker, withdraw } = await shareGroup()
       await old.client.endAsync()
-      expect(await withdraw(broker)).toMatch(/offline.*\$share group.*lost.*client id and a clean start/)
-      for (const topic of ["jobs/a", "jobs/a"]) await broker.send(topic)
-      await (await device(broker.url, { ...admin, clientId: "old", clean: true })).endAsync()
-      for (const topic of ["jobs/b", "jobs/c"]) await broker.send(topic)
-      await expect.poll(() => worker.topics, longWait).toEqual(["jobs/a", "jobs/b", "jobs/c"])
+      expect(await withdraw()).toMatchObject({ status: 409, text: expect.stringContaining("end_sessions") })
+      expect(await withdraw("?end_sessions=odl")).toMatchObject({ status: 404 })
+      for (const topic of topics) await broker.send(topic)
+      const back = session(broker.url, "old")
+      await back.open()
+      await expect.poll(() => [...back.topics, ...worker.topics].toSorted(), longWait).toEqual(topics)
+    })
+
+    it("ends the named sessions, so the group gets every message", async () => {
+      const { broker, old, worker, withdraw } = await shareGroup()
+      await old.client.endAsync()
+      await (await broker.subscribed("old", ["$share/g/jobs/#"], "spare")).client.endAsync()
+      expect(await withdraw("?end_sessions=old&end_sessions=spare")).toMatchObject({ status: 204 })
+      for (const topic of topics) await broker.send(topic)
+      await expect.poll(() => worker.topics, longWait).toEqual(topics)
+    })
+  })
+
+  it("refuses a withdrawal for just the rules under which Mosquitto admits a client to a group", async () => {
+    const broker = await withUsers({ old: "jobs/#" })
+    const admits = { "jobs/#": false, "+/x": false, "+/+/jobs/#": true, "+/#": true, "#": true }
+    for (const [filter, isAdmitted] of Object.entries(admits)) {
+      await broker.setRules("old", [allow(filter)], confirmed)
+      const client = await device(broker.url, { username: "old", password: "pw" })
+      const joined = await client.subscribeAsync("$share/g/jobs/x").then(Boolean, () => false)
+      const { status } = await rest(broker.app, ...put([]))
+      expect({ joined, status }, filter).toEqual({ joined: isAdmitted, status: isAdmitted ? 409 : 204 })
+    }
+  })
+
+  it("lets a group's member have changes that take none of the group's topics", async () => {
+    const broker = await withUsers({ old: "jobs/#" })
+    await asOperator(
+      broker.url,
+      { command: "createRole", rolename: "member", acls: [acl("subscribePattern", "$share/g/jobs/#")] },
+      { command: "addClientRole", username: "old", rolename: "member" },
+      { command: "setClientId", username: "old", clientid: "pc" },
+    )
+    const member = [allow("jobs/own/a"), deny("jobs/own/#"), allow("jobs/#")]
+    await broker.setRules("old", member, confirmed)
+    for (const list of [[...member, allow("lab/#")], [deny("lab/#"), ...member], member])
+      await broker.setRules("old", list)
+    expect(await rest(broker.app, ...put(member.slice(1)))).toMatchObject({
+      status: 409,
+      body: { message: expect.stringContaining('client id "pc"') },
     })
   })
 
@@ -274,7 +342,7 @@ describeWithBroker("mosquitto", "withdrawing a rule on Mosquitto", () => {
     await broker.setRules("ann", [allow("#")])
     const ann = await broker.subscribed("ann", ["$SYS/broker/version"])
     await expect.poll(() => ann.topics, longWait).toContain("$SYS/broker/version")
-    await broker.setRules("ann", after)
+    await broker.setRules("ann", after, confirmed)
     const receiving = (await rest(broker.app, "GET", `${rules}/users/ann`)).body.rules
     expect(receiving).toEqual(after)
     // With the right to subscribe back, only the receive ACLs stand between the user and the retained version.

@@ -8,6 +8,8 @@ import type { Link } from "./Link.ts"
 
 const Account = Schema.Struct({
   username: Schema.String,
+  /** The only client id that it may log in with. */
+  clientid: Schema.optionalKey(Schema.String),
   disabled: Schema.optionalKey(Schema.Boolean),
   roles: Schema.Array(Schema.Struct({ rolename: Schema.String })),
   groups: Schema.Array(Schema.Struct({ groupname: Schema.String })),
@@ -160,6 +162,12 @@ export const deleteRole = (link: Link, rolename: string) =>
     { command: "deleteRole", rolename },
     Effect.map(findAcls(link, rolename), (acls) => acls === undefined),
   ).pipe(orUndefined, Effect.asVoid)
+
+export const deleteFallback = (link: Link, username: string) =>
+  Effect.andThen(
+    orUndefined(change(link, { command: "deleteGroup", groupname: fallbackOf(username) })),
+    deleteRole(link, fallbackOf(username)),
+  )
 
 export const lockOutError = (what: string) =>
   apiError(

@@ -1,11 +1,9 @@
 // Dynamic security can neither list nor reach a user's offline sessions, so a withdrawal says what may remain.
 
 const leftovers = [
-  "The change is made, but Mosquitto keeps the subscriptions of a persistent session that is offline now.",
-  "It also keeps one that is wider than a deny rule, and before 2.0.12 it may keep all.",
-  "In a $share group, such a session still takes its turn, and those messages are lost to the group.",
-  "A user who has no rules from mqdesk can resume it by its client id, and receive its topics.",
-  "To end a session, connect once with its client id and a clean start, which also drops its queued messages.",
+  "The change is made. Mosquitto keeps the subscriptions of an offline session that was not in end_sessions,",
+  "and any that is wider than a deny rule. In a $share group, those lose the withdrawn messages of their turn.",
+  "A user whom mqdesk neither created nor gave rules can resume any session by its client id, and receive its topics.",
 ].join(" ")
 
 export const warnOfLeftovers = (hasWithdrawn: boolean): string | undefined =>

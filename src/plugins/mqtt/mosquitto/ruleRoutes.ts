@@ -29,6 +29,8 @@ import {
 import { NewRule, ReceiveRule, Rule, toAcls, toReceiveRules, toRules } from "./acls.ts"
 import { warnOfLeftovers } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
+import { type SessionQuery, sessionQuery, settleSessions } from "./sessions.ts"
+import { changeEndangersGroups } from "./shareGroups.ts"
 import { replaceAcls } from "./withdrawal.ts"
 
 const params = { username: Field.required(Name, "An existing user's name.") }
@@ -74,8 +76,9 @@ const readRow = Effect.fnUntraced(function* (link: Link, username: string) {
   return toRow(account, new Map(roles))
 })
 
-const deleteRules = Effect.fnUntraced(function* (link: Link, username: string) {
+const deleteRules = Effect.fnUntraced(function* (link: Link, username: string, sessions: SessionQuery) {
   const account = yield* getAccount(link, username)
+  yield* settleSessions(link, (yield* changeEndangersGroups(link, account, [])) ? [account] : [], sessions)
   const withdraws = (hasOwnRole(account) || hasFallback(account)) && (yield* replaceAcls(link, account, []))
   yield* deleteRole(link, roleOf(username))
   return withdraws
@@ -86,8 +89,10 @@ const storeAll = Effect.fnUntraced(function* (
   link: Link,
   entries: ReadonlyArray<typeof Entry.Type>,
   mode: "add" | "replace",
+  sessions: SessionQuery,
 ) {
   const checked = new Map<string, readonly [Account, ReadonlyArray<Rule>]>()
+  const atRisk: Array<Account> = []
   for (const { username, rules: wanted } of entries) {
     if (username === link.username && wanted.some(({ permission }) => permission === "deny"))
       yield* lockOutError("a deny rule for")
@@ -97,7 +102,9 @@ const storeAll = Effect.fnUntraced(function* (
       yield* apiError("conflict", "ALREADY_EXISTS", message, "Replace them with PUT.")
     }
     checked.set(username, [account, wanted])
+    if (yield* changeEndangersGroups(link, account, toAcls(wanted))) atRisk.push(account)
   }
+  yield* settleSessions(link, atRisk, sessions)
   const narrowed = yield* Effect.filter(checked.values(), ([account, wanted]) =>
     replaceAcls(link, account, toAcls(wanted)),
   )
@@ -132,8 +139,9 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: userRulesPath,
     description: `Add access rules for existing users who have none yet. ${ifNoRuleMatches}`,
     body: Schema.Array(Entry).check(Schema.isBetweenLength(1, 100)),
+    query: sessionQuery,
     warning: warnOfLeftovers,
-    handler: ({ body }) => editLock.withPermit(storeAll(link, body, "add")),
+    handler: ({ body, query }) => editLock.withPermit(storeAll(link, body, "add", query)),
   }),
   route({
     method: "GET",
@@ -149,10 +157,11 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     description: `Replace a user's access rules. This may disconnect the user. ${ifNoRuleMatches}`,
     params,
     body: Entry,
+    query: sessionQuery,
     warning: warnOfLeftovers,
-    handler: ({ username, body }) =>
+    handler: ({ username, body, query }) =>
       body.username === username
-        ? editLock.withPermit(storeAll(link, [body], "replace"))
+        ? editLock.withPermit(storeAll(link, [body], "replace", query))
         : Effect.fail(invalidArguments("body.username: must be the same as in the path")),
   }),
   route({
@@ -160,7 +169,8 @@ export const ruleRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     path: oneUserRulesPath,
     description: "Delete a user's access rules, which disconnects the user.",
     params,
+    query: sessionQuery,
     warning: warnOfLeftovers,
-    handler: ({ username }) => editLock.withPermit(deleteRules(link, username)),
+    handler: ({ username, query }) => editLock.withPermit(deleteRules(link, username, query)),
   }),
 ]

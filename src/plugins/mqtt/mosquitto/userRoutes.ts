@@ -8,6 +8,7 @@ import { route } from "../rest/route.ts"
 import { stringProblem } from "../topics.ts"
 import {
   type Account,
+  deleteFallback,
   deleteRole,
   getAccount,
   listAccounts,
@@ -18,7 +19,9 @@ import {
 import { change } from "./dynamicSecurity.ts"
 import { warnOfLeftovers } from "./leftovers.ts"
 import type { Link } from "./Link.ts"
-import { createUser, prepareForDeletion } from "./withdrawal.ts"
+import { sessionQuery, settleSessions } from "./sessions.ts"
+import { deletionEndangersGroups } from "./shareGroups.ts"
+import { createUser, maySubscribe } from "./withdrawal.ts"
 
 const loginFields = {
   // Mosquitto would cut a password at a NUL.
@@ -88,15 +91,19 @@ export const userRoutes = (link: Link, editLock: Semaphore.Semaphore) => [
     method: "DELETE",
     ...oneUser,
     description: "Delete a user and its rules, and disconnect it.",
+    query: sessionQuery,
     warning: warnOfLeftovers,
-    handler: ({ user_id: username }) =>
+    handler: ({ user_id: username, query }) =>
       Effect.gen(function* () {
         if (username === link.username) yield* lockOutError("deleting")
-        const couldSubscribe = yield* prepareForDeletion(link, username)
+        const account = yield* getAccount(link, username)
+        yield* settleSessions(link, (yield* deletionEndangersGroups(link, account)) ? [account] : [], query)
+        const couldSubscribe = yield* maySubscribe(link, account)
         // The account goes first, so that it is never left without its deny rules.
         yield* change(link, { command: "deleteClient", username })
         yield* deleteRole(link, roleOf(username))
         yield* deleteRole(link, withdrawnRoleOf(username))
+        yield* deleteFallback(link, username)
         return couldSubscribe
       }).pipe(editLock.withPermit),
   }),

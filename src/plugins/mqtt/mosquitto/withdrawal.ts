@@ -1,6 +1,6 @@
 // Mosquitto checks a subscription when it is made, and again only when it disconnects the client itself. An absent
 // client's session keeps it, and goes to whoever gives its client id. By default every client may receive every topic.
-// That default is shared, so each user with rules gets one of its own: a fallback role that is checked last.
+// That default is shared, so each user that mqdesk creates or gives rules gets its own: a fallback role, checked last.
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import { withoutPrefix } from "../namespace.ts"
@@ -15,7 +15,6 @@ import {
   fallbackOf,
   findAcls,
   getAccount,
-  hasFallback,
   otherAclsOf,
   roleOf,
   rolePriority,
@@ -37,7 +36,7 @@ const subscribable = (acls: ReadonlyArray<Acl>) =>
     .filter(({ acltype, allow }) => allow && acltype.startsWith("subscribe"))
     .flatMap(({ topic }) => withSys(withoutPrefix(topic)))
 
-const overlaps = (filter: string, others: ReadonlyArray<string>) =>
+export const overlaps = (filter: string, others: ReadonlyArray<string>) =>
   others.flatMap((other) => intersection(filter, other) ?? [])
 
 /** Denies the withdrawn filters, but for what the user's other ACLs and the defaults let it subscribe to and receive. */
@@ -73,8 +72,14 @@ export const withdrawalAcls = (
 const receivable = (acls: ReadonlyArray<Acl>) =>
   acls.filter(({ acltype, allow }) => allow && acltype === receive).map(({ topic }) => topic)
 
-const isWithin = (filters: ReadonlyArray<string>, filter: string) =>
+export const isWithin = (filters: ReadonlyArray<string>, filter: string) =>
   filters.some((other) => contains(other, filter))
+
+/** The filters that `own` lets a client subscribe to, and `next` does not. */
+export const lostBy = (own: ReadonlyArray<Acl>, next: ReadonlyArray<Acl>) => {
+  const kept = subscribable(next)
+  return subscribable(own).filter((filter) => !isWithin(kept, filter))
+}
 
 /** Denies receiving all but the `granted` filters. Needless where the defaults deny it, or let everyone subscribe. */
 const fallbackAcls = (granted: ReadonlyArray<string>, defaults: ReadonlySet<string>): Array<Acl> =>
@@ -110,7 +115,7 @@ const overrideOthers = Effect.fnUntraced(function* (
   return yield* assignRole(link, account, rolename, withdrawnRolePriority)
 })
 
-const ownAcls = (link: Link, username: string) =>
+export const ownAcls = (link: Link, username: string) =>
   Effect.map(findAcls(link, roleOf(username)), (acls) => acls ?? [])
 
 /** The receive denials of `next`, unless it has just the receive ACLs of `own`. Even a new order can narrow. */
@@ -138,8 +143,7 @@ export const replaceAcls = Effect.fnUntraced(function* (
 ) {
   const { username } = account
   const own = yield* ownAcls(link, username)
-  const kept = subscribable(next)
-  const lost = subscribable(own).filter((filter) => !isWithin(kept, filter))
+  const lost = lostBy(own, next)
   // mqdesk's own sessions end with their connections, so nothing remains.
   if (username === link.username) {
     yield* storeOwnRole(link, account, next)
@@ -160,7 +164,7 @@ export const replaceAcls = Effect.fnUntraced(function* (
     yield* disconnect(link, username)
   }
   // A rule's receive ACL misses the `$SYS` of a leading wildcard.
-  const implied = kept.filter((filter) => !receivable(next).includes(filter))
+  const implied = subscribable(next).filter((filter) => !receivable(next).includes(filter))
   yield* storeRole(link, fallbackOf(username), fallbackAcls([...implied, ...subscribable(others)], defaults))
   yield* overrideOthers(link, account, lost, { others, defaults })
   yield* assignFallback(link, account)
@@ -169,22 +173,16 @@ export const replaceAcls = Effect.fnUntraced(function* (
   return withdraws
 })
 
-/** A deleted user's sessions stay, where a later user of its name would resume them. Says whether it could subscribe. */
-export const prepareForDeletion = Effect.fnUntraced(function* (link: Link, username: string) {
-  const account = yield* getAccount(link, username)
-  const acls = [...(yield* ownAcls(link, username)), ...(yield* otherAclsOf(link, account))]
-  const defaults = yield* allowedByDefault(link)
-  const couldSubscribe = subscribable(acls).length > 0 || defaults.has("subscribe")
-  if (couldSubscribe || hasFallback(account))
-    yield* storeRole(link, fallbackOf(username), fallbackAcls([], defaults))
-  return couldSubscribe
+export const maySubscribe = Effect.fnUntraced(function* (link: Link, account: Account) {
+  const acls = [...(yield* ownAcls(link, account.username)), ...(yield* otherAclsOf(link, account))]
+  return subscribable(acls).length > 0 || (yield* allowedByDefault(link)).has("subscribe")
 })
 
-/** Creates a user, who can't log in before it has the fallback that an earlier user of its name left. */
+/** Creates a user, who can't log in before it has its fallback. Without one it could read any session that it resumes. */
 export const createUser = Effect.fnUntraced(function* (link: Link, username: string, password: string) {
-  if ((yield* findAcls(link, fallbackOf(username))) === undefined)
-    return yield* change(link, { command: "createClient", username, password })
+  const defaults = yield* allowedByDefault(link)
   yield* change(link, { command: "createClient", username })
+  yield* storeRole(link, fallbackOf(username), fallbackAcls([], defaults))
   yield* assignFallback(link, { username, roles: [], groups: [] })
   yield* change(link, { command: "setClientPassword", username, password })
 })
