@@ -3,6 +3,7 @@ import { describe, expect, it } from "vitest"
 import { activityOf, isDepthStale, isLooping } from "../../src/plugins/rabbitmq/activity/Activity.ts"
 import {
   discardedCount,
+  expiredOf,
   likelyPastLimit,
   missingOf,
   rejectedOf,
@@ -90,8 +91,31 @@ describe("a RabbitMQ queue's timeline", () => {
         delivered: (at) => 40 * at + (at % 2) + (at < 50 ? 0 : 20 + gone),
         depth: (at) => (at + 1) % 2,
       })
-    expect([0, 1].map((gone) => likelyPastLimit(withGone(gone), 20))).toEqual([0, 1])
-    expect(likelyPastLimit(withGone(1), 21)).toBe(0)
+    expect([0, 1].map((gone) => discardedCount(likelyPastLimit(withGone(gone), 20)))).toEqual([0, 1])
+    expect(discardedCount(likelyPastLimit(withGone(1), 21))).toBe(0)
+  })
+
+  it("finds a steady loss to the delivery limit in a queue that is never empty", () => {
+    const losing = (perStep) =>
+      timelineWith({
+        finished: (at) => 15 * at,
+        redelivered: (at) => at,
+        delivered: (at) => (16 + perStep) * at + 3 + (at % 4),
+        depth: (at) => 3 + ((at + 2) % 4),
+      })
+    expect(discardedCount(likelyPastLimit(losing(0), 1))).toBe(0)
+    expect(discardedCount(likelyPastLimit(losing(1), 1))).toBeGreaterThan(45)
+  })
+
+  it("knows that what waited for longer than its TTL has expired, though no total counts it", () => {
+    const holding = timelineWith({ depth: (at) => (at < 50 ? 0 : 3) })
+    expect([3000, 60_000].map((ttlMs) => expiredOf(holding, ttlMs))).toEqual([3, 0])
+  })
+
+  it("sees a depth whose floor rises minute by minute, and not one that only swings", () => {
+    const isRising = (depth) => activityOf(timelineWith({ depth })).is_floor_rising
+    expect(isRising((at) => Math.floor(at / 4) + (at % 3))).toBe(true)
+    expect(isRising((at) => 5 + (at % 7))).toBeUndefined()
   })
 
   it("distrusts a depth that stands still only while the queue fills", () => {

@@ -161,7 +161,7 @@ const queueCases = (staged) => {
       expect(await diagnose()).toMatchObject({
         severity: "unknown",
         codes: [],
-        summary: expect.stringContaining("consumers are missing from one of them"),
+        summary: expect.stringContaining("not seen to reach a queue that anybody consumes from"),
       })
     },
     { all: { "x-message-ttl": 600_000, ...toParking } },
@@ -290,6 +290,28 @@ const lookalikeCases = (staged, rabbit) => {
   )
 
   staged(
+    "finds a delay queue whose messages keep a key that matches no binding",
+    async ({ send, diagnose }) => {
+      await rabbit.stage.channel.bindQueue("work", "amq.topic", "orders.*")
+      await send(10)
+      expectFirst(await diagnose(), "messages_discarded", "reaches no other queue")
+    },
+    { all: { "x-message-ttl": 100, "x-dead-letter-exchange": "amq.topic" } },
+  )
+
+  staged("takes retries through a delay queue for neither a loss nor a loop", async ({ queue, diagnose }) => {
+    const [work, wait] = [`${queue} work`, `${queue} wait`]
+    await rabbit.stage.declare(wait, { "x-message-ttl": 1000, ...deadLetterTo(work) })
+    await rabbit.stage.declare(work, { "x-queue-type": queue.split(" ").at(-1), ...deadLetterTo(wait) })
+    const clients = clientsOf(rabbit.stage, work)
+    const triesOf = ({ properties }) => properties.headers?.["x-death"]?.[0].count ?? 0
+    await clients.consume({ prefetch: 2, outcome: (message) => (triesOf(message) < 2 ? "reject" : "ack") })
+    await clients.send(20)
+    clients.trickle(700)
+    expectCauses(await diagnose(work).finally(clients.stop))
+  })
+
+  staged(
     "dates the oldest message of a queue that drops its oldest",
     async ({ produce, diagnose }) => {
       await produce(10)
@@ -377,8 +399,8 @@ describeWithBroker("rabbitmq", "the RabbitMQ diagnosis", () => {
           await rabbit.stage.declare(queue, { "x-queue-type": type, ...args.all, ...args[type] })
           const clients = clientsOf(rabbit.stage, queue)
           onTestFinished(clients.stop)
-          const diagnose = async () => {
-            const report = await rabbit.call("diagnose_queue", { queue })
+          const diagnose = async (name = queue) => {
+            const report = await rabbit.call("diagnose_queue", { queue: name })
             expect(reportOf(report.evidence_snapshot)).toEqual(report)
             return { ...report, codes: report.root_causes.map(({ code }) => code) }
           }

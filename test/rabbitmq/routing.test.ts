@@ -158,6 +158,8 @@ describeWithBroker("rabbitmq", "rabbitmq_trace_route", () => {
         { exchange: "", key: "absent", headers: { CC: ["d 1"], BCC: ["d/2", "d 1"] } },
         { exchange: "to-default", key: "d 1" },
       ])
+      const byApiName = await rabbit.call("trace_route", { exchange: "amq.default", routing_key: "d 1" })
+      expect(byApiName.queues).toEqual(["d 1"])
     })
 
     it("passes through an internal exchange, but can't start there", async () => {
@@ -211,7 +213,6 @@ describeWithBroker("rabbitmq", "rabbitmq_trace_route", () => {
 
     it.for([
       [{ exchange: "amq.topics" }, "not_found", 'did you mean "amq.topic"'],
-      [{ exchange: "amq.default" }, "not_found", "no exchange"],
       [{ exchange: "", vhost: "absent" }, "not_found", "no vhost"],
       [{ exchange: "amq.topic", vhost: "absent" }, "not_found", "no vhost"],
       [{ exchange: ".." }, "invalid_arguments", "exchange"],

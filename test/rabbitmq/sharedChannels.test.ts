@@ -1,9 +1,11 @@
 import fc from "fast-check"
 import { expect, it } from "vitest"
-import { findAlwaysHeld } from "../../src/plugins/rabbitmq/activity/sharedChannels.ts"
+import { findAlwaysHeld, findPile } from "../../src/plugins/rabbitmq/activity/sharedChannels.ts"
 
 const seeded = { seed: 7, numRuns: 300 }
-const channelWith = (prefetch, unacknowledged = prefetch) => [{ channel: "shared", prefetch, unacknowledged }]
+const channelWith = (prefetch, unacknowledged = prefetch) => [
+  { channel: "shared", prefetch, unacknowledged, mostHeld: [Infinity] },
+]
 const depths = fc.array(fc.nat(40), { maxLength: 61 })
 
 it("claims only what every sample in its stretch shows", () =>
@@ -40,3 +42,13 @@ it.each([
 
 it("suspects no channel that holds less than a prefetch", () =>
   expect(findAlwaysHeld(channelWith(5, 4), [5, 5, 5, 5, 5])).toBeUndefined())
+
+it("suspects no channel that had room a moment ago, as when callers' requests go from one to another", () => {
+  const [channel] = channelWith(2)
+  expect(findAlwaysHeld([{ ...channel, mostHeld: [2, 2, 1, 2, 2] }], [2, 2, 2, 2, 2])).toBeUndefined()
+})
+
+it("finds the channel that holds most of a queue, whatever it holds of others", () => {
+  expect(findPile(channelWith(250, 140), 150, 100)).toEqual({ channel: "shared", count: 90 })
+  expect(findPile(channelWith(250, 140), 200, 100)).toBeUndefined()
+})

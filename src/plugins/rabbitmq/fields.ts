@@ -27,3 +27,7 @@ export interface QueueAddress {
   readonly vhost: string
   readonly queue: string
 }
+
+/** The management API takes `amq.default` for the default exchange, which reaches every queue. */
+export const exchangeOf = ({ exchange = "" }: { readonly exchange?: string | undefined }): string =>
+  exchange === "amq.default" ? "" : exchange

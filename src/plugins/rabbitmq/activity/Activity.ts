@@ -1,4 +1,5 @@
 // What a timeline says of a queue's consumers. A time is in seconds before its last sample, and null if never in it.
+import * as Arr from "effect/Array"
 import * as Schema from "effect/Schema"
 import { Figure, rounded } from "../../../toolkit/Flow.ts"
 import {
@@ -24,6 +25,8 @@ export const Activity = Schema.Struct({
   oldest_age_seconds: Schema.Finite,
   /** A pause that the consumers made more than once while messages waited. */
   usual_pause_seconds: Schema.Finite,
+  /** The least depth has risen in each of the last minutes. */
+  is_floor_rising: Schema.optionalKey(Schema.Boolean),
   published_per_second: Schema.Finite,
   finished_per_second: Schema.Finite,
   /** For how long redeliveries have gone on; 0 after a single burst, such as a consumer's restart. */
@@ -97,6 +100,17 @@ const wasSingleBurst = ({ published }: Timeline) => {
   return !rises.includes(last) && Math.max(...rises) - Math.min(...rises) <= 1
 }
 
+const minuteSteps = 60 / stepSeconds
+const risingMinutes = 3
+
+const isFloorRising = ({ depth }: Timeline) => {
+  const minutes = Arr.chunksOf(depth.slice(-(risingMinutes + 1) * minuteSteps), minuteSteps)
+  const floors = minutes.map((each) => Math.min(...each))
+  return (
+    floors.length > risingMinutes && floors.slice(1).every((floor, index) => floor > valueAt(floors, index))
+  )
+}
+
 export const activityOf = (timeline: Timeline): Activity => {
   const { depth, published, delivered, redelivered, finished, fetched, polled } = timeline
   const usualPause = usualPauseOf(timeline, (index) => valueAt(depth, index) > 0)
@@ -118,6 +132,7 @@ export const activityOf = (timeline: Timeline): Activity => {
     occupied_seconds: secondsSince(depth, (index) => valueAt(depth, index) === 0) ?? windowSeconds,
     oldest_age_seconds: secondsSince(depth, isCleared) ?? windowSeconds,
     usual_pause_seconds: usualPause,
+    ...(isFloorRising(timeline) && { is_floor_rising: true }),
     published_per_second: wasSingleBurst(timeline) ? 0 : perSecond(riseOver(published, rateSteps), rateSteps),
     finished_per_second: perSecond(riseOver(finished, rateSteps), rateSteps),
     ...redeliveriesOf(timeline),

@@ -8,7 +8,7 @@ import { type Consumer, maybe, MessageStats } from "../management/shapes.ts"
 import type { RabbitMq } from "../RabbitMq.ts"
 import { type Activity, toleratedSeconds, usualPauseOf } from "./Activity.ts"
 import type { Observed } from "./observe.ts"
-import { AlwaysHeld, findAlwaysHeld, type SharedChannel } from "./sharedChannels.ts"
+import { AlwaysHeld, findAlwaysHeld, findPile, Pile, type SharedChannel } from "./sharedChannels.ts"
 import { samplesQuery, secondsSinceRise, timelineOf, valueAt, windowSeconds } from "./Timeline.ts"
 
 const Count = Schema.Finite
@@ -39,6 +39,7 @@ export const Consumers = Schema.Struct({
   /** A few channels: first the one that holds most, then the longest quiet, and the one that holds least. */
   holders: Schema.Array(Holder),
   always_held: Schema.optionalKey(AlwaysHeld),
+  piled_up: Schema.optionalKey(Pile),
   /** Channels that were not examined. */
   unexamined: Count,
 })
@@ -80,8 +81,9 @@ const readChannel = Effect.fnUntraced(function* (
     channel: name,
     prefetch: Math.min(...own.map((each) => each.prefetch_count ?? 0)),
     unacknowledged: channel.messages_unacknowledged ?? 0,
+    mostHeld: delivered.map((count, index) => count - valueAt(finished, index)),
   }
-  return { holder, shared: (channel.consumer_count ?? 0) > 1 ? [shared] : [] }
+  return { holder, shared, isShared: (channel.consumer_count ?? 0) > 1 }
 })
 
 /** Those that have held messages the longest, and those that hold the most and the least. */
@@ -118,7 +120,15 @@ export const readConsumers = Effect.fnUntraced(function* (
     { concurrency: 8 },
   )
   const holders = found.flatMap((each) => each?.holder ?? [])
-  const shared = found.flatMap((each) => each?.shared ?? [])
+  const shared = found.flatMap((each) => (each?.isShared ? each.shared : []))
+  const piled_up =
+    holders.length === channels.size && holders.length > 1
+      ? findPile(
+          shared,
+          sumAll(found.map((each) => each?.shared.unacknowledged ?? 0)),
+          queue.messages_unacknowledged ?? 0,
+        )
+      : undefined
   // A lone consumer's stall shows in the queue's own totals, and ready messages would raise the depth.
   const always_held =
     acknowledging.length > 1 && queue.messages_ready === 0
@@ -139,6 +149,7 @@ export const readConsumers = Effect.fnUntraced(function* (
     ...(timeout_ms !== undefined && { timeout_ms }),
     holders: mostTelling(holders),
     ...(always_held && { always_held }),
+    ...(piled_up && { piled_up }),
     unexamined: channels.size - holders.length,
   } satisfies Consumers
 })

@@ -5,7 +5,16 @@
 //
 // The totals and the depth are sampled at different moments, so each way gives only bounds. The bounds are chosen so
 // that a message that was finished is never counted.
-import { riseOver, roseAt, type Series, secondsSince, type Timeline, valueAt } from "./Timeline.ts"
+import {
+  riseOver,
+  roseAt,
+  type Series,
+  secondsSince,
+  secondsSinceRise,
+  stepSeconds,
+  type Timeline,
+  valueAt,
+} from "./Timeline.ts"
 
 /** A depth may be older than the totals beside it by one step, and the samples by another. */
 const slackSteps = 2
@@ -95,16 +104,42 @@ export const rejectedOf = (timeline: Timeline, prefetch: number, currentDepth = 
 /** With fewer, messages that were merely in flight would too often pass for one that is gone. */
 const minEmptySteps = 4
 
-/**
- * One poison message is fewer than a prefetch, so no bound proves it gone. But that is likely if there were enough
- * redeliveries to reach the limit, and it has stayed unfinished since, while the queue was often empty.
- */
-export const likelyPastLimit = (timeline: Timeline, deliveryLimit: number): number => {
+/** How many stayed unfinished since the last redelivery, if the queue was often empty in that time. */
+const unfinishedWhileEmpty = (timeline: Timeline) => {
   const { depth, redelivered } = timeline
   const lastRedelivery = redelivered.findLastIndex((_, index) => roseAt(redelivered, index))
   const stepsSince = [...depth.keys()].slice(lastRedelivery + 1)
   if (stepsSince.filter((index) => depth[index] === 0).length < minEmptySteps) return 0
-  const leastUnfinished = Math.min(...stepsSince.map((index) => unfinishedAt(timeline, index)))
-  const possible = Math.floor(riseOver(redelivered, Infinity) / deliveryLimit)
-  return Math.max(0, Math.min(possible, leastUnfinished - unfinishedAt(timeline, 0)))
+  return Math.min(...stepsSince.map((index) => unfinishedAt(timeline, index)))
+}
+
+/** With fewer, the chance ups and downs of the work in flight would too often pass for a loss. */
+const minBusySteps = 6
+
+/** How many more stayed unfinished lately than the queue ever held in that time. */
+const unfinishedBeyondDepth = (timeline: Timeline) => {
+  const { depth } = timeline
+  const lately = [...depth.keys()].slice(-minBusySteps).map((index) => unfinishedAt(timeline, index))
+  return Math.min(...lately) - Math.max(...depth.slice(-minBusySteps - slackSteps))
+}
+
+/**
+ * A few poison messages are fewer than a prefetch, so no bound proves them gone. But that is likely if there were enough
+ * redeliveries to reach the limit, and they have stayed unfinished though the queue doesn't hold them.
+ */
+export const likelyPastLimit = (timeline: Timeline, deliveryLimit: number): Discards => {
+  const baseline = unfinishedAt(timeline, 0)
+  const unfinished = Math.max(unfinishedWhileEmpty(timeline), unfinishedBeyondDepth(timeline))
+  const possible = Math.floor(riseOver(timeline.redelivered, Infinity) / deliveryLimit)
+  return {
+    baseline,
+    total: Math.min(baseline + possible, unfinished),
+    secondsAgo: secondsSinceRise(timeline.redelivered),
+  }
+}
+
+/** For a queue without consumers: what it held longer ago than its TTL has expired, unless it was finished since. */
+export const expiredOf = ({ depth, finished }: Timeline, ttlMs: number): number => {
+  const steps = Math.ceil(ttlMs / 1000 / stepSeconds) + 2 * slackSteps
+  return Math.max(0, (depth.at(-1 - steps) ?? 0) - riseOver(finished, steps + slackSteps))
 }

@@ -7,11 +7,19 @@ import { type Limits, limitsOf } from "../limits.ts"
 import { readQueue } from "../management/lookup.ts"
 import type { Queue } from "../management/shapes.ts"
 import type { RabbitMq } from "../RabbitMq.ts"
-import { type Activity, activityOf, isDepthStale, secondsToPublishDepth } from "./Activity.ts"
+import {
+  type Activity,
+  activityOf,
+  isDepthStale,
+  isLooping,
+  minStallSeconds,
+  secondsToPublishDepth,
+} from "./Activity.ts"
 import { findDeadLetterRoute, reachesConsumers } from "./deadLetters.ts"
 import {
   discardedCount,
   type Discards,
+  expiredOf,
   likelyPastLimit,
   missingOf,
   rejectedOf,
@@ -79,6 +87,12 @@ const isWorkQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, queue: Queue,
   return attendedAt !== undefined && now - attendedAt < workQueueMemoryMs
 })
 
+/** However often they were rejected first. Messages that come as dead letters count as no publish. */
+const finishesMost = ({ published, finished }: Timeline, rejectedCount: number) => {
+  const [publishedCount, finishedCount] = [riseOver(published, Infinity), riseOver(finished, Infinity)]
+  return finishedCount > rejectedCount || (publishedCount > 0 && 2 * finishedCount > publishedCount)
+}
+
 export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, address: QueueAddress) {
   const queue = yield* readQueue(rabbit, address, samplesQuery)
   const now = yield* Clock.currentTimeMillis
@@ -89,21 +103,35 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
 
   // Messages wait in a delay queue to expire, by its TTL or their own, and then move on.
   const expires = limits.message_ttl_ms !== undefined || drainsByExpiry(queue, countOf(missing))
-  const mayBeDelayQueue = expires && !isFull(queue, limits) && !(yield* isWorkQueue(rabbit, queue, now))
-  const pastDeliveryLimit =
-    missing && limits.delivery_limit ? likelyPastLimit(timeline, limits.delivery_limit) : 0
-  const needsRoute = mayBeDelayQueue || countOf(missing) + countOf(rejected) + pastDeliveryLimit > 0
-  const route = needsRoute ? yield* findDeadLetterRoute(rabbit, queue) : undefined
+  const mayExpireByDesign =
+    (expires || countOf(missing) > 0) && !isFull(queue, limits) && !(yield* isWorkQueue(rabbit, queue, now))
+  const mayBeDelayQueue = expires && mayExpireByDesign
+  const pastLimit =
+    missing && limits.delivery_limit ? likelyPastLimit(timeline, limits.delivery_limit) : undefined
+  const ttlMs = limits.message_ttl_ms ?? Infinity
+  const expiredCount =
+    missing && queue.consumers === 0 && !queue.messages_unacknowledged ? expiredOf(timeline, ttlMs) : 0
+  const hasDiscards = countOf(missing) + countOf(rejected) + countOf(pastLimit) + expiredCount > 0
+  const route =
+    mayBeDelayQueue || hasDiscards || isLooping(activity)
+      ? yield* findDeadLetterRoute(rabbit, queue)
+      : undefined
   const keepsDiscards = route !== undefined
   const isInUse = Boolean(queue.messages) || activity.published_ago !== null
   const isDelayUnproven =
-    mayBeDelayQueue && keepsDiscards && isInUse && !(yield* reachesConsumers(rabbit, queue.vhost, route))
+    mayBeDelayQueue &&
+    keepsDiscards &&
+    isInUse &&
+    !(yield* reachesConsumers(rabbit, queue.vhost, route, countOf(missing) + expiredCount > 0))
   // Rejecting some messages into a dead-letter queue is how retries work.
-  const isRetrying = keepsDiscards && countOf(rejected) < riseOver(timeline.finished, Infinity)
+  const isRetrying = keepsDiscards && finishesMost(timeline, countOf(rejected))
 
-  const ageLimitMs = holdsOnlyLatest(queue, limits, countOf(missing))
-    ? 1000 * (secondsToPublishDepth(timeline) ?? Infinity)
-    : Infinity
+  const ageLimitMs = Math.min(
+    queue.messages_unacknowledged ? Infinity : ttlMs,
+    holdsOnlyLatest(queue, limits, countOf(missing))
+      ? 1000 * (secondsToPublishDepth(timeline) ?? Infinity)
+      : Infinity,
+  )
   return {
     queue,
     timeline,
@@ -111,23 +139,29 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
     activity,
     missing,
     rejected: isRetrying ? undefined : rejected,
-    pastDeliveryLimit,
+    // Retries on their way round look unfinished too, and come and go with the traffic.
+    pastLimit: isRetrying && activity.redelivering_seconds > 0 ? undefined : pastLimit,
+    expiredCount,
     keepsDiscards,
+    /** A requeued message would stay in the queue, where one that is retried leaves it for a while. */
+    redeliversRetries: isRetrying && activity.occupied_seconds < minStallSeconds,
     isStale,
     isDelayQueue: mayBeDelayQueue && keepsDiscards,
     isDelayUnproven,
+    /** Also true of a delay queue's first expiries, which are too few to show what it is. */
+    expiresByDesign: mayExpireByDesign && keepsDiscards,
     oldestAgeMs: queue.messages === 0 ? 0 : Math.min(ageLimitMs, ageMsByFinishes(queue, activity, now)),
   }
 })
 
 export type Observed = Effect.Success<ReturnType<typeof observeQueue>>
 
-/** The two ways of counting overlap, so this takes the higher count and the later time. Undefined if none went. */
-export const discardsOf = ({ missing, rejected }: Observed) => {
-  const found = [missing, rejected].filter((each) => countOf(each) > 0)
-  if (found.length === 0) return undefined
-  return {
-    count: Math.max(...found.map(countOf)),
-    secondsAgo: Math.min(...found.map((each) => each?.secondsAgo ?? 0)),
-  }
+/** The ways of counting overlap, so this takes the highest count and the latest time. Undefined if none is proved gone. */
+export const discardsOf = ({ missing, rejected, pastLimit, expiredCount }: Observed) => {
+  const count = Math.max(countOf(missing), countOf(rejected), expiredCount)
+  if (count === 0) return undefined
+  const times = [missing, rejected, pastLimit]
+    .filter((each) => countOf(each) > 0)
+    .map((each) => each?.secondsAgo ?? 0)
+  return { count, secondsAgo: expiredCount > 0 ? 0 : Math.min(...times) }
 }

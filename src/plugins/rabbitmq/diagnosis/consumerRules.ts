@@ -15,7 +15,8 @@ const minHoard = 20
 const namesOf = (holders: ReadonlyArray<Holder>) => listSome(holders.map(({ channel }) => quote(channel)))
 
 /** A loop explains why nothing is finished, and why consumers come and go, so the other rules give way to it. */
-export const isInLoop = ({ traffic }: Facts): boolean => traffic !== undefined && isLooping(traffic)
+export const isInLoop = (facts: Facts): boolean =>
+  facts.traffic !== undefined && isLooping(facts.traffic) && !facts.traffic.is_retrying
 
 export const consumersOffline: Rule = (facts) => {
   const { queue, traffic } = facts
@@ -36,7 +37,7 @@ export const consumersOffline: Rule = (facts) => {
 }
 
 export const requeueLoop: Rule = ({ queue, traffic }) => {
-  if (!traffic || !(isLooping(traffic) || hasPoisonMessages(traffic))) return undefined
+  if (!traffic || traffic.is_retrying || !(isLooping(traffic) || hasPoisonMessages(traffic))) return undefined
   const rates = `${traffic.requeued_per_second} messages/s are delivered again, and ${traffic.finished_per_second}/s are finished.`
   if (!isLooping(traffic))
     return {
@@ -109,6 +110,20 @@ const stuckOnSharedChannel: Rule = (facts) => {
   }
 }
 
+/** A consumer that is stuck long before its prefetch is full takes its share of each new message, and keeps it. */
+const pilingUpOnSharedChannel: Rule = (facts) => {
+  const { queue, consumers, traffic } = facts
+  const pile = consumers?.piled_up
+  if (!pile || !traffic || queue?.ready !== 0 || !isFinishing(facts) || isInLoop(facts)) return undefined
+  const isInFlight = pile.count < Math.max(minHoard, inFlightSeconds * traffic.finished_per_second)
+  if (isInFlight || traffic.oldest_age_seconds < inFlightSeconds) return undefined
+  return {
+    confidence: 0.82,
+    cites: ["queue", "consumers"],
+    reasoning: `At least ${pile.count} of the ${queue.unacknowledged} unacknowledged messages are on ${quote(pile.channel)}, while the other channels keep up. A consumer there is stuck, or far slower than the rest.`,
+  }
+}
+
 export const singleActiveConsumerStuck: Rule = (facts) => {
   const waiting = facts.consumers?.waiting
   const stuck = waiting ? allStuck(facts) : undefined
@@ -120,7 +135,7 @@ export const singleActiveConsumerStuck: Rule = (facts) => {
 export const consumersStuck: Rule = (facts) =>
   singleActiveConsumerStuck(facts)
     ? undefined
-    : (allStuck(facts) ?? someStuck(facts) ?? stuckOnSharedChannel(facts))
+    : (allStuck(facts) ?? someStuck(facts) ?? stuckOnSharedChannel(facts) ?? pilingUpOnSharedChannel(facts))
 
 /** The backlog that lies with consumers that have no prefetch limit; undefined if it is only work in flight. */
 const hoardOf = (facts: Facts) => {

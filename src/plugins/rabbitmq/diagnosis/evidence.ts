@@ -33,6 +33,8 @@ const Traffic = Schema.Struct({
   discarded_ago: Figure,
   /** Too few to be proved gone, but they probably reached the delivery limit. */
   past_delivery_limit: Count,
+  /** Its redeliveries are retries by way of its dead-letter route, which a quorum queue counts alike. */
+  is_retrying: Schema.optionalKey(Schema.Boolean),
   /** They had a dead-letter route. */
   are_discards_kept: Schema.Boolean,
   /** The latest publishes are missing too, though the depth may only be late in showing them. */

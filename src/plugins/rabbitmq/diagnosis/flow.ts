@@ -3,6 +3,7 @@ import { quote } from "../../../lib/schema/nearest.ts"
 import { catchUpSeconds, describeDuration, type Flow, type Metrics, youngMs } from "../../../toolkit/Flow.ts"
 import { toleratedSeconds } from "../activity/Activity.ts"
 import { type Holder, hasFullPrefetch } from "../activity/consumers.ts"
+import { castsDoubt } from "../activity/sharedChannels.ts"
 import { windowSeconds } from "../activity/Timeline.ts"
 import type { Facts } from "./evidence.ts"
 
@@ -39,11 +40,12 @@ export const hasUnexplainedPublishes = ({ queue, traffic }: Facts): boolean =>
 
 const queueDoubt = (facts: Facts) => {
   if (facts.queue?.is_delay_unproven)
-    return "nobody consumes from the queue, or from any queue that its expired messages go to, so consumers are missing from one of them"
+    return "nobody consumes from the queue, and its expired messages are not seen to reach a queue that anybody consumes from"
   const held = facts.consumers?.always_held
-  // A busy pool nearly always holds one message, so that takes longer to mean anything.
-  if (held && (held.prefetch > 1 || held.seconds >= youngMs / 1000))
+  if (held && castsDoubt(held))
     return `at least ${held.count} messages have been unacknowledged throughout ${describeDuration(1000 * held.seconds)}, and RabbitMQ can't tell whether one of the consumers that share the channel ${quote(held.channel)} sits on them`
+  if (facts.queue?.ready === 0 && facts.traffic?.is_floor_rising)
+    return "more messages stay unacknowledged with each minute, so a handler may forget to acknowledge some"
   if (facts.queue?.is_stale)
     return "the queue holds more than its counts show, so they are out of date (is collect_statistics_interval raised?)"
   if (hasUnexplainedPublishes(facts))

@@ -5,6 +5,7 @@ import * as Diagnosis from "../../../toolkit/Diagnosis.ts"
 import { LagSources } from "../../../toolkit/Lag.ts"
 import { Shutdown } from "../../../toolkit/Shutdown.ts"
 import { readConsumers } from "../activity/consumers.ts"
+import { discardedCount } from "../activity/discards.ts"
 import { discardsOf, type Observed, observeQueue } from "../activity/observe.ts"
 import { countsAllConsumers, isFull, outageOf } from "../activity/queueState.ts"
 import type { QueueAddress } from "../fields.ts"
@@ -56,7 +57,8 @@ const trafficOf = (observed: Observed, hasRates: boolean): NonNullable<Observati
     ...activity,
     discarded: discards?.count ?? 0,
     discarded_ago: discards?.secondsAgo ?? null,
-    past_delivery_limit: observed.pastDeliveryLimit,
+    past_delivery_limit: observed.pastLimit ? discardedCount(observed.pastLimit) : 0,
+    ...(observed.redeliversRetries && { is_retrying: true }),
     are_discards_kept: observed.keepsDiscards,
     may_discard: observed.missing?.isSuspected ?? false,
   }

@@ -50,9 +50,9 @@ const describe = (facts: Facts) => {
   if (backlogOf(facts) === null) return "RabbitMQ has no statistics for the queue."
   const counts = `${ready} messages are ready and ${unacknowledged} unacknowledged, with ${consumers} consumers.`
   if (is_delay_unproven)
-    return `${counts} If it is a work queue, start its consumers. If it is a delay queue, diagnose the queues on its dead-letter route, which rabbitmq_describe_queue shows.`
+    return `${counts} If it is a work queue, start its consumers. If it is a delay queue, check the bindings and queues on its dead-letter route, which rabbitmq_describe_queue shows.`
   return is_delay_queue
-    ? `${counts} It works as a delay queue: messages expire into a queue that is consumed.`
+    ? `${counts} It works as a delay queue: messages expire into its dead-letter route.`
     : counts
 }
 

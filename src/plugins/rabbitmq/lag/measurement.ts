@@ -2,7 +2,7 @@
 import { youngMs } from "../../../toolkit/Flow.ts"
 import type { Measurement } from "../../../toolkit/Lag.ts"
 import { hasPoisonMessages, isLooping, toleratedSeconds } from "../activity/Activity.ts"
-import type { Discards } from "../activity/discards.ts"
+import { discardedCount, type Discards } from "../activity/discards.ts"
 import { discardsOf, type Observed } from "../activity/observe.ts"
 import { countsAllConsumers } from "../activity/queueState.ts"
 import { windowSeconds } from "../activity/Timeline.ts"
@@ -20,11 +20,13 @@ interface Counted {
 export interface Tally {
   readonly missing: Counted | undefined
   readonly rejected: Counted | undefined
+  readonly pastLimit: Counted | undefined
   readonly arrivals: Arrivals
 }
 
-/** The two ways overlap. */
-const lostOf = (tally: Tally | undefined) => Math.max(tally?.missing?.lost ?? 0, tally?.rejected?.lost ?? 0)
+/** The ways overlap. */
+const lostOf = (tally: Tally | undefined) =>
+  Math.max(tally?.missing?.lost ?? 0, tally?.rejected?.lost ?? 0, tally?.pastLimit?.lost ?? 0)
 
 /** Undefined while the queue has no statistics. */
 export const totalsOf = ({ messages, message_stats: stats }: Queue) => {
@@ -71,19 +73,20 @@ const inMs = (seconds: number | null | undefined) =>
 
 const secondsSinceLoss = (observed: Observed) =>
   discardsOf(observed)?.secondsAgo ??
-  (observed.pastDeliveryLimit > 0 ? observed.activity.redelivered_ago : null)
+  (observed.pastLimit && discardedCount(observed.pastLimit) > 0 ? observed.pastLimit.secondsAgo : null)
 
 /** `hasRates` is false if the broker keeps no totals. */
 export const measurementOf = (
-  observed: Observed,
+  observed: Observed & { readonly isChannelInDoubt?: boolean },
   before: Tally | undefined,
   now: number,
   hasRates: boolean,
 ) => {
-  const { queue, activity, limits, isDelayQueue } = observed
+  const { queue, activity, limits, isDelayQueue, expiresByDesign } = observed
   const tally: Tally = {
-    missing: countOn(before?.missing, isDelayQueue ? undefined : observed.missing, now),
+    missing: countOn(before?.missing, expiresByDesign ? undefined : observed.missing, now),
     rejected: countOn(before?.rejected, observed.rejected, now),
+    pastLimit: countOn(before?.pastLimit, observed.pastLimit, now),
     arrivals: trackArrivals(observed, before, now),
   }
   const isBeyondSamples = observed.oldestAgeMs >= 1000 * windowSeconds && countsAllConsumers(queue)
@@ -95,6 +98,8 @@ export const measurementOf = (
     isLooping(activity) || hasPoisonMessages(activity)
       ? Math.min(activity.redelivering_seconds, activity.occupied_seconds)
       : 0
+  const mayHideHeldMessages =
+    observed.isChannelInDoubt || (activity.is_floor_rising === true && queue.messages_ready === 0)
   const isPolled = activity.polled_ago !== null
   const graceMs = 1000 * toleratedSeconds(activity.usual_pause_seconds)
   const measurement: Measurement = {
@@ -102,12 +107,12 @@ export const measurementOf = (
     oldestAgeMs: hasRates || queue.messages === 0 ? Math.max(ageMs, 1000 * loopSeconds) : null,
     progress: showsProgress ? (totalsOf(queue)?.finished ?? null) : null,
     lost: hasRates ? lostOf(tally) : null,
-    isUnproven: observed.isStale || observed.isDelayUnproven || !hasRates,
+    isUnproven: observed.isStale || observed.isDelayUnproven || mayHideHeldMessages || !hasRates,
     clients: isPolled && queue.consumers === 0 ? undefined : queue.consumers,
     inFlight: queue.messages_unacknowledged,
     finishedAgoMs: inMs(activity.finished_ago),
     arrivedAgoMs: inMs(activity.published_ago),
-    lostAgoMs: isDelayQueue ? undefined : inMs(secondsSinceLoss(observed)),
+    lostAgoMs: expiresByDesign ? undefined : inMs(secondsSinceLoss(observed)),
     graceMs: isPolled ? Math.max(graceMs, youngMs) : graceMs,
     // The totals miss the expiries, so the oldest message is only known to be within its TTL.
     ...(isDelayQueue && {

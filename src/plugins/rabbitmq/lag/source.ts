@@ -10,6 +10,7 @@ import { minStallSeconds } from "../activity/Activity.ts"
 import { readConsumers, stuckHolders } from "../activity/consumers.ts"
 import { type Observed, observeQueue } from "../activity/observe.ts"
 import { outageOf } from "../activity/queueState.ts"
+import { castsDoubt } from "../activity/sharedChannels.ts"
 import { isAddressable } from "../fields.ts"
 import { describeAlarm, readAlarms } from "../management/alarms.ts"
 import { endpoint } from "../management/Api.ts"
@@ -78,7 +79,8 @@ const withStuckConsumers = Effect.fnUntraced(function* (rabbit: RabbitMq, observ
     consumers.always_held?.is_pinned ? 1000 * consumers.always_held.seconds : 0,
     ...stuck.map(({ quiet_seconds }) => 1000 * quiet_seconds),
   )
-  return { ...observed, oldestAgeMs }
+  const isChannelInDoubt = consumers.always_held !== undefined && castsDoubt(consumers.always_held)
+  return { ...observed, oldestAgeMs, isChannelInDoubt }
 })
 
 const whyUnmeasured = (queue: Queue, hasRates: boolean) => {

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Field from "../../../lib/schema/Field.ts"
 import * as Payload from "../../../toolkit/Payload.ts"
 import * as Tool from "../../../toolkit/Tool.ts"
-import { isAddressable, vhostInput } from "../fields.ts"
+import { exchangeOf, isAddressable, vhostInput } from "../fields.ts"
 import { namespace, qualified } from "../namespace.ts"
 import { onCluster } from "../RabbitMq.ts"
 import { explainVhost } from "./explainVhost.ts"
@@ -64,9 +64,6 @@ const Arguments = Schema.Struct({
   properties: Field.optional(Properties, "AMQP's."),
 })
 type Arguments = typeof Arguments.Type
-
-/** The management API takes `amq.default` for the default exchange, which reaches every queue. */
-const exchangeOf = ({ exchange = "" }: Arguments) => (exchange === "amq.default" ? "" : exchange)
 
 const problemWith = (input: Arguments) => {
   const exchange = exchangeOf(input)

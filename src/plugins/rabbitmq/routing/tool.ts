@@ -5,7 +5,7 @@ import { didYouMean, quote } from "../../../lib/schema/nearest.ts"
 import type { Caller } from "../../../toolkit/Caller.ts"
 import * as Tool from "../../../toolkit/Tool.ts"
 import { ToolError } from "../../../toolkit/ToolError.ts"
-import { isAddressable, vhostInput } from "../fields.ts"
+import { exchangeOf, isAddressable, vhostInput } from "../fields.ts"
 import { exchangeNames, listPage } from "../management/listing.ts"
 import { checkVhost, explainVhostFailure } from "../management/lookup.ts"
 import { namespace, qualified } from "../namespace.ts"
@@ -76,12 +76,14 @@ export const traceRouteTool = Tool.make({
     in: namespace,
     // The default exchange's routing keys are queues' names.
     names: ({ vhost, exchange, routing_key, headers }) =>
-      (exchange === "" ? (routableOf(routing_key, headers).keys ?? []) : [exchange]).map((name) =>
-        qualified(vhost, name),
+      (exchangeOf({ exchange }) === "" ? (routableOf(routing_key, headers).keys ?? []) : [exchange]).map(
+        (name) => qualified(vhost, name),
       ),
   },
   handler: onCluster(
-    Effect.fnUntraced(function* (rabbit, { vhost, exchange, routing_key, headers }, { caller }) {
+    Effect.fnUntraced(function* (rabbit, input, { caller }) {
+      const { vhost, routing_key, headers } = input
+      const exchange = exchangeOf(input)
       const walked = yield* walk(rabbit, vhost, exchange, routableOf(routing_key, headers)).pipe(
         explainVhostFailure(rabbit, caller, vhost),
       )
