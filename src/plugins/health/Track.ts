@@ -213,7 +213,10 @@ export const advanceTrack = (before: Track, measured: Measurement, at: number): 
   const hintedAt = agoOrNull(at, measured.finishedAgoMs)
   // A count of losses may have started over, as one that is kept in memory does.
   const didLose = change.lost > 0 || (measured.lostAgoMs ?? Infinity) < at - before.sampledAt
-  const didFinish = change.finished > 0 || (hasCaughtUp && before.backlog > 0 && !didLose)
+  // A coarse age can make the same backlog look like a new one.
+  const standsStill =
+    measured.progress !== null && isComparable(before, measured) && measured.backlog >= before.backlog
+  const didFinish = change.finished > 0 || (hasCaughtUp && before.backlog > 0 && !didLose && !standsStill)
   const finishedAt = hintedAt ?? (didFinish ? at : before.finishedAt)
   const totals = { finished: before.finished + change.finished, lost: before.lost + change.lost }
   // What built up during an outage says nothing about the consumer's speed.
