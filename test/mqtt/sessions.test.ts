@@ -27,6 +27,19 @@ const resume = (url: string, options: IClientOptions) => {
   return { client, payloads }
 }
 
+/** Leaves at the first message, without acknowledging it. Gives its packet id. */
+const subscribeAndCutOff = async (url: string, filter: string, qos: 1 | 2) => {
+  const client = await device(url, persistent("away"))
+  return new Promise((resolve) => {
+    client.on("packetreceive", (packet) => {
+      if (packet.cmd !== "publish") return
+      client.stream.destroy()
+      resolve(packet.messageId)
+    })
+    client.subscribe(filter, { qos }, () => {})
+  })
+}
+
 const queueLength = async (app: Parameters<typeof apiGet>[0], id: string) =>
   (await apiGet(app, `/clients/${id}`)).mqueue_len
 
@@ -248,19 +261,42 @@ describe("a persistent session", () => {
     expect([await queueLength(app, "b"), await queueLength(app, "c")]).toEqual([16, 1])
   })
 
-  it("is sent no new message under the id of a retained one that was cut off at QoS 2", async () => {
-    const app = await appForTest({ allow_anonymous: true })
+  it.each([1, 2] as const)(
+    "is sent a cut-off retained message again at QoS %i, after a crash too",
+    async (qos) => {
+      const start = killable()
+      const first = await start()
+      await publish(first, { topic: "t", payload: "kept", qos, retain: true })
+      await subscribeAndCutOff(first.mqttUrl, "t", qos)
+      await publish(first, { topic: "t", payload: "live", qos, retain: true })
+      await first.stop("SIGKILL")
+
+      const second = await start()
+      const { client } = resume(second.mqttUrl, persistent("away"))
+      const received = []
+      client.on("message", (_, payload, { retain, dup }) => received.push([String(payload), retain, dup]))
+      await expect.poll(() => queueLength(second, "away"), longWait).toBe(0)
+      expect(received).toEqual([
+        ["kept", true, true],
+        ["live", false, true],
+      ])
+    },
+  )
+
+  it("gets more retained messages than its queue holds, each once, across a disconnect", async () => {
+    const app = await appForTest({ allow_anonymous: true, max_queue_messages: 6 })
+    const letters = [..."abcdefghij"]
+    for (const payload of letters)
+      await publish(app, { topic: `t/${payload}`, payload, qos: 2, retain: true })
+    await subscribeAndCutOff(app.mqttUrl, "t/#", 2)
+    const { payloads } = resume(app.mqttUrl, persistent("away"))
+    await expect.poll(() => payloads, longWait).toEqual(letters)
+  })
+
+  it("is sent no new message under the id of a retained one that no queue took, cut off at QoS 2", async () => {
+    const app = await appForTest({ allow_anonymous: true, max_queue_bytes: 1 })
     for (const topic of ["a", "b"]) await publish(app, { topic, payload: topic, qos: 2, retain: true })
-    const first = await device(app.mqttUrl, persistent("away"))
-    const cutOff = new Promise((resolve) =>
-      first.on("packetreceive", (packet) => {
-        if (packet.cmd !== "publish") return
-        first.stream.destroy()
-        resolve(packet.messageId)
-      }),
-    )
-    first.subscribe("a", { qos: 2 }, () => {})
-    const heldId = await cutOff
+    const heldId = await subscribeAndCutOff(app.mqttUrl, "a", 2)
 
     const { client, payloads } = resume(app.mqttUrl, persistent("away"))
     const packets = []

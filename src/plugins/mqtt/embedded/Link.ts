@@ -1,12 +1,10 @@
 // One connection: what the broker sends on it, and how much of what it sent is still being handled.
-import { setImmediate as nextTurn } from "node:timers/promises"
 import type { Client } from "aedes"
 import type { Message, QoS } from "../MqttBroker.ts"
-import { scanTurn } from "../Turn.ts"
 import { gateReads } from "./gateReads.ts"
 import type { Outlet } from "./Outlet.ts"
 import { PacketIds } from "./PacketIds.ts"
-import type { Retained } from "./Retained.ts"
+import { RetainedBacklog } from "./RetainedBacklog.ts"
 import type { Feed } from "./stored/Feed.ts"
 import type { StoredSession } from "./stored/SessionStore.ts"
 
@@ -23,14 +21,14 @@ export class Link {
   feed: Feed | undefined
   /** See `StoredSession`, which has its own. */
   receipts = new Map<number, boolean>()
-  /** The new subscriptions whose retained messages are yet to be sent. */
-  readonly awaitingRetained = new Map<string, QoS>()
+  /** A persistent session has its own, so that its next connection goes on where this one stopped. */
+  retainedBacklog = new RetainedBacklog()
+  isSendingRetained = false
   /** How many messages that are in no queue would be lost with the connection. */
   unsentMessages = 0
   readonly #countSent = () => void this.unsentMessages--
   readonly #resumeReads: () => void
   #pendingBytes = 0
-  #isSendingRetained = false
 
   constructor(client: Client, outlet: Outlet) {
     this.outlet = outlet
@@ -51,28 +49,5 @@ export class Link {
       { topic, payload, retain, qos, packetId: this.packetIds.take(qos), dup: false },
       this.#countSent,
     )
-  }
-
-  /** Each message is read when its turn comes, so that it never follows a newer one of its topic. */
-  async sendRetained(
-    retained: Retained["Service"],
-    mayReceive: (message: Message) => boolean,
-  ): Promise<void> {
-    if (this.#isSendingRetained) return
-    this.#isSendingRetained = true
-    while (this.awaitingRetained.size > 0) {
-      const candidates = retained.candidates(new Map(this.awaitingRetained))
-      this.awaitingRetained.clear()
-      for (const [topic, maxQoS] of candidates) {
-        // Half of the ids are left for live messages, which can't wait.
-        while (this.outlet.isOpen && (this.outlet.isBehind || this.packetIds.isHalfUsed))
-          await this.outlet.progress()
-        if (!this.outlet.isOpen) return
-        const message = maxQoS === undefined ? undefined : retained.message(topic)
-        if (message && mayReceive(message)) this.send(message, Math.min(message.qos, maxQoS ?? 0) as QoS)
-        if (scanTurn.isOver()) await nextTurn()
-      }
-    }
-    this.#isSendingRetained = false
   }
 }

@@ -79,6 +79,27 @@ function* candidatesIn(
   }
 }
 
+const limitReached = (limit: string, setting: string) =>
+  invalidArguments(
+    `the broker holds its limit of ${limit}`,
+    `Delete retained messages, publish without retain, or ask an operator to raise mqtt.${setting}.`,
+  )
+
+const trackWrites = () => {
+  /** Each topic's newest message that is on its way to the disk. It may be in queues already. */
+  const writing = new Map<string, Omit<Message, "retain">>()
+  const whileWriting = <A>(message: Omit<Message, "retain">, write: Effect.Effect<A, ToolError>) =>
+    Effect.suspend(() => {
+      const { topic } = message
+      writing.set(topic, message)
+      return Effect.ensuring(
+        write,
+        Effect.sync(() => writing.get(topic) === message && writing.delete(topic)),
+      )
+    })
+  return { writing, whileWriting }
+}
+
 const make = Effect.gen(function* () {
   const { max_retained_messages: maxMessages, max_retained_bytes: maxBytes } = yield* mqttSettings.read
   const clock = yield* Clock.Clock
@@ -103,12 +124,6 @@ const make = Effect.gen(function* () {
   }
   for (const [topic, message] of table.rows) reserve(topic, sizeOf(message))
 
-  const limitReached = (limit: string, setting: string) =>
-    invalidArguments(
-      `the broker holds its limit of ${limit}`,
-      `Delete retained messages, publish without retain, or ask an operator to raise mqtt.${setting}.`,
-    )
-
   const writeWithinLimits = <A>(topic: string, size: number, write: Effect.Effect<A, ToolError>) =>
     Effect.suspend(() => {
       const before = sizes.get(topic) ?? 0
@@ -122,6 +137,8 @@ const make = Effect.gen(function* () {
 
   const remove = (topic: string) => writeWithinLimits(topic, 0, table.remove(topic))
 
+  const { writing, whileWriting } = trackWrites()
+
   /** Succeeds once the message is on disk. An empty one clears its topic. `alongside` runs unless a limit refuses it. */
   const store = (
     { topic, payload, qos }: Omit<Message, "retain">,
@@ -129,7 +146,7 @@ const make = Effect.gen(function* () {
     alongside: Effect.Effect<void, ToolError> = Effect.void,
   ) => {
     const both = (write: Effect.Effect<unknown, ToolError>) =>
-      Effect.all([write, alongside], { concurrency: 2, discard: true })
+      whileWriting({ topic, payload, qos }, Effect.all([write, alongside], { concurrency: 2, discard: true }))
     if (payload.length === 0) return writeWithinLimits(topic, 0, both(table.remove(topic)))
     const id = randomUUID().replaceAll("-", "").toUpperCase()
     const at = clock.currentTimeMillisUnsafe()
@@ -142,9 +159,17 @@ const make = Effect.gen(function* () {
     return row && { topic, qos: row.qos, payload: Buffer.from(row.payload, "base64"), retain: true }
   }
 
+  const newest = (topic: string): Message | undefined => {
+    const message = writing.get(topic)
+    if (message === undefined) return asMessage(topic)
+    return message.payload.length === 0 ? undefined : { ...message, retain: true }
+  }
+
   return {
     store,
     message: asMessage,
+    /** Like `message`, but it counts one that is still being stored. */
+    newest,
     remove,
     candidates: (filters: ReadonlyMap<string, QoS>) => candidatesIn(topics, filters),
     get: (topic: string) => table.rows.get(topic),

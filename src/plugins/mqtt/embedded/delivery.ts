@@ -14,13 +14,13 @@ import type { Intake } from "./intake.ts"
 import { Link } from "./Link.ts"
 import type { Refused } from "./logRefusals.ts"
 import { Outlet, UnsentTotal } from "./Outlet.ts"
-import type { Retained } from "./Retained.ts"
+import type { SendRetained } from "./sendRetained.ts"
 import { Feed } from "./stored/Feed.ts"
 import type { SessionStore } from "./stored/SessionStore.ts"
 
 interface Parts {
   readonly store: SessionStore
-  readonly retained: Retained["Service"]
+  readonly sendRetained: SendRetained
   readonly intake: Intake
   readonly links: WeakMap<Client, Link>
   readonly timeoutMs: number
@@ -41,11 +41,16 @@ const qosFor = (client: Client, { topic, qos }: Message, isAtMostOnce: boolean):
 /** Gives the function that hands a new connection to the broker. */
 export const deliverMessages = (
   broker: Aedes,
-  { store, retained, intake, links, timeoutMs, refused }: Parts,
+  { store, sendRetained, intake, links, timeoutMs, refused }: Parts,
 ) => {
   const unsent = new UnsentTotal()
   const mayReceive = (client: Client) => (message: Message) =>
     Boolean(broker.authorizeForward(client, message as RoutedMessage))
+
+  const receiverOf = (client: Client) => ({
+    mayReceive: mayReceive(client),
+    fail: () => void client.conn.destroy(),
+  })
 
   const deliverLive = (client: Client, link: Link, message: RoutedMessage, isAtMostOnce: boolean) => {
     if (link.session !== undefined && intake.recipientsOf(message)?.has(link.session)) return
@@ -61,34 +66,33 @@ export const deliverMessages = (
   broker.on("client", (client) => {
     const link = links.get(client)
     const session = client.clean ? undefined : store.byClientId.get(client.id)
-    if (link !== undefined && session !== undefined)
-      Object.assign(link, { session, receipts: session.receipts, packetIds: session.packetIds })
+    if (link === undefined || session === undefined) return
+    const { receipts, packetIds, retainedBacklog } = session
+    Object.assign(link, { session, receipts, packetIds, retainedBacklog })
   })
   broker.on("clientReady", (client) => {
     const link = links.get(client)
     if (link?.session === undefined || client.conn.destroyed) return
     const { session, outlet } = link
     for (const packetId of session.packetIds.resume()) outlet.release(packetId)
-    const fail = () => void client.conn.destroy()
-    const feed = (link.feed = new Feed(store.queues, session, {
-      outlet,
-      mayReceive: mayReceive(client),
-      fail,
-    }))
+    const receiver = receiverOf(client)
+    const feed = (link.feed = new Feed(store.queues, session, { outlet, ...receiver }))
     session.onMessage = feed.wake
     client.conn.once("close", () => {
       if (session.onMessage === feed.wake) session.onMessage = undefined
     })
     feed.wake()
+    sendRetained(link, receiver)
   })
   broker.on("subscribe", (subscriptions, client) => {
     const link = links.get(client)
+    if (link === undefined) return
     // A refused filter has the QoS 128.
-    for (const { topic, qos } of subscriptions) if (qos <= 2) link?.awaitingRetained.set(topic, qos)
-    link?.sendRetained(retained, mayReceive(client)).catch(() => client.conn.destroy())
+    for (const { topic, qos } of subscriptions) if (qos <= 2) link.retainedBacklog.filters.set(topic, qos)
+    sendRetained(link, receiverOf(client))
   })
   broker.on("unsubscribe", (filters, client) => {
-    for (const filter of filters) links.get(client)?.awaitingRetained.delete(filter)
+    for (const filter of filters) links.get(client)?.retainedBacklog.filters.delete(filter)
   })
 
   return (socket: Socket): Client => {

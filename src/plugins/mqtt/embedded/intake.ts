@@ -68,8 +68,9 @@ export const makeIntake = (
       const subscribers = store.subscribersOf(message.topic)
       if (subscribers.size === 0) return Effect.void
       recipients.set(message.payload, subscribers)
+      // To those who already subscribe, it is a live message.
       return Effect.tryPromise({
-        try: () => store.queues.push(message, subscribers, alongside),
+        try: () => store.queues.push({ ...message, retain: false }, subscribers, alongside),
         catch: notStored,
       })
     })
@@ -86,6 +87,8 @@ export const makeIntake = (
         message.retain ? Effect.suspend(() => retained.store(message, from, queueing)) : queueing,
       )
     },
+    /** Runs a write of about this message's size in its turn, if the store has room. */
+    admit,
     hasSubscriber: (topic: string) => store.hasSubscriber(topic),
     /** The sessions whose queues the message was for. */
     recipientsOf: ({ payload }: { readonly payload: Buffer | string }) =>

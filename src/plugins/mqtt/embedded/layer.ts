@@ -30,6 +30,7 @@ import { storePublishes } from "./publishes.ts"
 import { Retained } from "./Retained.ts"
 import { embeddedRoutes } from "./routes/index.ts"
 import { Rules } from "./Rules.ts"
+import { makeSendRetained } from "./sendRetained.ts"
 import { Sessions, trackSessions } from "./Sessions.ts"
 import { expireSessions } from "./stored/expiry.ts"
 import { openSessionStore } from "./stored/SessionStore.ts"
@@ -99,7 +100,8 @@ export const layer = Layer.effectContext(
     const traffic = yield* countTraffic(broker, sessions, store, intake)
     paceRouting(broker)
     yield* expireSessions(store, access)
-    const handle = deliverMessages(broker, { store, retained, intake, links, timeoutMs, refused })
+    const sendRetained = yield* makeSendRetained(retained, store.queues, intake)
+    const handle = deliverMessages(broker, { store, sendRetained, intake, links, timeoutMs, refused })
     const listener = yield* listen(broker, handle, mqtt, refused)
 
     const monitoring = Layer.merge(

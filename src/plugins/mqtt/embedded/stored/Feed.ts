@@ -72,11 +72,12 @@ export class Feed {
     }
   }
 
-  #sendRow({ seq, qos, released, topic, payload: bytes }: QueueRow) {
+  #sendRow({ seq, qos, released, retain, topic, payload: bytes }: QueueRow) {
     const { outlet, mayReceive } = this.#reader
     const packetId = packetIdOf(seq)
     const payload = Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length)
-    const message = { topic, payload, qos, retain: false, packetId, dup: seq <= this.#queue.lastSentSeq }
+    const dup = seq <= this.#queue.lastSentSeq
+    const message = { topic, payload, qos, retain: retain === 1, packetId, dup }
     this.#lastSeq = seq
     this.#queue.lastSentSeq = Math.max(this.#queue.lastSentSeq, seq)
     this.#inFlight.set(packetId, { seq, bytes: payload.length })

@@ -40,6 +40,8 @@ interface Place {
   readonly qos: number
 }
 
+const sizeOf = ({ topic, payload }: Message) => Buffer.byteLength(topic) + payload.length
+
 export class Queues {
   #totalBytes = 0
   #lastMessageId: number
@@ -83,14 +85,15 @@ export class Queues {
    * loses this one. `alongside` is committed with the last of the writes.
    */
   async push(message: Message, recipients: ReadonlyMap<Queue, QoS>, alongside?: () => void): Promise<void> {
-    const bytes = Buffer.byteLength(message.topic) + message.payload.length
+    const bytes = sizeOf(message)
     const groups = Arr.chunksOf(this.#reserve(recipients, bytes, message.qos), maxRowsPerCommit)
     const id = ++this.#lastMessageId
     const writes = groups.map(async (places, index) => {
       const messageBytes = index === 0 ? bytes : 0
       try {
         await this.#journal.write(places.length + messageBytes / bytesPerRow, () => {
-          if (index === 0) this.#tables.putMessage(id, bytes, message.topic, message.payload)
+          if (index === 0)
+            this.#tables.putMessage(id, bytes, message.topic, message.payload, Number(message.retain))
           for (const { queue, seq, qos } of places) this.#tables.push(queue.id, seq, id, qos, bytes)
           if (index === groups.length - 1) alongside?.()
         })
@@ -105,6 +108,15 @@ export class Queues {
       }
     })
     await Promise.all(writes)
+  }
+
+  hasRoom(queue: Queue, message: Message): boolean {
+    const bytes = sizeOf(message)
+    return !this.#ended.has(queue) && this.#fits(queue, bytes, entryBytes + bytes)
+  }
+
+  isHalfFull({ length, bytes }: Queue): boolean {
+    return length >= this.#limits.max_queue_messages / 2 || bytes >= this.#limits.max_queue_bytes / 2
   }
 
   next(queue: Queue, afterSeq: number): QueueRow | undefined {
@@ -137,13 +149,18 @@ export class Queues {
     return freedBytes > 0
   }
 
-  #reserve(recipients: ReadonlyMap<Queue, QoS>, bytes: number, qos: QoS) {
+  /** `added` is what the message would add to the total. */
+  #fits(queue: Queue, bytes: number, added: number) {
     const { max_queue_messages, max_queue_bytes } = this.#limits
+    const isFull = queue.length >= max_queue_messages || queue.bytes + bytes > max_queue_bytes
+    return !isFull && this.#heldBytes.mayTake(queue.owner, added, this.#roomFor(queue))
+  }
+
+  #reserve(recipients: ReadonlyMap<Queue, QoS>, bytes: number, qos: QoS) {
     const places: Array<Place> = []
     for (const [queue, maxQoS] of recipients) {
       const added = entryBytes + (places.length === 0 ? bytes : 0)
-      const isFull = queue.length >= max_queue_messages || queue.bytes + bytes > max_queue_bytes
-      if (isFull || !this.#heldBytes.mayTake(queue.owner, added, this.#roomFor(queue))) {
+      if (!this.#fits(queue, bytes, added)) {
         this.#drops.add("queue_full", queue.clientId)
         continue
       }

@@ -8,6 +8,7 @@ import { type MqttSettings, mqttSettings } from "../../settings.ts"
 import { Drops } from "../Drops.ts"
 import { FilterTree } from "../FilterTree.ts"
 import { PacketIds } from "../PacketIds.ts"
+import { RetainedBacklog } from "../RetainedBacklog.ts"
 import { Holdings } from "./Holdings.ts"
 import { Journal } from "./Journal.ts"
 import { type Queue, Queues } from "./Queues.ts"
@@ -24,6 +25,7 @@ export interface StoredSession extends Queue {
   /** The ids of the client's QoS 2 publishes that await its PUBREL, and whether each is stored. */
   readonly receipts: Map<number, boolean>
   readonly packetIds: PacketIds
+  readonly retainedBacklog: RetainedBacklog
 }
 
 const blankSession = (id: number, clientId: string, owner: string, visit: Visit): StoredSession => ({
@@ -37,6 +39,7 @@ const blankSession = (id: number, clientId: string, owner: string, visit: Visit)
   unstoredChanges: 0,
   receipts: new Map(),
   packetIds: new PacketIds(),
+  retainedBacklog: new RetainedBacklog(),
   length: 0,
   bytes: 0,
   lastSeq: 0,

@@ -30,6 +30,7 @@ const migrations = [
    CREATE TABLE mqtt_receipts (
      session INTEGER NOT NULL, packet_id INTEGER NOT NULL, PRIMARY KEY (session, packet_id)
    ) STRICT, WITHOUT ROWID;`,
+  "ALTER TABLE mqtt_messages ADD COLUMN retain INTEGER NOT NULL DEFAULT 0",
 ]
 
 export const state: State<SessionDatabase> = {

@@ -25,6 +25,8 @@ export interface QueueRow {
   readonly qos: QoS
   /** 1 once the client has a QoS 2 message, and only PUBREL is owed. */
   readonly released: number
+  /** 1 for a retained message that a subscription brought. */
+  readonly retain: number
   readonly topic: string
   readonly payload: Uint8Array
 }
@@ -65,7 +67,7 @@ export const openTables = (database: DatabaseSync) => {
     deleteReceipts: statement("DELETE FROM mqtt_receipts WHERE session = ?"),
 
     messageBytes: statement<{ bytes: number }>("SELECT total(bytes) AS bytes FROM mqtt_messages"),
-    putMessage: statement("INSERT INTO mqtt_messages VALUES (?, ?, ?, coalesce(?, x''))"),
+    putMessage: statement("INSERT INTO mqtt_messages VALUES (?, ?, ?, coalesce(?, x''), ?)"),
     deleteUnheldMessage: statement(
       `DELETE FROM mqtt_messages WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM mqtt_queues WHERE message = ?1)
        RETURNING id`,
@@ -77,7 +79,7 @@ export const openTables = (database: DatabaseSync) => {
     ),
     push: statement("INSERT INTO mqtt_queues (session, seq, message, qos, bytes) VALUES (?, ?, ?, ?, ?)"),
     next: statement<QueueRow>(
-      `SELECT seq, qos, released, topic, payload FROM mqtt_queues JOIN mqtt_messages ON id = message
+      `SELECT seq, qos, released, retain, topic, payload FROM mqtt_queues JOIN mqtt_messages ON id = message
        WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT 1`,
     ),
     markReleased: statement("UPDATE mqtt_queues SET released = 1 WHERE session = ? AND seq = ?"),
