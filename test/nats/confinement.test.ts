@@ -270,4 +270,46 @@ describeWithBroker("nats", "a key confined to some NATS subjects", () => {
     expect(await ok("describe_stream", { stream: "WIDE" })).toMatchObject({ messages: 10_001, bytes: null })
     await manager.streams.delete("WIDE")
   })
+
+  it("is told that the counts of a stream too large to search are withheld, and sees only its own consumers", async () => {
+    const { client, manager } = scene
+    const stream = "HUGE"
+    await manager.streams.add({
+      name: stream,
+      subjects: ["orders.huge.*", "huge.payroll"],
+      storage: "memory",
+    })
+    for (let n = 0; n < 100_000; n++) {
+      if (n % 5000 === 0) await manager.jetstream().publish(`orders.huge.${n}`)
+      else client.publish(`orders.huge.${n}`)
+    }
+    await manager.jetstream().publish("huge.payroll")
+    await manager.consumers.add(stream, { durable_name: "payroll", ack_policy: "explicit" })
+    await manager.consumers.add(stream, {
+      durable_name: "mine",
+      ack_policy: "explicit",
+      filter_subject: "orders.huge.1",
+    })
+    await manager.streams.update(stream, { subjects: ["orders.huge.*"] })
+
+    const why = expect.stringContaining("over 100,000 subjects")
+    const counts = { messages: null, bytes: null, consumer_count: null, withheld: why }
+    expect(await ok("describe_stream", { stream })).toMatchObject({
+      ...counts,
+      subject_count: null,
+      last_seq: 100_000,
+    })
+    await vi.waitFor(
+      async () => expect((await ok("list_streams", { filter: stream })).items).toMatchObject([counts]),
+      10_000,
+    )
+    for (const args of [{ stream }, { filter: stream }])
+      expect(await ok("list_consumers", args)).toMatchObject({ items: [{ name: "mine" }], warning: why })
+    const refusal = errorOf(await call("diagnose_consumer_lag", { stream, consumer: "payroll" }))
+    expect(refusal).toMatchObject({ code: "not_found", suggestions: [why] })
+    expect(JSON.stringify(await ok("diagnose_consumer_lag", { stream, consumer: "mine" }))).not.toContain(
+      "100001",
+    )
+    await manager.streams.delete(stream)
+  })
 })

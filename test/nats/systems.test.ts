@@ -60,7 +60,7 @@ describeWithBroker("nats", "several NATS systems", () => {
     expect([target.cluster, root_causes[0].code]).toEqual(["staging", "nobody_pulling"])
   })
 
-  it("keeps a key to its clusters, and leaves the unnamed system to one whose list has no NATS system", async () => {
+  it("keeps a key to its clusters, and leaves the unnamed system to one whose list has only bare names", async () => {
     const app = await start({ url: prod.url, clusters: { staging: { url: staging.url } } })
     const reachedBy = async (name, clusters) => {
       const { api_secret: secret } = await app.createKey({ name, clusters })
@@ -74,6 +74,16 @@ describeWithBroker("nats", "several NATS systems", () => {
     }
     expect(await reachedBy("testers", ["nats:staging"])).toEqual(["permission_denied", "ok", "staging"])
     expect(await reachedBy("rocket", ["main"])).toEqual(["ok", "permission_denied", "default"])
+    for (const clusters of [["kafka:main"], ["rocketmq:main"], ["main", "rabbitmq:main"]])
+      expect(await reachedBy(clusters.join("-").replace(":", "-"), clusters)).toEqual([
+        "permission_denied",
+        "permission_denied",
+      ])
+    expect(await reachedBy("both", ["kafka:main", "nats:default"])).toEqual([
+      "ok",
+      "permission_denied",
+      "default",
+    ])
   })
 
   it("lists the consumers of all streams, in pages, and to a confined key only its own", async () => {

@@ -25,11 +25,11 @@ const make = Effect.gen(function* () {
     connections.set(system.name, yield* makeNats(system, { collector, isOnlyOne }))
   const clusters = Clusters.makeResolver(naming, new Map(systems.map((system) => [system.name, system])))
 
-  /** A key whose list has only other brokers' clusters keeps the unnamed system, which is in no list. */
+  /** In 0.1.0 a list had only RocketMQ's bare names, and left NATS open. One with a `BROKER:NAME` is complete. */
   const widened = (caller: Caller): Caller => {
     if (caller.clusters === undefined || settings.url === undefined) return caller
     const listed = [...caller.clusters]
-    return listed.some((name) => name.startsWith("nats:"))
+    return listed.some((name) => name.includes(":"))
       ? caller
       : { ...caller, clusters: new Set([...listed, `nats:${unnamedSystem}`]) }
   }

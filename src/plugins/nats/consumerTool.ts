@@ -5,7 +5,7 @@ import * as Field from "../../lib/schema/Field.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as Paging from "../../toolkit/Paging.ts"
 import * as Tool from "../../toolkit/Tool.ts"
-import { allConsumersFor, streamFor, streamNamesFor } from "./confinement/streams.ts"
+import { allConsumersFor, streamFor, streamNamesFor, unsearchedWarning } from "./confinement/streams.ts"
 import { readStreams } from "./lag/streams.ts"
 import { filtersOf, type SilentConsumer, timeOrNull } from "./lookup.ts"
 import { namespace, touchesStream } from "./namespace.ts"
@@ -77,12 +77,16 @@ const consumerRows = Effect.fnUntraced(function* (caller: Caller, stream: string
   const view = yield* Effect.catchIf(
     streamFor(caller, stream),
     (error) => caller.allow === undefined && error.code !== "not_found" && !isOwnStream(stream),
-    (error) => Effect.succeed({ isShared: false, error }),
+    (error) => Effect.succeed({ isShared: false, isUnsearched: false, error }),
   )
   const { answering, silent } = yield* allConsumersFor(caller, stream, view.isShared)
   const rows = [...answering.map(consumerRow), ...silent.map(unavailableConsumer)]
   // A cluster lists no consumers for a stream that doesn't exist, too.
-  return rows.length === 0 && "error" in view ? yield* view.error : rows.map((row) => ({ stream, ...row }))
+  if (rows.length === 0 && "error" in view) return yield* view.error
+  return {
+    rows: rows.map((row) => ({ stream, ...row })),
+    warning: view.isUnsearched ? `${stream}: ${unsearchedWarning}` : undefined,
+  }
 })
 
 /** One listing of all streams tells which have no consumers to ask for. A confined key has few streams. */
@@ -103,11 +107,15 @@ const rowsOfAllStreams = Effect.fnUntraced(function* (caller: Caller) {
   const rowsOf = (stream: string) =>
     Effect.catch(consumerRows(caller, stream), ({ code }) => {
       if (code !== "not_found") missing.push(stream)
-      return Effect.succeed([])
+      return Effect.succeed({ rows: [], warning: undefined })
     })
-  const rows = (yield* Effect.forEach(names, rowsOf, { concurrency: 32 })).flat()
+  const listings = yield* Effect.forEach(names, rowsOf, { concurrency: 32 })
   const partial = `The consumers of ${missing.length} streams are missing, such as those of ${missing[0]}, which did not answer.`
-  return { rows, warning: missing.length > 0 ? partial : warning }
+  const warnings = [missing.length > 0 ? partial : warning, listings.find((each) => each.warning)?.warning]
+  return {
+    rows: listings.flatMap(({ rows }) => rows),
+    warning: warnings.filter(Boolean).join(" ") || undefined,
+  }
 })
 
 /** The pages of one listing share a load. */
@@ -135,9 +143,7 @@ export const listConsumers = Tool.make({
   handler: onSystem(
     Effect.fnUntraced(function* ({ stream, filter, ...request }, { caller }) {
       const { rows, warning } =
-        stream === undefined
-          ? yield* recentRowsOfAllStreams(caller)
-          : { rows: yield* consumerRows(caller, stream), warning: undefined }
+        stream === undefined ? yield* recentRowsOfAllStreams(caller) : yield* consumerRows(caller, stream)
       // Names hold no space. Across streams, the filter matches a stream's name too.
       const keyOf = (row: (typeof rows)[number]) =>
         stream === undefined ? `${row.stream} ${row.name}` : row.name

@@ -4,7 +4,7 @@ import type { Caller } from "../../toolkit/Caller.ts"
 import * as Paging from "../../toolkit/Paging.ts"
 import * as Tool from "../../toolkit/Tool.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
-import { streamFor, streamNamesFor, type StreamView } from "./confinement/streams.ts"
+import { streamFor, streamNamesFor, type StreamView, unsearchedWarning } from "./confinement/streams.ts"
 import { copyWarning } from "./copyWarning.ts"
 import { streamField, timeOrNull } from "./lookup.ts"
 import { namespace, touchesStream } from "./namespace.ts"
@@ -20,23 +20,28 @@ export const Limit = Schema.NullOr(Schema.Finite)
 export const limitOrNull = (value: number | undefined) => (value !== undefined && value > 0 ? value : null)
 const seconds = (nanoseconds: number | undefined) => limitOrNull((nanoseconds ?? 0) / 1e9)
 
+export const Count = Schema.NullOr(Schema.Int)
+
 const StreamRow = Schema.Struct({
   name: Schema.String,
   subjects: Names,
-  messages: Schema.Int,
+  messages: Count,
   /** Null for a confined key's part of a stream, since the server doesn't count bytes by subject. */
-  bytes: Schema.NullOr(Schema.Int),
-  consumer_count: Schema.Int,
+  bytes: Count,
+  consumer_count: Count,
   last_at: Time,
+  /** Why the counts are null. */
+  withheld: Schema.optionalKey(Schema.String),
 })
 
-const streamRow = ({ config, state, isShared }: StreamView): typeof StreamRow.Type => ({
+const streamRow = ({ config, state, isShared, isUnsearched }: StreamView): typeof StreamRow.Type => ({
   name: config.name,
   subjects: config.subjects ?? [],
-  messages: state.messages,
+  messages: isUnsearched ? null : state.messages,
   bytes: isShared ? null : state.bytes,
-  consumer_count: state.consumer_count,
+  consumer_count: isUnsearched ? null : state.consumer_count,
   last_at: timeOrNull(state.last_ts),
+  ...(isUnsearched && { withheld: unsearchedWarning }),
 })
 
 export const Stream = Schema.Struct({
@@ -44,7 +49,7 @@ export const Stream = Schema.Struct({
   first_seq: Schema.Int,
   last_seq: Schema.Int,
   first_at: Time,
-  subject_count: Schema.Int,
+  subject_count: Count,
   retention: Schema.String,
   storage: Schema.String,
   discard: Schema.String,
@@ -65,7 +70,7 @@ export const describeStream = (info: StreamView): typeof Stream.Type => {
     first_seq: state.first_seq,
     last_seq: state.last_seq,
     first_at: timeOrNull(state.first_ts),
-    subject_count: state.num_subjects ?? 0,
+    subject_count: info.isUnsearched ? null : (state.num_subjects ?? 0),
     retention: config.retention,
     storage: config.storage,
     discard: config.discard,
@@ -79,15 +84,9 @@ export const describeStream = (info: StreamView): typeof Stream.Type => {
   }
 }
 
-export const Count = Schema.NullOr(Schema.Int)
-
 const ListedStream = Schema.Struct({
-  name: Schema.String,
+  ...StreamRow.fields,
   subjects: Schema.NullOr(Names),
-  messages: Count,
-  bytes: Count,
-  consumer_count: Count,
-  last_at: Time,
   /** Why the figures are null. */
   unavailable: Schema.optionalKey(Schema.String),
 })

@@ -3,6 +3,7 @@ import type { ConsumerInfo, StreamConfig, StreamInfo } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import type { Caller } from "../../../toolkit/Caller.ts"
 import { byCodePoint } from "../../../toolkit/Paging.ts"
+import { ToolError } from "../../../toolkit/ToolError.ts"
 import { listPages } from "../apiRequest.ts"
 import { forEachSubject } from "../forEachSubject.ts"
 import {
@@ -25,6 +26,8 @@ import { sourcesOf, storedSubjects } from "./storedSubjects.ts"
 export interface StreamView extends StreamInfo {
   /** The stream also holds subjects that the caller may not use, and its figures leave those out. */
   readonly isShared?: boolean
+  /** It is too large to search, so it is taken as shared. Its counts may include others', and must not be shown. */
+  readonly isUnsearched?: boolean
 }
 
 /** A stream with more subjects takes too long to search in every call, so the result is kept for a while. */
@@ -32,6 +35,9 @@ const maxSubjectsSearchedEachCall = 10_000
 const searchKeptMs = 600_000
 /** One reply's worth. The server sorts all subjects again for each further reply, so a million take 15 seconds. */
 const maxSubjectsSearched = 100_000
+
+export const unsearchedWarning =
+  "This stream has over 100,000 subjects, too many to check that all are this key's. So its counts are withheld, and so is any consumer without a filter within the key's subjects."
 
 interface StreamPage {
   readonly streams: ReadonlyArray<StreamInfo> | null
@@ -127,7 +133,14 @@ export const allConsumersFor = (caller: Caller, name: string, isShared = false) 
 export const consumerFor = (caller: Caller, stream: StreamView, name: string) => {
   const found = consumerInfo(stream.config.name, name)
   if (caller.allow === undefined) return found
-  const unknown = Effect.flatMap(consumersFor(caller, stream), (all) => unknownConsumer(name, all))
+  const unknown = consumersFor(caller, stream).pipe(
+    Effect.flatMap((all) => unknownConsumer(name, all)),
+    Effect.mapError((error) =>
+      stream.isUnsearched && error.code === "not_found"
+        ? new ToolError({ code: error.code, message: error.message, suggestions: [unsearchedWarning] })
+        : error,
+    ),
+  )
   return Effect.flatMap(orIfNotFound(found, Effect.undefined), (consumer) =>
     consumer && isVisible(caller, stream, consumer) ? Effect.succeed(consumer) : unknown,
   )
@@ -162,11 +175,15 @@ const countOwn = Effect.fnUntraced(function* (
   return own
 })
 
-const narrowState = Effect.fnUntraced(function* (caller: Caller, { config, state }: StreamInfo) {
+const narrowState = Effect.fnUntraced(function* (
+  caller: Caller,
+  { config, state }: StreamInfo,
+  isUnsearched: boolean,
+) {
   const filters = allowedParts(caller, [">"])
   const [own, last, consumers] = yield* Effect.all(
     [
-      countOwn(caller, config.name, filters),
+      isUnsearched ? Effect.undefined : countOwn(caller, config.name, filters),
       lastMessageOn(config.name, filters),
       allConsumersFor(caller, config.name, true),
     ],
@@ -193,7 +210,7 @@ const holdsOthersMessages = Effect.fnUntraced(function* (
   { config, created, state }: StreamInfo,
 ) {
   const subjects = state.num_subjects ?? 0
-  if (state.messages === 0 || subjects > maxSubjectsSearched) return false
+  if (state.messages === 0 || mayUse(caller, ">")) return false
   const search = searchForOthers(caller, config.name)
   if (subjects <= maxSubjectsSearchedEachCall) return yield* search
   const nats = yield* Nats
@@ -204,10 +221,12 @@ const holdsOthersMessages = Effect.fnUntraced(function* (
 const narrowStream = Effect.fnUntraced(function* (caller: Caller, info: StreamInfo) {
   const share = yield* shareOf(caller, info.config)
   if (share === "none") return undefined
-  const isShared = share === "some" || (yield* holdsOthersMessages(caller, info))
+  const isUnsearched =
+    share === "all" && (info.state.num_subjects ?? 0) > maxSubjectsSearched && !mayUse(caller, ">")
+  const isShared = share === "some" || isUnsearched || (yield* holdsOthersMessages(caller, info))
   const config = yield* narrowConfig(caller, info.config)
-  const state = isShared ? yield* narrowState(caller, info) : info.state
-  return { ...info, config, state, isShared }
+  const state = isShared ? yield* narrowState(caller, info, isUnsearched) : info.state
+  return { ...info, config, state, isShared, isUnsearched }
 })
 
 /** An unknown stream is an error with near names. */
