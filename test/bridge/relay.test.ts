@@ -345,6 +345,12 @@ it.each([
   { name: "fetch_messages", arguments: { wait_seconds: 10 } },
   { name: "subscribe_collect" },
   { name: "nats_request" },
+  { name: "mqtt_request" },
+  { name: "mqtt_explore_topics" },
+  { name: "kafka_diagnose_consumer_lag" },
+  { name: "rabbitmq_diagnose_queue" },
+  { name: "check_health" },
+  { name: "get_lag_history" },
 ])("relays a short call while 500 of $name wait", async (waiting) => {
   const { server, client } = await connected({ "tools/call": hold }, { maxCalls: 2 })
   client.send(...upTo(500).map((id) => request(id, "tools/call", waiting)))

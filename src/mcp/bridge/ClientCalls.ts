@@ -24,10 +24,14 @@ const neverParks = (method: string) =>
 
 const isPositive = (value: unknown) => typeof value === "number" && value > 0
 
-/** A fetch that waits for mail, a collect, or a request that waits for its reply. A short call may be what ends it. */
+/** These listen for messages, wait for a reply, or watch a consumer for some seconds. */
+const waitingTools =
+  /_collect$|_diagnose_|^(nats_request|mqtt_request|mqtt_explore_topics|check_health|get_lag_history)$/
+
+/** One of those tools, or a fetch that waits for mail. A short call may be what ends it. */
 const isMeantToWait = ({ method, params }: Request) =>
   method === "tools/call" &&
-  ((typeof params.name === "string" && /_collect$|^nats_request$/.test(params.name)) ||
+  ((typeof params.name === "string" && waitingTools.test(params.name)) ||
     isPositive(fieldsOf(params.arguments).wait_seconds))
 
 export const make = Effect.fnUntraced(function* (upstream: Upstream, queue: SendQueue, maxCalls: number) {
