@@ -2,6 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { Clock, Context, Effect, Layer, Scope, Struct } from "effect"
 import { judge } from "../../src/plugins/health/judge.ts"
 import { advanceTrack, startTrack } from "../../src/plugins/health/Track.ts"
+import { Actors } from "../../src/plugins/mailbox/Actors.ts"
 import { makeLagSource } from "../../src/plugins/mailbox/lag/source.ts"
 import { Summaries } from "../../src/plugins/mailbox/lag/Summaries.ts"
 import { Ledger } from "../../src/plugins/mailbox/quota/Ledger.ts"
@@ -245,6 +246,32 @@ describeWithStores("mailbox lag", (store) => {
       expect(yield* sees("bob", "member", "box")).toBe(false)
       expect(yield* sees("bob", "administrator", "box")).toBe(true)
       expect(yield* sees("bob", "member", "open")).toBe(true)
+    }),
+  )
+
+  it.effect("hides a transferred mailbox from its former owner at once, however many it has", () =>
+    Effect.gen(function* () {
+      const office = yield* withBox(store)
+      const addresses = Array.from({ length: 201 }, (_, n) => `box${n}`)
+      for (const name of addresses) {
+        yield* office.create({ name })
+        yield* office.fetch({ mail_address: name, group_name: "g" })
+      }
+      yield* list(office)
+      // As `mqdesk mailboxes transfer` does from its own process, which tells the service nothing.
+      const { services } = yield* office.addReplica()
+      yield* Context.get(services, Actors).ask("box200", {
+        step: (transaction) =>
+          Effect.sync(() => {
+            const { state } = transaction
+            transaction.state = { ...state, head: { ...state.head, owner: "bob", origin: "transfer" } }
+          }),
+      })
+      const groups = addresses.map((address) => consumer("g", address))
+      const former = { name: "alice", owner: "alice", role: "member" }
+      expect(yield* using(office, (source) => source.visibleAmong(former, groups))).toEqual(
+        groups.slice(0, 200),
+      )
     }),
   )
 
