@@ -4,6 +4,7 @@ import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { LinkedList } from "../lib/LinkedList.ts"
 import { runInterruptibly } from "../runtime/runInterruptibly.ts"
 import { Replicas } from "../store/Replicas.ts"
 import { Id } from "./jsonrpc.ts"
@@ -40,11 +41,11 @@ export class InFlight extends Context.Service<
     Effect.gen(function* () {
       const replicas = yield* Replicas
       const fork = yield* FiberSet.makeRuntime()
-      const sessions = new Map<string, Set<Running>>()
+      const sessions = new Map<string, LinkedList<Running>>()
 
       const stopHere = (sessionId: string, id: Id | undefined) =>
         Effect.suspend(() => {
-          const stopped = [...(sessions.get(sessionId) ?? [])].filter(
+          const stopped = (sessions.get(sessionId)?.values() ?? []).filter(
             (running) => id === undefined || running.id === id,
           )
           for (const running of stopped) running.ending = id === undefined ? "session_ended" : "withdrawn"
@@ -61,12 +62,12 @@ export class InFlight extends Context.Service<
         track: (sessionId, id, work, orElse) => {
           let running: Running | undefined
           const register = (fiber: Running["fiber"]) => {
-            const entry = (running = { id, fiber })
-            const requests = sessions.get(sessionId) ?? new Set()
-            sessions.set(sessionId, requests.add(entry))
+            const requests = sessions.get(sessionId) ?? new LinkedList()
+            sessions.set(sessionId, requests)
+            const link = requests.append((running = { id, fiber }))
             return () => {
-              requests.delete(entry)
-              if (requests.size === 0) sessions.delete(sessionId)
+              requests.remove(link)
+              if (requests.isEmpty) sessions.delete(sessionId)
             }
           }
           return runInterruptibly(work, register, () => orElse(running?.ending ?? "session_ended"))

@@ -63,9 +63,9 @@ export interface Environment {
 export interface Actor {
   readonly name: string
   readonly environment: Environment
-  readonly inbox: Set<Job>
+  inbox: Set<Job>
   /** The current batch, with each job's result once its step has run. */
-  readonly running: Map<Job, StepResult | undefined>
+  running: Map<Job, StepResult | undefined>
   /** By the name of their queue. */
   readonly parked: Map<string, Set<Job>>
   readonly wake: Latch.Latch
@@ -197,7 +197,9 @@ const finishBatch = (actor: Actor, failure?: MailboxError) => {
     actor.running.delete(job)
     Deferred.doneUnsafe(job.reply, Effect.fromResult(result))
   }
-  actor.running.clear()
+  // Collections that are used for long would keep finished jobs alive (see LinkedList).
+  actor.running = new Map()
+  if (actor.inbox.size === 0) actor.inbox = new Set()
 }
 
 const failAll = (actor: Actor, failure: MailboxError) =>

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Latch from "effect/Latch"
+import { LinkedList } from "../../lib/LinkedList.ts"
 import { confirmed, type Standing } from "../../toolkit/Caller.ts"
 import * as Jobs from "../../toolkit/Jobs.ts"
 import type { ToolError } from "../../toolkit/ToolError.ts"
@@ -14,17 +15,22 @@ type Stop = (reason: ToolError) => void
 /** Gives the function that watches a waiting call. All calls of one key share a check, and an idle service makes none. */
 export const makeWatch = Effect.gen(function* () {
   const anyWaiting = yield* Latch.make()
-  const waiting = new Map<Standing, Set<Stop>>()
+  const waiting = new Map<Standing, LinkedList<Stop>>()
   // Side by side, so that a slow issuer doesn't hold up the keys.
   const checks = yield* FiberMap.make<Standing>()
 
   const check = (standing: Standing) =>
     Effect.catch(confirmed(standing), (reason) =>
-      Effect.sync(() => waiting.get(standing)?.forEach((stop) => stop(reason))),
+      Effect.sync(() =>
+        waiting
+          .get(standing)
+          ?.values()
+          .forEach((stop) => stop(reason)),
+      ),
     )
 
   const checkAll = Effect.suspend(() => {
-    for (const [standing, calls] of waiting) if (calls.size === 0) waiting.delete(standing)
+    for (const [standing, calls] of waiting) if (calls.isEmpty) waiting.delete(standing)
     if (waiting.size === 0) anyWaiting.closeUnsafe()
     return Effect.forEach(
       [...waiting.keys()].filter((standing) => !standing.isTrusted()),
@@ -38,9 +44,10 @@ export const makeWatch = Effect.gen(function* () {
   )
 
   return (standing: Standing, stop: Stop): (() => void) => {
-    const calls = waiting.get(standing) ?? new Set()
-    waiting.set(standing, calls.add(stop))
+    const calls = waiting.get(standing) ?? new LinkedList()
+    waiting.set(standing, calls)
+    const link = calls.append(stop)
     anyWaiting.openUnsafe()
-    return () => calls.delete(stop)
+    return () => calls.remove(link)
   }
 })
