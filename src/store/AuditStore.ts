@@ -40,6 +40,8 @@ export type Lane = "read" | "write" | "administrator" | `management:${string}`
 /** Entries of one lane, oldest first. A group is stored, and expires, as a unit. */
 export type AuditGroup = ReadonlyArray<AuditEntry>
 
+export const maxGroupLength = 500
+
 const parseArray = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Array(Schema.Unknown)))
 const decodeEntry = Schema.decodeUnknownOption(Schema.Union([AuditRecord, Outcome]))
 

@@ -8,7 +8,8 @@ import type { AuditStore } from "./AuditStore.ts"
 import type { Buckets } from "./Buckets.ts"
 import type { Capacity } from "./Capacity.ts"
 import { Replicas } from "./Replicas.ts"
-import * as sqliteAudit from "./sqlite/audit.ts"
+import * as journaledAudit from "./sqlite/audit/journaled.ts"
+import * as sqliteAudit from "./sqlite/audit/table.ts"
 import * as sqliteBuckets from "./sqlite/buckets.ts"
 import * as sqliteCapacity from "./sqlite/capacity.ts"
 import { migratePlugin } from "./sqlite/migrations.ts"
@@ -36,13 +37,11 @@ const migrated = (plugin: string, steps: ReadonlyArray<string>) =>
 const tablesOf = ({ name, state }: Plugin) =>
   state ? Layer.provide(state.sqlite, Layer.effectDiscard(migrated(name, state.migrations))) : []
 
-export const inSqlite = (plugins: Plugins) =>
-  Layer.mergeAll(
-    sqliteBuckets.layer,
-    sqliteAudit.layer,
-    Replicas.layerAlone,
-    ...plugins.flatMap(tablesOf),
-  ).pipe(Layer.provideMerge(sqliteCapacity.layer), Layer.provideMerge(Sqlite.layer))
+export const inSqlite = (plugins: Plugins, audit = sqliteAudit.layer) =>
+  Layer.mergeAll(sqliteBuckets.layer, audit, Replicas.layerAlone, ...plugins.flatMap(tablesOf)).pipe(
+    Layer.provideMerge(sqliteCapacity.layer),
+    Layer.provideMerge(Sqlite.layer),
+  )
 
 export const inJetStream = (plugins: Plugins) =>
   Layer.mergeAll(Layer.empty, ...plugins.flatMap(({ state }) => state?.jetstream ?? [])).pipe(
@@ -64,7 +63,10 @@ export const forService = (plugins: Plugins) =>
   Layer.provideMerge(
     watchSpace,
     choosing(
-      shrink.layer.pipe(Layer.provideMerge(inSqlite(plugins)), Layer.provide(lockDataFolder)),
+      shrink.layer.pipe(
+        Layer.provideMerge(inSqlite(plugins, journaledAudit.layer)),
+        Layer.provide(lockDataFolder),
+      ),
       spare.pipe(Layer.provideMerge(copies), Layer.provideMerge(inJetStream(plugins))),
     ),
   )

@@ -1,8 +1,9 @@
-import { readdirSync, readFileSync } from "node:fs"
+import { mkdirSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { Effect, Redacted } from "effect"
 import { TestClock } from "effect/testing"
 import { describe, expect, it, onTestFinished } from "vitest"
+import { temporaryFolder } from "../../scripts/support/cleanup.ts"
 import { Keys } from "../../src/access/Keys.ts"
 import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { errorOf, noEmbeddedBroker, startApp } from "../support/app.ts"
@@ -180,7 +181,10 @@ describe("the audit log", () => {
   })
 
   it("doesn't run a write that it can't record", async () => {
-    const app = await start()
+    // Something else in the journal's place leaves only the database.
+    const data_dir = temporaryFolder("no-journal")
+    mkdirSync(join(data_dir, "audit.journal"))
+    const app = await start({ data_dir })
     await app.run(Sqlite.use(({ database }) => Effect.sync(() => database.exec("PRAGMA query_only = ON"))))
     expect(errorOf(await app.callTool("write"))).toMatchObject({
       code: "backend_error",

@@ -167,7 +167,7 @@ it("refuses a backup with any changed bit, or cut anywhere", slow, async () => {
   const { home, data, create } = setUp()
   await create("a")
   const file = join(home, "copy.db")
-  await Effect.runPromise(backUp(data, file))
+  await Effect.runPromise(backUp(data, file, Date.now()))
   const whole = readFileSync(file)
   const { length } = whole
   const places = [0, 16, 28, 63, 68, 71, 99, 4095, 9000, length - 49, length - 48, length - 33, length - 1]

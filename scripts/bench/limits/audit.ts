@@ -1,7 +1,7 @@
 // A search that matches nothing reads the whole audit log.
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
-import { groupInserter } from "../../../src/store/sqlite/audit.ts"
+import { rowInserter, rowOf } from "../../../src/store/sqlite/audit/rows.ts"
 import type { LimitRow } from "../LimitRow.ts"
 import { callOnce } from "../single.ts"
 
@@ -9,7 +9,7 @@ const groupSize = 1000
 
 function fillLog(dataDir: string, count: number) {
   using database = new DatabaseSync(join(dataDir, "mqdesk.db"), { timeout: 5000 })
-  const insert = groupInserter(database)
+  const insert = rowInserter(database)
   const time = Date.now()
   const record = {
     time,
@@ -23,7 +23,7 @@ function fillLog(dataDir: string, count: number) {
   database.exec("BEGIN IMMEDIATE")
   for (const access of ["read", "write"] as const) {
     const group = Array.from({ length: groupSize }, () => ({ ...record, access }))
-    for (let stored = 0; stored < count / 2; stored += groupSize) insert(access, group, time)
+    for (let stored = 0; stored < count / 2; stored += groupSize) insert(rowOf(access, group), time)
   }
   database.exec("COMMIT")
 }

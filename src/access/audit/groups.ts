@@ -3,10 +3,15 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
-import { type AuditEntry, type AuditGroup, AuditStore, type Lane } from "../../store/AuditStore.ts"
+import {
+  type AuditEntry,
+  type AuditGroup,
+  AuditStore,
+  type Lane,
+  maxGroupLength,
+} from "../../store/AuditStore.ts"
 import type { StoreError } from "../../store/StoreError.ts"
 
-const maxGroupLength = 500
 const maxWait = "250 millis"
 
 export interface Group {

@@ -38,8 +38,8 @@ export const backup = (plugins: Plugins) =>
     inputWith("The file to write, which must not exist"),
     Effect.fnUntraced(function* (input) {
       const { data_dir } = yield* loadLocalSettings(plugins, input)
-      yield* backUp(data_dir, input.file)
       const time = yield* Clock.currentTimeMillis
+      yield* backUp(data_dir, input.file, time)
       // A full disk is a reason to take a backup, so it must not prevent one.
       yield* Effect.catch(
         Effect.try({ try: () => recordBackup(data_dir, time), catch: StoreError.from }),

@@ -2,7 +2,7 @@
 import { join } from "node:path"
 import { DatabaseSync } from "node:sqlite"
 import { commandLineKey } from "../../access/audit/command.ts"
-import { groupInserter } from "../../store/sqlite/audit.ts"
+import { rowInserter, rowOf } from "../../store/sqlite/audit/rows.ts"
 import { databaseName, formatOf } from "../../store/sqlite/databaseFile.ts"
 import { migrations } from "../../store/sqlite/migrations.ts"
 
@@ -20,7 +20,7 @@ export const recordIn = (
     durationMs: 0,
     ...(targets.length > 0 && { targets }),
   } as const
-  groupInserter(database)(`management:${commandLineKey}`, [record], time)
+  rowInserter(database)(rowOf(`management:${commandLineKey}`, [record]), time)
 }
 
 /** A folder of an older format is left as it is, since the version that wrote it may still be serving it. */

@@ -6,9 +6,12 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import { StartupError } from "../../lib/StartupError.ts"
 import { StoreError } from "../StoreError.ts"
+import { type Frame, journalName, readFrames } from "./audit/journalFile.ts"
+import { rowInserter, storeFrames } from "./audit/rows.ts"
 import { addChecksum, removeChecksum } from "./checksum.ts"
 import { databaseName, formatOf, verifyPages } from "./databaseFile.ts"
-import { migrate } from "./migrations.ts"
+import { migrate, migrations } from "./migrations.ts"
+import { syncFolder, syncPath } from "./sync.ts"
 
 const attempt = <A>(action: string, work: () => A) =>
   Effect.try({
@@ -16,25 +19,15 @@ const attempt = <A>(action: string, work: () => A) =>
     catch: (cause) => new StartupError({ message: `cannot ${action}: ${StoreError.from(cause).message}` }),
   })
 
-const sync = (path: string) => {
-  const descriptor = Fs.openSync(path, "r")
-  try {
-    Fs.fsyncSync(descriptor)
-  } finally {
-    Fs.closeSync(descriptor)
-  }
-}
-
 /** Lets `fill` write a private file beside `target`, then moves it there. */
 const writeWhole = <A>(target: string, fill: (draft: string) => A): A => {
   using scratch = Fs.mkdtempDisposableSync(`${target}.partial-`)
   const draft = join(scratch.path, databaseName)
   const result = fill(draft)
   Fs.chmodSync(draft, 0o600)
-  sync(draft)
+  syncPath(draft)
   Fs.renameSync(draft, target)
-  // Windows can't sync a folder.
-  if (process.platform !== "win32") sync(dirname(target))
+  syncFolder(dirname(target))
   return result
 }
 
@@ -44,8 +37,16 @@ const verify = (file: string) => {
   verifyPages(database, "integrity_check")
 }
 
+/** The latest audit records may be only in the journal. */
+const addFrames = (draft: string, frames: ReadonlyArray<Frame>, time: number) => {
+  using database = new DatabaseSync(draft)
+  if (formatOf(database) !== migrations.length) return
+  const insert = rowInserter(database)
+  storeFrames(database, frames, (row) => insert(row, time))
+}
+
 /** `VACUUM INTO` reads one snapshot, which neither blocks writers nor starts over when they write. */
-export const backUp = (folder: string, file: string) =>
+export const backUp = (folder: string, file: string, time: number) =>
   attempt(`back up ${folder} to ${file}`, () => {
     const source = join(folder, databaseName)
     if (!Fs.statSync(source, { throwIfNoEntry: false }))
@@ -53,7 +54,9 @@ export const backUp = (folder: string, file: string) =>
     if (Fs.existsSync(file)) throw new Error("that file exists; choose another name")
     writeWhole(file, (draft) => {
       using database = new DatabaseSync(source, { timeout: 5000 })
+      const frames = readFrames(folder)
       database.prepare("VACUUM INTO ?").run(draft)
+      addFrames(draft, frames, time)
       verify(draft)
       addChecksum(draft)
     })
@@ -87,9 +90,9 @@ export const restoreInto = Effect.fnUntraced(function* <A>(folder: string, file:
       verify(draft)
       const amended = amendDraft(draft, target, amend)
       // A log left in place would be replayed into the restored database.
-      const old = ["", "-wal", "-shm"]
-        .map((suffix) => databaseName + suffix)
-        .filter((name) => Fs.existsSync(join(folder, name)))
+      const old = [databaseName, `${databaseName}-wal`, `${databaseName}-shm`, journalName].filter((name) =>
+        Fs.existsSync(join(folder, name)),
+      )
       if (old.length > 0) Fs.mkdirSync(aside, { mode: 0o700 })
       for (const name of old) Fs.renameSync(join(folder, name), join(aside, name))
       return { aside: old.length > 0 ? aside : undefined, hadChecksum, amended }

@@ -23,6 +23,7 @@ export const migrations: ReadonlyArray<string> = [
    ) STRICT, WITHOUT ROWID;`,
   // No table changes. Format 4 keeps 0.1.0 out, since it would ignore what confines a key.
   "",
+  "CREATE TABLE audit_journal (sequence INTEGER NOT NULL) STRICT; INSERT INTO audit_journal VALUES (0);",
 ]
 
 /** Where the number of steps that a database has had is kept. */
