@@ -4,10 +4,11 @@ import { Socket } from "node:net"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { connect, type MqttClient } from "mqtt"
+import { LinkedList } from "../../../lib/LinkedList.ts"
 import { describeReason, Disconnected } from "./errors.ts"
 import type { Target } from "./target.ts"
 
-type Resume<A, E> = (result: Effect.Effect<A, E>) => void
+export type Resume<A, E> = (result: Effect.Effect<A, E>) => void
 
 export interface Connection {
   readonly client: MqttClient
@@ -18,6 +19,13 @@ export interface Connection {
   readonly exchange: <A, E = never>(
     send: (resume: Resume<A, E>) => void,
   ) => Effect.Effect<A, E | Disconnected>
+  /** An exchange that can't be cancelled. `done` is called exactly once. */
+  readonly startExchange: <A, E>(
+    send: (resume: Resume<A, E>) => void,
+    done: Resume<A, E | Disconnected>,
+  ) => void
+  /** For use inside an exchange. */
+  readonly ping: (onAnswer: () => void) => void
   /** Completes once the broker has read everything sent before it. */
   readonly roundTrip: Effect.Effect<void, Disconnected>
 }
@@ -41,7 +49,7 @@ const fromError = (error: Error): Disconnected => {
 }
 
 const wrapClient = (client: MqttClient, timeoutSeconds: number) => {
-  const waiting = new Set<Resume<never, Disconnected>>()
+  const waiting = new LinkedList<Resume<never, Disconnected>>()
   const pings = { sent: 0, answered: 0, waiting: new Map<number, () => void>() }
   let loss: Disconnected | undefined
 
@@ -51,8 +59,7 @@ const wrapClient = (client: MqttClient, timeoutSeconds: number) => {
     client.end(true)
     // `end` does nothing once a clean disconnect has begun.
     client.stream.destroy()
-    for (const resume of waiting) resume(Effect.fail(cause))
-    waiting.clear()
+    for (const resume of waiting.values()) resume(Effect.fail(cause))
     return cause
   }
   client.on("error", (error) => drop(fromError(error)))
@@ -70,35 +77,47 @@ const wrapClient = (client: MqttClient, timeoutSeconds: number) => {
 
   const timedOut = new Disconnected({ kind: "timeout", reason: `no answer within ${timeoutSeconds} s` })
 
-  // A native timer, since `Effect.timeout` would cost each publish two more fibers.
+  /** Gives the function that stops waiting. A native timer, since `Effect.timeout` would cost each publish two fibers. */
+  const startUnlessLost = <A, E>(
+    start: (resume: Resume<A, E>) => void,
+    done: Resume<A, E | Disconnected>,
+    timeoutMs?: number,
+  ) => {
+    const timer = timeoutMs === undefined ? undefined : setTimeout(drop, timeoutMs, timedOut)
+    const forget = () => {
+      clearTimeout(timer)
+      return waiting.remove(link)
+    }
+    const finish: Resume<A, E | Disconnected> = (result) => {
+      if (forget()) done(result)
+    }
+    const link = waiting.append(finish)
+    if (loss === undefined) start(finish)
+    else finish(Effect.fail(loss))
+    return forget
+  }
+
   const unlessLost = <A, E>(start: (resume: Resume<A, E>) => void, timeoutMs?: number) =>
     Effect.callback<A, E | Disconnected>((resume) => {
-      if (loss !== undefined) return resume(Effect.fail(loss))
-      const timer = timeoutMs === undefined ? undefined : setTimeout(drop, timeoutMs, timedOut)
-      const forget = () => {
-        clearTimeout(timer)
-        waiting.delete(finish)
-      }
-      const finish: Resume<A, E | Disconnected> = (result) => {
-        forget()
-        resume(result)
-      }
-      waiting.add(finish)
-      start(finish)
-      return Effect.sync(forget)
+      const forget = startUnlessLost(start, resume, timeoutMs)
+      return Effect.sync(() => void forget())
     })
 
-  const exchange: Connection["exchange"] = (send) => unlessLost(send, 1000 * timeoutSeconds)
+  const timeoutMs = 1000 * timeoutSeconds
+
+  const ping = (onAnswer: () => void) => {
+    client.sendPing()
+    pings.waiting.set(pings.sent, onAnswer)
+  }
 
   const connection: Connection = {
     client,
     loss: () => loss,
     lost: unlessLost<never, never>(() => {}),
-    exchange,
-    roundTrip: exchange<void>((resume) => {
-      client.sendPing()
-      pings.waiting.set(pings.sent, () => resume(Effect.void))
-    }),
+    exchange: (send) => unlessLost(send, timeoutMs),
+    startExchange: (send, done) => void startUnlessLost(send, done, timeoutMs),
+    ping,
+    roundTrip: unlessLost<void, never>((resume) => ping(() => resume(Effect.void)), timeoutMs),
   }
 
   // A clean disconnect waits for every acknowledgement, so it is tried only when none is due.
@@ -121,6 +140,8 @@ export const open = Effect.fnUntraced(function* (target: Target, protocolVersion
         clientId: `mqdesk-${randomBytes(8).toString("hex")}`,
         clean: true,
         reconnectPeriod: 0,
+        // Its own logger costs each publish a tenth of its time, even when it is off.
+        log: () => {},
         // Later than our own limit, which gives the better error.
         connectTimeout: 2000 * target.timeoutSeconds,
       })

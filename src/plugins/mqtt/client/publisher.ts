@@ -1,14 +1,13 @@
 // Publishes over one shared connection, made on demand.
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as RcRef from "effect/RcRef"
-import * as Semaphore from "effect/Semaphore"
 import { holdWrites } from "../../../lib/holdWrites.ts"
+import { LinkedList } from "../../../lib/LinkedList.ts"
 import { withRequestSpan } from "../../../lib/requestSpan.ts"
 import type { ToolError } from "../../../toolkit/ToolError.ts"
 import { propertiesUnsupported, type Publication, type QoS, type Receipt } from "../MqttBroker.ts"
-import type { Connection } from "./Connection.ts"
+import type { Connection, Resume } from "./Connection.ts"
 import type { Dial } from "./dialer.ts"
 import {
   connectionLost,
@@ -29,12 +28,19 @@ const localRefusal = "Publish refused: "
 /** Gives the loss, as a value, if the connection ended before the message was written. */
 type Send = (publication: Publication) => Effect.Effect<Receipt | Disconnected, ToolError>
 
-const makeSend = Effect.fnUntraced(function* (url: string, connection: Connection) {
+/** Any other error means that the connection is ending, which fails the exchange. */
+const refusalOf = (error: Error) => {
+  if ("code" in error && typeof error.code === "number") return publishRefused(error.code)
+  return error.message.startsWith(localRefusal)
+    ? overBrokerLimit(error.message.slice(localRefusal.length))
+    : undefined
+}
+
+const makeSend = (url: string, connection: Connection): Send => {
   const { client } = connection
-  const scope = yield* Effect.scope
   const isVersion5 = client.options.protocolVersion === 5
   const { receiveMaximum = isVersion5 ? maxInFlight : maxInFlightUnannounced } = client.serverProperties ?? {}
-  const inFlight = yield* Semaphore.make(Math.min(receiveMaximum, maxInFlight))
+  const inFlightLimit = Math.min(receiveMaximum, maxInFlight)
 
   // mqtt.js passes on the reason code only of a refusal.
   const unmatched = new Set<number | undefined>()
@@ -49,63 +55,95 @@ const makeSend = Effect.fnUntraced(function* (url: string, connection: Connectio
     return unmatched.delete(messageId) ? "no_subscribers" : "accepted"
   }
 
-  const transmit = ({ topic, payload, retain, properties, qos }: Publication) => {
-    const sent = connection.exchange<Receipt, ToolError>((resume) => {
-      holdWrites(client.stream)
-      client.publish(topic, payload, { qos, retain, ...(properties && { properties }) }, (error, packet) => {
-        if (!error) resume(Effect.succeed(receiptFor(qos, packet?.messageId)))
-        else if ("code" in error && typeof error.code === "number")
-          resume(Effect.fail(publishRefused(error.code)))
-        else if (error.message.startsWith(localRefusal)) {
-          resume(Effect.fail(overBrokerLimit(error.message.slice(localRefusal.length))))
+  const transmit = (publication: Publication, resume: Resume<Receipt, ToolError>) => {
+    const { topic, payload, retain, properties, qos } = publication
+    holdWrites(client.stream)
+    client.publish(
+      topic,
+      payload,
+      properties ? { qos, retain, properties } : { qos, retain },
+      (error, packet) => {
+        if (error) {
+          const refusal = refusalOf(error)
+          return refusal && resume(Effect.fail(refusal))
         }
-        // Any other error means that the connection is ending, which fails the exchange.
-      })
-    })
-    // A write to a dead connection succeeds too. The answer to a ping shows that the broker read the message.
-    const confirmed = qos === 0 ? Effect.tap(sent, connection.roundTrip) : sent
-    return Effect.catchTag(confirmed, "Disconnected", (loss) => Effect.fail(unconfirmed(url, loss)))
-  }
-
-  const send: Send = (publication) => {
-    if (publication.properties !== undefined && !isVersion5) return Effect.fail(propertiesUnsupported)
-    let abandoned = false
-    const sendUnlessAbandoned = Effect.suspend((): ReturnType<Send> => {
-      const loss = connection.loss()
-      return abandoned ? Effect.interrupt : loss === undefined ? transmit(publication) : Effect.succeed(loss)
-    })
-    // The broker counts a message until it has answered, so its in-flight permit must outlive a cancelled call.
-    return Effect.forkIn(inFlight.withPermit(sendUnlessAbandoned), scope, { startImmediately: true }).pipe(
-      Effect.flatMap(Fiber.join),
-      Effect.onInterrupt(() => Effect.sync(() => (abandoned = true))),
+        const receipt = Effect.succeed(receiptFor(qos, packet?.messageId))
+        // A write to a dead connection succeeds too. The answer to a ping shows that the broker read the message.
+        if (qos === 0) connection.ping(() => resume(receipt))
+        else resume(receipt)
+      },
     )
   }
-  return send
-})
+
+  let inFlight = 0
+  const queued = new LinkedList<() => void>()
+  const hasRoom = () => inFlight < inFlightLimit
+  let isStarting = false
+  /** A message that is refused at once comes back here, and must not deepen the stack. */
+  const startQueued = () => {
+    if (isStarting) return
+    isStarting = true
+    try {
+      for (let next = queued.first; next && hasRoom(); next = queued.first) {
+        queued.remove(next)
+        next.value()
+      }
+    } finally {
+      isStarting = false
+    }
+  }
+
+  // The broker counts a message until it has answered, so a cancelled call's message stays in flight.
+  const sendInTurn = (publication: Publication) =>
+    Effect.callback<Receipt | Disconnected, ToolError | Disconnected>((resume) => {
+      const start = () => {
+        const loss = connection.loss()
+        if (loss !== undefined) return resume(Effect.succeed(loss))
+        inFlight++
+        connection.startExchange<Receipt, ToolError>(
+          (finish) => transmit(publication, finish),
+          (outcome) => {
+            inFlight--
+            startQueued()
+            resume(outcome)
+          },
+        )
+      }
+      const link = queued.append(start)
+      startQueued()
+      return Effect.sync(() => void queued.remove(link))
+    })
+
+  return (publication) =>
+    publication.properties !== undefined && !isVersion5
+      ? Effect.fail(propertiesUnsupported)
+      : Effect.mapError(sendInTurn(publication), (error) =>
+          error._tag === "Disconnected" ? unconfirmed(url, error) : error,
+        )
+}
 
 export const makePublisher = Effect.fnUntraced(function* (url: string, dial: Dial) {
+  let current: Send | undefined
   const shared = yield* RcRef.make({
-    acquire: Effect.flatMap(dial, (connection) => makeSend(url, connection)),
+    acquire: Effect.map(dial, (connection) => (current = makeSend(url, connection))),
     idleTimeToLive: Duration.infinity,
   })
-  // Only the first caller to find a connection dead discards it; a later one would discard its replacement.
-  const discarded = new WeakSet<Send>()
 
-  const attempt = Effect.fnUntraced(function* (publication: Publication) {
-    const send = yield* RcRef.get(shared)
-    const outcome = yield* send(publication)
-    if (typeof outcome !== "string" && !discarded.has(send)) {
-      discarded.add(send)
-      yield* RcRef.invalidate(shared)
-    }
-    return outcome
-  }, Effect.scoped)
+  /** Only the first caller to find a connection dead discards it; a later one would discard its replacement. */
+  const discard = (dead: Send) =>
+    Effect.suspend(() => {
+      if (current !== dead) return Effect.void
+      current = undefined
+      return RcRef.invalidate(shared)
+    }).pipe(Effect.uninterruptible)
 
   // A message that was never written may safely try a new connection. The first may have died while idle.
   const publish = Effect.fnUntraced(function* (publication: Publication) {
     for (let attemptsLeft = 2; ; attemptsLeft--) {
-      const outcome = yield* attempt(publication)
+      const send = current ?? (yield* Effect.scoped(RcRef.get(shared)))
+      const outcome = yield* send(publication)
       if (typeof outcome === "string") return outcome
+      yield* discard(send)
       if (attemptsLeft === 0) return yield* connectionLost(url, outcome)
     }
   })
