@@ -1,6 +1,5 @@
 // A megabyte of headers is some 200,000 of them, too many to work through for each message of a reply.
-// The client has no public way to count them before they are parsed, so these read its own fields.
-import type { StoredMsg } from "@nats-io/jetstream"
+// The client has no public way to count them before they are parsed, so this reads its own fields.
 import type { Msg } from "@nats-io/transport-node"
 
 /** Don't read the headers of a message that has more. */
@@ -11,14 +10,10 @@ interface RawMsg {
   readonly _rdata: Uint8Array
 }
 
-interface RawStoredMsg {
-  readonly smr: { readonly message: { readonly hdrs?: string } }
-}
-
 const lineFeed = 10
 
 /** A block is a version line, the headers, and an empty line. */
-const countIn = (block: Uint8Array) => {
+export const headersInBlock = (block: Uint8Array): number => {
   let lines = 0
   for (const byte of block) if (byte === lineFeed) lines++
   return Math.max(0, lines - 2)
@@ -26,8 +21,5 @@ const countIn = (block: Uint8Array) => {
 
 export const headerCount = (message: Msg): number => {
   const { _msg: line, _rdata: bytes } = message as unknown as RawMsg
-  return line.hdr > 0 ? countIn(bytes.subarray(0, line.hdr)) : 0
+  return line.hdr > 0 ? headersInBlock(bytes.subarray(0, line.hdr)) : 0
 }
-
-export const storedHeaderCount = (message: StoredMsg): number =>
-  countIn(Buffer.from((message as unknown as RawStoredMsg).smr.message.hdrs ?? "", "base64"))

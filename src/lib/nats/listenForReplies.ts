@@ -1,6 +1,6 @@
 // The client's own `requestMany` builds an Error, an iterator and several promises for every request. This registers
 // with the same table of pending requests, which reports no responders, a refused publish and a closed connection.
-import type { Msg, MsgHdrs, NatsConnection } from "@nats-io/transport-node"
+import { errors, type Msg, type MsgHdrs, type NatsConnection } from "@nats-io/transport-node"
 
 export interface Outgoing {
   readonly subject: string
@@ -11,7 +11,7 @@ export interface Outgoing {
 interface PendingRequest {
   readonly token: string
   readonly requestSubject: string
-  readonly resolver: (error: Error | null, reply: Msg) => void
+  resolver: (error: Error | null, reply: Msg) => void
 }
 
 /** The parts of @nats-io/transport-node 3.4 that its types hide. */
@@ -23,6 +23,8 @@ interface Internals {
 }
 
 let lastToken = 0
+
+const ignore = () => {}
 
 /** Sends a request, and gives its replies to `onReply` until that accepts one. Undefined means that the time ran out. */
 export const listenForReplies = <A>(
@@ -38,6 +40,8 @@ export const listenForReplies = <A>(
       (outcome: T) => {
         clearTimeout(timer)
         protocol.muxSubscriptions.cancel(pending)
+        // The client's table keeps what has left it for a while (see LinkedList), and would keep the whole call.
+        pending.resolver = ignore
         done(outcome)
       }
     const [accept, fail] = [settle<A | undefined>(resolve), settle<unknown>(reject)]
@@ -57,3 +61,14 @@ export const listenForReplies = <A>(
       fail(error)
     }
   })
+
+/** Like the client's `request`. */
+export const firstReply = async (
+  connection: NatsConnection,
+  request: Outgoing,
+  timeoutMs: number,
+): Promise<Msg> => {
+  const reply = await listenForReplies<Msg>(connection, request, timeoutMs, (first, accept) => accept(first))
+  if (reply === undefined) throw new errors.TimeoutError()
+  return reply
+}

@@ -4,7 +4,7 @@
 import { once } from "node:events"
 import { createConnection } from "node:net"
 import { connect, errors, MsgHdrsImpl, type NodeConnectionOptions } from "@nats-io/transport-node"
-import { RequestOne } from "@nats-io/transport-node/lib/nats-base-client.js"
+import { RequestOne, TE } from "@nats-io/transport-node/lib/nats-base-client.js"
 import { NodeTransport } from "@nats-io/transport-node/lib/node_transport.js"
 import { holdWrites } from "../holdWrites.ts"
 import { decodeHeaders } from "./headers.ts"
@@ -39,6 +39,8 @@ function cancelRequest(this: RequestOne, error: Error = cancelled) {
 /** The client's `connect`, except that an attempt which is given up closes its socket, and that any headers can be read. */
 export const connectNats = (options: NodeConnectionOptions) => {
   Object.assign(NodeTransport.prototype, patches)
+  // A TextEncoder allocates memory outside the heap for each protocol line, where a Buffer comes from a pool.
+  TE.encode = (text = "") => Buffer.from(text)
   MsgHdrsImpl.decode = decodeHeaders
   RequestOne.prototype.cancel = cancelRequest
   return connect(options)

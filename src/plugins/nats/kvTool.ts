@@ -1,7 +1,7 @@
 // Reads a key-value bucket through its stream, so it makes no consumer and leaves nothing behind.
-import type { StoredMsg } from "@nats-io/jetstream"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { decodeHeaders } from "../../lib/nats/headers.ts"
 import * as Field from "../../lib/schema/Field.ts"
 import { quote } from "../../lib/schema/nearest.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
@@ -16,6 +16,7 @@ import { forEachSubject } from "./forEachSubject.ts"
 import { orIfNotFound, unknownName } from "./lookup.ts"
 import { fitAlone, messageFields, messageRow } from "./messageRow.ts"
 import { allowedParts, mayUse, namespace } from "./namespace.ts"
+import type { StoredMessage } from "./storedMessages.ts"
 import { Name } from "./subjects.ts"
 import { clusterField, onSystem } from "./Systems.ts"
 
@@ -39,8 +40,11 @@ const unknownBucket = Effect.fnUntraced(function* (caller: Caller, bucket: strin
 /** A bucket that copies others, or once did, may keep its keys under their names. */
 const subjectOf = (key: string) => `$KV.*.${key}`
 
-const marksRemoval = ({ header }: StoredMsg) =>
-  ["DEL", "PURGE"].includes(header.get("KV-Operation")) || header.has("Nats-Marker-Reason")
+const marksRemoval = ({ headerBlock }: StoredMessage) => {
+  if (headerBlock === undefined) return false
+  const headers = decodeHeaders(headerBlock)
+  return ["DEL", "PURGE"].includes(headers.get("KV-Operation")) || headers.has("Nats-Marker-Reason")
+}
 
 const lastWrite = (caller: Caller, { config, mirror, sources }: StreamView, key: string) => {
   const own = `$KV.${config.name.slice(3)}.${key}`

@@ -132,11 +132,3 @@ export const filtersOf = ({ config }: Pick<ConsumerInfo, "config">) =>
 /** Go's zero time stands for "never". */
 export const timeOrNull = (time: unknown): string | null =>
   typeof time === "string" && !time.startsWith("0001") ? time : null
-
-export const storedMessage = (
-  stream: string,
-  selector: { readonly seq: number; readonly next_by_subj?: string } | { readonly last_by_subj: string },
-) =>
-  Nats.use((nats) =>
-    nats.request("stream.msg.get", ({ manager }) => manager.streams.getMessage(stream, selector)),
-  )

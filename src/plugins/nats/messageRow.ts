@@ -1,9 +1,10 @@
-import type { StoredMsg } from "@nats-io/jetstream"
 import type { Msg, MsgHdrs } from "@nats-io/transport-node"
 import * as Schema from "effect/Schema"
-import { headerCount, maxHeaders, storedHeaderCount } from "../../lib/nats/headerCount.ts"
+import { headerCount, headersInBlock, maxHeaders } from "../../lib/nats/headerCount.ts"
+import { decodeHeaders } from "../../lib/nats/headers.ts"
 import type { Caller } from "../../toolkit/Caller.ts"
 import * as Payload from "../../toolkit/Payload.ts"
+import type { StoredMessage } from "./storedMessages.ts"
 
 export const messageFields = {
   headers: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)),
@@ -23,9 +24,10 @@ export const headersOf = (message: Msg): Headers => {
   return count > maxHeaders ? count : message.headers
 }
 
-export const storedHeadersOf = (message: StoredMsg): MsgHdrs | number => {
-  const count = storedHeaderCount(message)
-  return count > maxHeaders ? count : message.header
+export const storedHeadersOf = ({ headerBlock }: StoredMessage): Headers => {
+  if (headerBlock === undefined) return undefined
+  const count = headersInBlock(headerBlock)
+  return count > maxHeaders ? count : decodeHeaders(headerBlock)
 }
 
 const showHeaders = (caller: Caller, headers: MsgHdrs | number, maxBytes: number) => {

@@ -1,5 +1,4 @@
 // Reads by sequence number and creates no consumer, so it consumes nothing and leaves nothing behind.
-import type { StoredMsg } from "@nats-io/jetstream"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
@@ -13,10 +12,11 @@ import * as Tool from "../../toolkit/Tool.ts"
 import { invalidArguments, ToolError } from "../../toolkit/ToolError.ts"
 import { streamFor, type StreamView } from "./confinement/streams.ts"
 import { copyWarning } from "./copyWarning.ts"
-import { storedMessage, streamField } from "./lookup.ts"
+import { streamField } from "./lookup.ts"
 import { fitAlone, messageFields, messageRow, type Part, storedHeadersOf } from "./messageRow.ts"
 import { allowedParts, touchesStream } from "./namespace.ts"
 import { Nats } from "./Nats.ts"
+import { type StoredMessage, storedMessage, storedMessages } from "./storedMessages.ts"
 import { SubjectFilter } from "./subjects.ts"
 import { clusterField, onSystem } from "./Systems.ts"
 
@@ -24,26 +24,23 @@ import { clusterField, onSystem } from "./Systems.ts"
 const maxSkipped = 1000
 const maxReadAhead = 32
 
-const nextMatch = (stream: string, filters: ReadonlyArray<string>, seq: number) =>
-  Effect.map(
-    Effect.forEach(filters, (next_by_subj) => storedMessage(stream, { seq, next_by_subj }), {
-      concurrency: 4,
-    }),
-    (found) => found.filter((message) => message !== null).toSorted((a, b) => a.seq - b.seq)[0] ?? null,
+/** Reads the next match from each of `count` consecutive sequence numbers at once, so that no match between them is missed. */
+const nextMatches = (stream: string, filters: ReadonlyArray<string>, from: number, count: number) => {
+  const selectors = Arr.range(from, from + count - 1).flatMap((seq) =>
+    filters.map((next_by_subj) => ({ seq, next_by_subj })),
   )
-
-/** Reads the next match from each of `count` consecutive sequence numbers in parallel, so that no match between them is missed. */
-const nextMatches = (stream: string, filters: ReadonlyArray<string>, from: number, count: number) =>
-  Effect.forEach(Arr.range(from, from + count - 1), (seq) => nextMatch(stream, filters, seq), {
-    concurrency: "unbounded",
-  }).pipe(
-    Effect.map((answers) =>
-      Arr.dedupeAdjacentWith(
-        answers.filter((message) => message !== null),
-        (a, b) => a.seq === b.seq,
-      ),
+  const earliestOf = (answers: ReadonlyArray<StoredMessage | null>) =>
+    answers
+      .filter((message) => message !== null)
+      .toSorted((a, b) => a.seq - b.seq)
+      .slice(0, 1)
+  return Effect.map(storedMessages(stream, selectors), (answers) =>
+    Arr.dedupeAdjacentWith(
+      Arr.chunksOf(answers, filters.length).flatMap(earliestOf),
+      (a, b) => a.seq === b.seq,
     ),
   )
+}
 
 /** How many messages of the stream's mean size a reply has room for, so that one round trip fetches a page of them. */
 const likelyToFit = ({ bytes, messages }: StreamView["state"], maxBytes: number) =>
@@ -69,7 +66,7 @@ const StoredRow = Schema.Struct({
   ...Payload.nextOffsetOutput,
 })
 
-const storedRow = (caller: Caller, message: StoredMsg, part: Part): typeof StoredRow.Type => ({
+const storedRow = (caller: Caller, message: StoredMessage, part: Part): typeof StoredRow.Type => ({
   seq: message.seq,
   time: message.time.toISOString(),
   subject: message.subject,
@@ -84,7 +81,7 @@ const readRest = Effect.fnUntraced(function* (
   seq: number,
   part: Part,
 ) {
-  const message = yield* nextMatch(stream, filters, seq)
+  const [message] = yield* nextMatches(stream, filters, seq, 1)
   if (message?.seq === seq && !(yield* Nats).isHidden(message.subject)) {
     yield* Payload.checkOffset(message.data.length, part.payload_offset)
     return fitAlone(storedRow(caller, message, part), part)

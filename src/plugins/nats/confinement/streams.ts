@@ -12,7 +12,6 @@ import {
   listAllConsumers,
   listConsumers,
   orIfNotFound,
-  storedMessage,
   streamInfo,
   streamNames,
   unknownConsumer,
@@ -20,6 +19,7 @@ import {
 } from "../lookup.ts"
 import { allowedParts, mayUse } from "../namespace.ts"
 import { Nats } from "../Nats.ts"
+import { storedMessage } from "../storedMessages.ts"
 import { contains, isOwnStream } from "../subjects.ts"
 import { sourcesOf, storedSubjects } from "./storedSubjects.ts"
 

@@ -4,7 +4,8 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { Consumer, consumerRow } from "../consumerTool.ts"
-import { storedMessage, timeOrNull } from "../lookup.ts"
+import { timeOrNull } from "../lookup.ts"
+import { storedMessage } from "../storedMessages.ts"
 
 export const Position = Schema.Struct({
   ...Consumer.fields,

@@ -2,6 +2,7 @@
 import { MsgHdrsImpl, type NatsConnection } from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
 import { requestTimeoutMs } from "../../../../lib/nats/jetStreamApi.ts"
+import { firstReply } from "../../../../lib/nats/listenForReplies.ts"
 import { StoreError } from "../../../../toolkit/core.ts"
 import type { Outgoing } from "./records.ts"
 
@@ -23,14 +24,14 @@ const toHeaders = (own: Outgoing["headers"], more: Outgoing["headers"]) => {
   return all
 }
 
-export const publishAcked = (
+export const publishAcked = async (
   connection: NatsConnection,
   { subject, data, headers }: Outgoing,
   more?: Outgoing["headers"],
-): Promise<Ack> =>
-  connection
-    .request(subject, data, { headers: toHeaders(headers, more), timeout: requestTimeoutMs })
-    .then((reply) => reply.json<Ack>())
+): Promise<Ack> => {
+  const request = { subject, payload: data, options: { headers: toHeaders(headers, more) } }
+  return (await firstReply(connection, request, requestTimeoutMs)).json<Ack>()
+}
 
 /** Publishes the messages in order, each with the headers for its place, and asks for an answer only to the last. */
 export const publishAll = (
