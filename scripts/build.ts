@@ -30,6 +30,8 @@ if (inputs.some((path) => changedAt(join(projectRoot, path)) >= builtAt)) {
     cwd: projectRoot,
     input: "src/main.ts",
     platform: "node",
+    // Effect names its fields by constants, and V8 looks up a computed name more slowly.
+    optimization: { inlineConst: { mode: "all", pass: 3 } },
     external: (id, importer = "") =>
       /^[@\w]/.test(id) && !bundled.test(id) && (isBuiltin(id) || !isInKafkaClient(importer)),
     // This entry has its WebAssembly inline, where the default reads it from a file beside itself.

@@ -30,6 +30,7 @@ import * as builtins from "../runtime/builtins.ts"
 import * as lagSources from "../runtime/lagSources.ts"
 import { logging } from "../runtime/logging.ts"
 import * as pipeline from "../runtime/pipeline/layer.ts"
+import * as scheduler from "../runtime/scheduler.ts"
 import { Telemetry } from "../runtime/Telemetry.ts"
 import { UnreadReplies } from "../runtime/UnreadReplies.ts"
 import * as views from "../runtime/Views.ts"
@@ -76,6 +77,7 @@ const configured = (settings: Settings["Service"], plugins: Plugins, { isStdio =
     Layer.succeed(Settings, settings),
     Scopes.layer(plugins),
     logging(settings.log),
+    scheduler.layer,
     tracingIfAsked(settings),
   )
 

@@ -135,8 +135,6 @@ const makePost = Effect.gen(function* () {
     if (!accepts.json && !accepts.events) return notAcceptable
     const body = yield* readBody(request, caller, limits.request_bytes)
     if (typeof body !== "string") return body
-    // Requests that arrived together then run back to back, which keeps their code in the CPU's cache.
-    yield* Effect.yieldNow
     const parsed = parse(body, limits.batch_length)
     if (Result.isFailure(parsed)) return refuse(null, parsed.failure)
     const message = parsed.success

@@ -1,3 +1,4 @@
+import { execFileSync } from "node:child_process"
 import { rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { afterAll, beforeAll, expect, it } from "vitest"
@@ -17,10 +18,17 @@ const keys = (...args) => runCli(["keys", ...args, "--data-dir", folder])
 const ping = { jsonrpc: "2.0", id: 1, method: "ping" }
 
 it("keeps the first key and the state private, and out of its output", () => {
-  for (const file of ["admin.key", "mqdesk.db", "mqdesk.db-wal"])
+  for (const file of ["admin.key", "mqdesk.db", "mqdesk.db-wal", "audit.journal"])
     expect(statSync(join(folder, file)).mode & 0o777).toBe(0o600)
   expect(service.output.stdout).toContain("admin.key")
   expect(service.output.stdout + service.output.stderr).not.toContain(service.secret)
+})
+
+it("runs with a limit on its young generation, under the process id that it was started with", () => {
+  const command = execFileSync("ps", ["-ww", "-o", "args=", "-p", String(service.child.pid)], {
+    encoding: "utf8",
+  })
+  expect(command).toMatch(/ --max-semi-space-size=16 .* serve --data-dir /)
 })
 
 it("manages keys while it runs", async () => {
