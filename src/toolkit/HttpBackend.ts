@@ -83,9 +83,10 @@ const replyTooLarge = (maxBytes: number) =>
 /** `code` is Node's. Its message is left out, since that may quote a header. */
 const requestFailed = (url: string, table: string, method: Method, code = "no answer") => {
   const mayHaveActed = method !== "GET" && (code === "ECONNRESET" || code === "EPIPE")
+  const hint = code === "EPROTO" ? " (the TLS handshake failed; the port may serve plain HTTP)" : ""
   return new ToolError({
     code: "backend_error",
-    message: `the management API at ${url} failed: ${code}`,
+    message: `the management API at ${url} failed: ${code}${hint}`,
     ...(/CERT|SIGNATURE/.test(code) && {
       retryable: false,
       suggestions: [`Ask an operator to check the broker's certificate and ${table}.ca_file.`],

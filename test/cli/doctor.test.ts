@@ -68,6 +68,49 @@ it("reports every failure with its fix and no secret", async () => {
   expect(stdout + stderr).not.toContain("hunter2")
 })
 
+/** Serves JSON by path on loopback, and 404 for any other path. */
+const serveJson = async (routesAt: (origin: string) => Record<string, unknown>) => {
+  const server = createServer((request, response) => {
+    const body = routesAt(origin)[request.url]
+    response.writeHead(body === undefined ? 404 : 200).end(JSON.stringify(body))
+  }).listen(0, "127.0.0.1")
+  await once(server, "listening")
+  onTestFinished(() => void server.close())
+  const origin = `http://127.0.0.1:${server.address().port}`
+  return origin
+}
+
+it.each([
+  { realm: "main", finding: /^ok +oauth: \S+ publishes its signing keys/m, exitCode: 0 },
+  { realm: "empty", finding: /^FAIL +oauth: \S+ publishes no signing key/m, exitCode: 1 },
+  { realm: "mistyped", finding: /^FAIL +oauth: .*HTTP 404\. Check oauth\.issuer/m, exitCode: 1 },
+])("reads the signing keys of the OAuth issuer $realm", async ({ realm, finding, exitCode }) => {
+  const origin = await serveJson((at) => ({
+    "/main/.well-known/openid-configuration": { issuer: `${at}/main`, jwks_uri: `${at}/main/keys` },
+    "/main/keys": { keys: [{ kty: "OKP" }] },
+    "/empty/.well-known/openid-configuration": { issuer: `${at}/empty`, jwks_uri: `${at}/empty/keys` },
+    "/empty/keys": { keys: [] },
+  }))
+  const { code, stdout } = await runCli(["doctor", "--data-dir", folder(), ...anyPorts], {
+    env: { MQDESK_OAUTH__ISSUER: `${origin}/${realm}`, MQDESK_OAUTH__RESOURCE: `${origin}/mcp` },
+  })
+  expect(stdout).toMatch(finding)
+  expect(code).toBe(exitCode)
+})
+
+it("explains an https URL for a management API that serves plain HTTP", async () => {
+  const url = (await serveJson(() => ({}))).replace("http://", "https://guest:guest@")
+  const { stdout } = await runCli([
+    "doctor",
+    "--data-dir",
+    folder(),
+    "--rabbitmq",
+    `main=${url}`,
+    ...anyPorts,
+  ])
+  expect(stdout).toMatch(/^FAIL +rabbitmq main: .*the port may serve plain HTTP/m)
+})
+
 it("refuses plain HTTP beyond loopback", async () => {
   const { stdout } = await runCli(["doctor", "--data-dir", folder(), "--host", "0.0.0.0", ...anyPorts])
   expect(stdout).toMatch(/^FAIL {2}http tls: .*behind_tls_proxy/m)

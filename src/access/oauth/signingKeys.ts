@@ -49,14 +49,18 @@ const discover = (issuer: string) => {
   )
 }
 
+export const readKeySet = (issuer: string, jwksUrl: string | undefined) =>
+  Effect.flatMap(jwksUrl === undefined ? discover(issuer) : Effect.succeed(jwksUrl), (url) =>
+    getJson(url, KeySet),
+  )
+
 export const makeSigningKeys = Effect.fnUntraced(function* (issuer: string, jwksUrl: string | undefined) {
   const clock = yield* Clock.Clock
   const msSince = (at: number) => clock.currentTimeMillisUnsafe() - at
   let held: { readonly at: number; readonly text: string; readonly keys: SigningKeys } | undefined
   let attempt = { at: -Infinity, hasFailed: false }
 
-  const download = (jwksUrl === undefined ? discover(issuer) : Effect.succeed(jwksUrl)).pipe(
-    Effect.flatMap((url) => getJson(url, KeySet)),
+  const download = readKeySet(issuer, jwksUrl).pipe(
     Effect.map((set) => {
       const text = JSON.stringify(set)
       // An unchanged set stays the same object, so that no token is checked again.
