@@ -11,19 +11,21 @@ export interface Link<A> {
 export class LinkedList<A> {
   #first: Link<A> | undefined
   #last: Link<A> | undefined
+  #size = 0
 
   get first(): Link<A> | undefined {
     return this.#first
   }
 
-  get isEmpty(): boolean {
-    return this.#first === undefined
+  get size(): number {
+    return this.#size
   }
 
   append(value: A): Link<A> {
     const link: Link<A> = { value, previous: this.#last, next: undefined, isListed: true }
     if (this.#last === undefined) this.#first = link
     else this.#last.next = link
+    this.#size++
     return (this.#last = link)
   }
 
@@ -37,6 +39,7 @@ export class LinkedList<A> {
     else next.previous = previous
     link.previous = link.next = undefined
     link.isListed = false
+    this.#size--
     return true
   }
 

@@ -67,7 +67,7 @@ export class InFlight extends Context.Service<
             const link = requests.append((running = { id, fiber }))
             return () => {
               requests.remove(link)
-              if (requests.isEmpty) sessions.delete(sessionId)
+              if (requests.size === 0) sessions.delete(sessionId)
             }
           }
           return runInterruptibly(work, register, () => orElse(running?.ending ?? "session_ended"))

@@ -28,7 +28,7 @@ export const makeDeadlines = Effect.gen(function* () {
         link.value.fiber.interruptUnsafe()
       }
     }
-    if (queues.values().every((queue) => queue.isEmpty)) anyWaiting.closeUnsafe()
+    if (queues.values().every((queue) => queue.size === 0)) anyWaiting.closeUnsafe()
   })
   yield* Jobs.start(
     "enforce deadlines",

@@ -1,10 +1,11 @@
 // A client for a broker's HTTP API. It uses `node:http`, which sends a path exactly as given and follows no redirect.
 import * as Http from "node:http"
 import * as Https from "node:https"
+import { urlToHttpOptions } from "node:url"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
-import { readResponseBody } from "../lib/readBody.ts"
+import { collectBody } from "../lib/readBody.ts"
 import { withRequestSpan } from "../lib/requestSpan.ts"
 import type { StartupError } from "../lib/StartupError.ts"
 import { readTlsFiles, type TlsFiles } from "../lib/tls.ts"
@@ -113,38 +114,39 @@ export const make = Effect.fnUntraced(function* (
     (open) => Effect.sync(() => open.destroy()),
   )
 
-  const start = ({ method, target, body }: Request) =>
-    Effect.tryPromise({
-      try: (signal) =>
-        new Promise<Http.IncomingMessage>((resolve, reject) => {
-          const headers = {
-            accept: "*/*",
-            ...credentials.headers,
-            ...(body && { "content-type": body.contentType, "content-length": body.bytes.length }),
-          }
-          transport
-            .request(origin, { method, path: root + target, headers, agent, signal }, resolve)
-            .on("error", reject)
-            .end(body?.bytes)
-        }),
-      catch: (cause) => requestFailed(url, options.table, method, (cause as NodeJS.ErrnoException).code),
-    })
+  const { hostname, port } = urlToHttpOptions(options.url)
 
-  const exchange = Effect.fnUntraced(function* (request: Request, maxBytes: number) {
-    const response = yield* Effect.acquireRelease(
-      start(request),
-      // This closes the connection only if the response has not been read to its end.
-      (open) => Effect.sync(() => open.destroy()),
-      { interruptible: true },
-    )
-    const bytes = yield* Effect.mapError(readResponseBody(response, maxBytes), (reason) =>
-      reason === "too_large"
-        ? replyTooLarge(maxBytes)
-        : requestFailed(url, options.table, request.method, "ECONNRESET"),
-    )
-    const contentType = response.headers["content-type"] ?? "application/octet-stream"
-    return { status: response.statusCode ?? 0, contentType, bytes }
-  }, Effect.scoped)
+  const exchange = ({ method, target, body }: Request, maxBytes: number) =>
+    Effect.callback<Reply, ToolError>((resume) => {
+      const fail = (code: string | undefined) =>
+        resume(Effect.fail(requestFailed(url, options.table, method, code)))
+      const read = (response: Http.IncomingMessage) => {
+        collectBody(response, maxBytes, maxBytes, (bytes) => {
+          if (bytes === "too_large") {
+            resume(Effect.fail(replyTooLarge(maxBytes)))
+            return response.destroy()
+          }
+          const contentType = response.headers["content-type"] ?? "application/octet-stream"
+          resume(Effect.succeed({ status: response.statusCode ?? 0, contentType, bytes }))
+        })
+        response.on("error", () => fail("ECONNRESET"))
+      }
+      const headers = {
+        accept: "*/*",
+        ...credentials.headers,
+        ...(body && { "content-type": body.contentType, "content-length": body.bytes.length }),
+      }
+      try {
+        const request = transport.request(
+          { hostname, port, method, path: root + target, headers, agent },
+          read,
+        )
+        request.on("error", (cause: NodeJS.ErrnoException) => fail(cause.code)).end(body?.bytes)
+        return Effect.sync(() => void request.destroy())
+      } catch (cause) {
+        return fail((cause as NodeJS.ErrnoException).code)
+      }
+    })
 
   return {
     url,

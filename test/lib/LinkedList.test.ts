@@ -14,11 +14,7 @@ it("keeps the order of a Set, whatever is appended and removed, and however ofte
           const link = links[pick % links.length]
           expect(list.remove(link)).toBe(model.delete(link.value))
         }
-        expect([list.values(), list.first?.value, list.isEmpty]).toEqual([
-          [...model],
-          [...model][0],
-          !model.size,
-        ])
+        expect([list.values(), list.first?.value, list.size]).toEqual([[...model], [...model][0], model.size])
       }
     }),
     { seed: 5, numRuns: 200 },

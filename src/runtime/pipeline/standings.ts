@@ -30,7 +30,7 @@ export const makeWatch = Effect.gen(function* () {
     )
 
   const checkAll = Effect.suspend(() => {
-    for (const [standing, calls] of waiting) if (calls.isEmpty) waiting.delete(standing)
+    for (const [standing, calls] of waiting) if (calls.size === 0) waiting.delete(standing)
     if (waiting.size === 0) anyWaiting.closeUnsafe()
     return Effect.forEach(
       [...waiting.keys()].filter((standing) => !standing.isTrusted()),

@@ -1,6 +1,7 @@
 // Publishes over one connection. A message has a channel to itself until it is confirmed, so a return or a channel
 // error can only be its own.
 import type { ChannelModel, ConfirmChannel, Options } from "amqplib"
+import { type Link, LinkedList } from "../../../lib/LinkedList.ts"
 
 export interface Outgoing {
   readonly exchange: string
@@ -19,6 +20,8 @@ export interface Job {
   readonly settle: (outcome: Outcome) => void
   /** Set once the message has been sent. */
   channel?: ConfirmChannel
+  /** Its place among those that wait for a channel. */
+  place?: Link<Job>
   isReturned?: boolean
 }
 
@@ -29,9 +32,10 @@ const blockedGraceMs = 500
 
 export class Publisher {
   readonly #connection: ChannelModel
-  readonly #waiting = new Set<Job>()
-  readonly #sent = new Map<ConfirmChannel, Job>()
-  readonly #idle = new Set<ConfirmChannel>()
+  readonly #waiting = new LinkedList<Job>()
+  /** Every open channel, with the job that it has sent. */
+  readonly #sent = new Map<ConfirmChannel, Job | undefined>()
+  #idle: Array<ConfirmChannel> = []
   #channelCount = 0
   #openingCount = 0
   #isBlocked = false
@@ -55,24 +59,24 @@ export class Publisher {
   submit(job: Job): void {
     if (this.#closedBy) return job.settle({ kind: "failed", error: this.#closedBy })
     if (this.#isBlocked) return job.settle({ kind: "blocked" })
-    this.#waiting.add(job)
+    job.place = this.#waiting.append(job)
     this.#advance()
   }
 
   /** A job that is still waiting is never sent. A sent one's channel is given up, since no confirm may ever come. */
   abandon(job: Job): void {
-    this.#waiting.delete(job)
+    if (job.place) this.#waiting.remove(job.place)
     if (job.channel === undefined || this.#sent.get(job.channel) !== job) return
     this.#sent.delete(job.channel)
     job.channel.close().catch(() => {})
   }
 
   #advance() {
-    for (const job of this.#waiting) {
-      const [channel] = this.#idle
+    for (let next = this.#waiting.first; next; next = this.#waiting.first) {
+      const channel = this.#idle.pop()
       if (channel === undefined) break
-      this.#waiting.delete(job)
-      this.#send(channel, job)
+      this.#waiting.remove(next)
+      this.#send(channel, next.value)
     }
     while (this.#openingCount < this.#waiting.size && this.#channelCount < maxChannels) void this.#open()
   }
@@ -82,10 +86,10 @@ export class Publisher {
     try {
       channel.publish(exchange, routingKey, content, options)
     } catch (error) {
+      this.#idle.push(channel)
       return job.settle({ kind: "failed", error: error as Error })
     }
     job.channel = channel
-    this.#idle.delete(channel)
     this.#sent.set(channel, job)
   }
 
@@ -106,13 +110,13 @@ export class Publisher {
   #adopt(channel: ConfirmChannel) {
     const take = () => {
       const job = this.#sent.get(channel)
-      this.#sent.delete(channel)
+      if (job !== undefined) this.#sent.set(channel, undefined)
       return job
     }
     const answer = (kind: "confirmed" | "nacked") => {
       const job = take()
       if (job === undefined) return
-      this.#idle.add(channel)
+      this.#idle.push(channel)
       this.#advance()
       job.settle({ kind: job.isReturned ? "unroutable" : kind })
     }
@@ -127,21 +131,22 @@ export class Publisher {
       queueMicrotask(() => job?.settle({ kind: "failed", error }))
     })
     channel.on("close", () => {
-      this.#idle.delete(channel)
+      this.#idle = this.#idle.filter((each) => each !== channel)
+      if (this.#sent.get(channel) === undefined) this.#sent.delete(channel)
       this.#channelCount--
       queueMicrotask(() => this.#advance())
     })
-    this.#idle.add(channel)
+    this.#idle.push(channel)
   }
 
   #settleWaiting(outcome: Outcome) {
-    const jobs = [...this.#waiting]
-    this.#waiting.clear()
+    const jobs = this.#waiting.values()
+    for (const job of jobs) this.abandon(job)
     for (const job of jobs) job.settle(outcome)
   }
 
   #settleSent(outcome: Outcome) {
-    for (const job of Array.from(this.#sent.values())) {
+    for (const job of [...this.#sent.values()].filter((each) => each !== undefined)) {
       this.abandon(job)
       job.settle(outcome)
     }

@@ -2,7 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Redacted from "effect/Redacted"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import { decoder } from "../../../lib/schema/codecs.ts"
 import { badSetting } from "../../../lib/tls.ts"
 import * as HttpBackend from "../../../toolkit/HttpBackend.ts"
 import { type ErrorCode, ToolError } from "../../../toolkit/ToolError.ts"
@@ -12,7 +14,7 @@ import { type ClusterSettings, loginIn } from "../settings.ts"
 export interface Endpoint<A> {
   /** Under `/api`, such as `/queues/{vhost}/{queue}`. */
   readonly route: string
-  readonly decode: (text: string) => Option.Option<A>
+  readonly decode: (text: string) => Result.Result<A, unknown>
   /** A failing status whose reply is read all the same. */
   readonly alsoStatus: number | undefined
 }
@@ -23,7 +25,7 @@ export const endpoint = <A>(
   alsoStatus?: number,
 ): Endpoint<A> => ({
   route,
-  decode: Schema.decodeUnknownOption(Schema.fromJsonString(reply)),
+  decode: decoder(Schema.fromJsonString(reply)),
   alsoStatus,
 })
 
@@ -115,7 +117,7 @@ export const makeApi = Effect.fnUntraced(function* (
       Effect.flatMap(({ status, bytes }): Effect.Effect<A, ToolError> => {
         if (status !== 200 && status !== alsoStatus) return Effect.fail(refusal(status, bytes.toString()))
         const reply = decode(bytes.toString())
-        return Option.isSome(reply) ? Effect.succeed(reply.value) : Effect.fail(unreadable(route))
+        return Result.isSuccess(reply) ? Effect.succeed(reply.success) : Effect.fail(unreadable(route))
       }),
     )
   }
