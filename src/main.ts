@@ -2,8 +2,6 @@
 import * as Effect from "effect/Effect"
 import { runProcess } from "./cli/runProcess.ts"
 
-if (process.argv[2] === "serve") (await import("./cli/youngGeneration.ts")).limitYoungGeneration()
-
 const load = async () =>
   (await (process.argv[2] === "bridge" ? import("./cli/runBridge.ts") : import("./cli/run.ts"))).run()
 

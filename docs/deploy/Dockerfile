@@ -10,5 +10,6 @@ VOLUME /data
 # For devices, set MQDESK_MQTT__HOST=0.0.0.0 with MQDESK_MQTT__CERT_FILE and MQDESK_MQTT__KEY_FILE
 # (or MQDESK_MQTT__BEHIND_TLS_PROXY=true), and publish port 1883.
 EXPOSE 8080
+ENV NODE_OPTIONS=--max-semi-space-size=16
 ENTRYPOINT ["mqdesk"]
 CMD ["serve"]

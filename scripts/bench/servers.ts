@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises"
 import { join } from "node:path"
+import manifest from "../../package.json" with { type: "json" }
 import { projectRoot } from "../support/cache.ts"
 import { temporaryFolder } from "../support/cleanup.ts"
 import { type Daemon, type DaemonOptions, startDaemon } from "../support/daemon.ts"
@@ -16,6 +17,9 @@ export interface Server extends Daemon, AsyncDisposable {
 }
 
 export const mqdeskMain = join(projectRoot, "dist/bin/main.js")
+
+/** Those that `npm start` gives to Node. */
+const nodeFlags = manifest.scripts.start.match(/--max-\S+/g) ?? []
 
 export const rssMibOf = async (pid: number): Promise<number> =>
   Number((await run("ps", ["-o", "rss=", "-p", String(pid)])).stdout) / 1024
@@ -40,7 +44,7 @@ export async function startMqdesk({
   const port = await freePort()
   const flags = ["--port", String(port), "--mqtt-port", String(mqttPort), "--data-dir", dataDir]
   const server = await startServer(port, {
-    args: [mqdeskMain, "serve", ...flags, ...args],
+    args: [...nodeFlags, mqdeskMain, "serve", ...flags, ...args],
     env: { MQDESK_LIMITS__CALLS_PER_SECOND: "1000000", ...env },
     // Away from any mqdesk.toml in the checkout.
     cwd: dataDir,

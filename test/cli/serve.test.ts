@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process"
 import { rmSync, statSync } from "node:fs"
 import { join } from "node:path"
 import { afterAll, beforeAll, expect, it } from "vitest"
@@ -22,13 +21,6 @@ it("keeps the first key and the state private, and out of its output", () => {
     expect(statSync(join(folder, file)).mode & 0o777).toBe(0o600)
   expect(service.output.stdout).toContain("admin.key")
   expect(service.output.stdout + service.output.stderr).not.toContain(service.secret)
-})
-
-it("runs with a limit on its young generation, under the process id that it was started with", () => {
-  const command = execFileSync("ps", ["-ww", "-o", "args=", "-p", String(service.child.pid)], {
-    encoding: "utf8",
-  })
-  expect(command).toMatch(/ --max-semi-space-size=16 .* serve --data-dir /)
 })
 
 it("manages keys while it runs", async () => {

@@ -1,6 +1,7 @@
 // The test clock stands still, so the journal's records reach the database only when a test lets them.
-import { cpSync, readFileSync, rmSync, writeFileSync } from "node:fs"
+import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { DatabaseSync } from "node:sqlite"
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
 import fc from "fast-check"
@@ -15,6 +16,7 @@ import {
 import { Sqlite } from "../../src/store/sqlite/Sqlite.ts"
 import { noEmbeddedBroker, startApp, tempFolder } from "../support/app.ts"
 import { runCli } from "../support/process.ts"
+import { smallFileSystem } from "../support/smallFileSystem.ts"
 
 const newFolder = () => {
   const folder = tempFolder()
@@ -83,11 +85,46 @@ it("lets no more writes run once the database refuses the journal's records, and
   const app = await start()
   await app.sql("PRAGMA query_only = ON")
   await app.begin("ran")
-  await expect(app.operations()).rejects.toThrow(/readonly/)
+  expect(await app.operations()).toEqual(["ran"])
   await expect(app.begin("refused")).rejects.toThrow(/readonly/)
   await app.sql("PRAGMA query_only = OFF")
   await app.begin("ran later")
   expect(await app.operations()).toEqual(["ran", "ran later"])
+})
+
+it("shows what a crash left in the journal while the database refuses it, and stores it later", async () => {
+  const app = await start()
+  await app.begin("before the crash")
+  const folder = app.crashImage()
+  const refusal =
+    "CREATE TRIGGER refusal BEFORE UPDATE ON audit_journal BEGIN SELECT RAISE(ABORT, 'no room'); END"
+  {
+    using database = new DatabaseSync(join(folder, "mqdesk.db"))
+    database.exec(refusal)
+  }
+  expect((await runCli(["keys", "list", "--data-dir", folder])).code).toBe(0)
+  const again = await start(folder)
+  expect(await again.operations()).toEqual(["before the crash"])
+  await again.sql("DROP TRIGGER refusal")
+  await again.begin("later")
+  expect(await (await start(again.crashImage())).operations()).toEqual(["before the crash", "later"])
+})
+
+it("does without a journal on a disk that has little room", async ({ skip }) => {
+  const folder = smallFileSystem(skip)
+  writeFileSync(join(folder, "filler"), Buffer.alloc(23 * 1024 * 1024))
+  const app = await start(folder)
+  await app.begin("ran")
+  expect(await app.operations()).toEqual(["ran"])
+  expect(statSync(join(folder, journalName)).size).toBe(0)
+})
+
+it("takes nothing from another database's journal", async () => {
+  const app = await start()
+  await app.begin("elsewhere")
+  const folder = newFolder()
+  cpSync(join(app.folder, journalName), join(folder, journalName))
+  expect(await (await start(folder)).operations()).toEqual([])
 })
 
 it("reads every frame that damage has left whole, and no other", async () => {

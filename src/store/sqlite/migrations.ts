@@ -23,7 +23,9 @@ export const migrations: ReadonlyArray<string> = [
    ) STRICT, WITHOUT ROWID;`,
   // No table changes. Format 4 keeps 0.1.0 out, since it would ignore what confines a key.
   "",
-  "CREATE TABLE audit_journal (sequence INTEGER NOT NULL) STRICT; INSERT INTO audit_journal VALUES (0);",
+  // A random start keeps another database's journal from passing for this one's.
+  `CREATE TABLE audit_journal (sequence INTEGER NOT NULL) STRICT;
+   INSERT INTO audit_journal VALUES (random() & 0xFFFFFFFFFFFF);`,
 ]
 
 /** Where the number of steps that a database has had is kept. */

@@ -1,6 +1,7 @@
 // One look at a queue, which the diagnosis and the lag source share.
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { youngMs } from "../../../toolkit/Flow.ts"
 import { LagSources } from "../../../toolkit/Lag.ts"
 import type { QueueAddress } from "../fields.ts"
 import { type Limits, limitsOf } from "../limits.ts"
@@ -103,8 +104,11 @@ export const observeQueue = Effect.fnUntraced(function* (rabbit: RabbitMq, addre
 
   // Messages wait in a delay queue to expire, by its TTL or their own, and then move on.
   const expires = limits.message_ttl_ms !== undefined || drainsByExpiry(queue, countOf(missing))
+  const isFed = (activity.published_ago ?? Infinity) < youngMs / 1000
   const mayExpireByDesign =
-    (expires || countOf(missing) > 0) && !isFull(queue, limits) && !(yield* isWorkQueue(rabbit, queue, now))
+    (expires || (countOf(missing) > 0 && isFed)) &&
+    !isFull(queue, limits) &&
+    !(yield* isWorkQueue(rabbit, queue, now))
   const mayBeDelayQueue = expires && mayExpireByDesign
   const pastLimit =
     missing && limits.delivery_limit ? likelyPastLimit(timeline, limits.delivery_limit) : undefined

@@ -11,6 +11,8 @@ import type { Row } from "./rows.ts"
 
 export const journalName = "audit.journal"
 export const journalBytes = 1024 * 1024
+/** The last of a disk's space is for the database. */
+const minFreeBytes = 8 * journalBytes
 
 /** One group in the journal. Sequences have no gaps, and go on across restarts. */
 export interface Frame extends Row {
@@ -54,6 +56,9 @@ export const openJournal = Effect.fnUntraced(function* (folder: string) {
     (opened) => Effect.sync(() => Fs.closeSync(opened)),
   )
   yield* attempt(() => {
+    const isNew = Fs.fstatSync(descriptor).size < journalBytes
+    const { bavail, bsize } = Fs.statfsSync(folder)
+    if (isNew && bavail * bsize < minFreeBytes) throw new Error("the disk has too little room for it")
     Fs.writeFileSync(descriptor, Buffer.alloc(journalBytes), { flush: true })
     syncFolder(folder)
   })

@@ -1,14 +1,16 @@
 // The service's audit store. A group that writes wait for goes into the journal, and into the database a moment later.
 import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
+import { sumAll } from "effect/Number"
 import * as Stream from "effect/Stream"
 import { Settings } from "../../../config/Settings.ts"
 import * as Jobs from "../../../toolkit/Jobs.ts"
-import { type AuditGroup, AuditStore, type Lane } from "../../AuditStore.ts"
+import { type AuditGroup, AuditStore, decodeGroup, type Lane } from "../../AuditStore.ts"
 import { Sqlite } from "../Sqlite.ts"
 import { type Frame, journalBytes, type JournalFile, openJournal } from "./journalFile.ts"
-import { rowOf, storedSequence } from "./rows.ts"
+import { missingFrames, type Row, rowOf, storedSequence } from "./rows.ts"
 import { type AuditTable, makeAuditTable } from "./table.ts"
 
 const maxWait = "250 millis"
@@ -19,20 +21,27 @@ const maxWaitingLength = journalBytes / 8
 /** A frame's sequence, checksum and so on. */
 const headerLength = 64
 
-const journaled = Effect.fnUntraced(function* (table: AuditTable, journal: JournalFile) {
+const lengthOf = ({ json }: Row) => json.length + headerLength
+
+/** Without a journal, writes wait for the database. `leftOver` are frames from before the start that it has yet to take. */
+const journaled = Effect.fnUntraced(function* (
+  table: AuditTable,
+  journal: JournalFile | undefined,
+  leftOver: ReadonlyArray<Frame>,
+) {
   const { database, read } = yield* Sqlite
-  let sequence = yield* read(() => storedSequence(database))
   /** The frames that the database is not known to have. */
-  const waiting: Array<Frame> = []
-  let waitingLength = 0
+  const waiting = [...leftOver]
+  let sequence = waiting.at(-1)?.sequence ?? (yield* read(() => storedSequence(database)))
+  let waitingLength = sumAll(waiting.map(lengthOf))
   /** Set while the journal lacks one of those, or the database refuses them. Writes then wait for the database. */
   let isBypassed = false
-  const hasWaiting = yield* Latch.make()
+  const hasWaiting = yield* Latch.make(waiting.length > 0)
   const hasRow = yield* Latch.make()
 
   const forgetUpTo = (stored: number) => {
     const count = waiting.findLastIndex((frame) => frame.sequence <= stored) + 1
-    for (const { json } of waiting.splice(0, count)) waitingLength -= json.length + headerLength
+    waitingLength -= sumAll(waiting.splice(0, count).map(lengthOf))
     if (waitingLength < rowLength) hasRow.closeUnsafe()
     if (waiting.length > 0) return
     hasWaiting.closeUnsafe()
@@ -54,9 +63,9 @@ const journaled = Effect.fnUntraced(function* (table: AuditTable, journal: Journ
   const append = (lane: Lane, group: AuditGroup) =>
     Effect.suspend(() => {
       const row = rowOf(lane, group)
-      const length = row.json.length + headerLength
+      const length = lengthOf(row)
       // A lane's order is kept, since an outcome must follow its record.
-      if (isBypassed || waitingLength + length > maxWaitingLength)
+      if (journal === undefined || isBypassed || waitingLength + length > maxWaitingLength)
         return Effect.andThen(drain, table.storeRow(row))
       const frame = { ...row, sequence: ++sequence }
       waiting.push(frame)
@@ -72,11 +81,21 @@ const journaled = Effect.fnUntraced(function* (table: AuditTable, journal: Journ
       )
     })
 
+  // The log can be read on a full disk too.
+  const unstoredGroups = Effect.andThen(
+    Effect.ignore(drain),
+    read(() => missingFrames(database, waiting).map(({ json }) => decodeGroup(json, constVoid))),
+  )
+
   return AuditStore.of({
     // Nothing waits for most reads, and management's records are few.
     append: (lane, group) =>
       lane === "write" || lane === "administrator" ? append(lane, group) : table.store.append(lane, group),
-    newestFirst: Stream.unwrap(Effect.as(drain, table.store.newestFirst)),
+    newestFirst: Stream.unwrap(
+      Effect.map(unstoredGroups, (groups) =>
+        Stream.concat(Stream.fromIterable(groups.toReversed()), table.store.newestFirst),
+      ),
+    ),
     applyRetention: table.store.applyRetention,
   })
 })
@@ -87,12 +106,12 @@ export const layer = Layer.effect(
   Effect.gen(function* () {
     const { data_dir } = yield* Settings
     const table = yield* makeAuditTable
-    return yield* table.recoverJournal.pipe(
-      Effect.andThen(openJournal(data_dir)),
-      Effect.flatMap((journal) => journaled(table, journal)),
-      Effect.catch(({ message }) =>
-        Effect.as(Effect.logWarning(`writes are slower without the audit journal: ${message}`), table.store),
-      ),
+    const leftOver = yield* table.leftInJournal
+    const recovered = leftOver.length > 0 ? table.storeFrames(leftOver) : Effect.void
+    // Opening the journal blanks it, so the database must have all of it first.
+    const journal = yield* Effect.catch(Effect.andThen(recovered, openJournal(data_dir)), ({ message }) =>
+      Effect.as(Effect.logWarning(`writes are slower without the audit journal: ${message}`), undefined),
     )
+    return yield* journaled(table, journal, journal === undefined ? leftOver : [])
   }),
 )

@@ -45,20 +45,22 @@ const joined = (frames: ReadonlyArray<Row>): Array<Row> => {
 export const storedSequence = (database: DatabaseSync): number =>
   Number(database.prepare("SELECT sequence FROM audit_journal").get()?.sequence)
 
-/**
- * Inside a transaction, stores those frames that the database lacks, so each is stored once whichever process does it.
- * It stops at a gap: no write ran after a frame that didn't reach the disk.
- */
+/** Those that the database lacks. A gap ends them: no write ran after a frame that didn't reach the disk. */
+export const missingFrames = (database: DatabaseSync, frames: ReadonlyArray<Frame>): Array<Frame> => {
+  const stored = storedSequence(database)
+  return frames
+    .filter(({ sequence }) => sequence > stored)
+    .filter(({ sequence }, index) => sequence === stored + 1 + index)
+}
+
+/** Inside a transaction, so that each frame is stored once whichever process does it. */
 export const storeFrames = (
   database: DatabaseSync,
   frames: ReadonlyArray<Frame>,
   insert: (row: Row) => void,
 ): void => {
-  const stored = storedSequence(database)
-  const missing = frames
-    .filter(({ sequence }) => sequence > stored)
-    .filter(({ sequence }, index) => sequence === stored + 1 + index)
+  const missing = missingFrames(database, frames)
   if (missing.length === 0) return
   joined(missing).forEach((row) => insert(row))
-  database.prepare("UPDATE audit_journal SET sequence = ?").run(stored + missing.length)
+  database.prepare("UPDATE audit_journal SET sequence = sequence + ?").run(missing.length)
 }

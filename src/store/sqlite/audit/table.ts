@@ -14,7 +14,7 @@ import { auditShareOf } from "../../space.ts"
 import { makeReport } from "../../unreadable.ts"
 import { Sqlite } from "../Sqlite.ts"
 import { type Frame, readFrames } from "./journalFile.ts"
-import { type Row, rowInserter, rowOf, storedSequence, storeFrames } from "./rows.ts"
+import { missingFrames, type Row, rowInserter, rowOf, storeFrames } from "./rows.ts"
 
 /** With its outcome, its row and its index entries, when it is stored alone. */
 const bytesPerRecord = 400
@@ -27,9 +27,12 @@ const oldestDropper = (database: DatabaseSync) => {
     `DELETE FROM audit WHERE id = (SELECT id FROM audit WHERE access = ? AND total <= ? ORDER BY total LIMIT 1)
        RETURNING octet_length(records) AS bytes`,
   )
+  /** One large group makes room for many small ones. */
+  const spareBytes = new Map<Lane, number>()
   return (lane: Lane, total: number, bytes: number) => {
-    for (let freed = 0; freed < bytes;)
-      freed += Number(dropOldest.get(lane, total - minRecords)?.bytes ?? Infinity)
+    let spare = (spareBytes.get(lane) ?? 0) - bytes
+    while (spare < 0) spare += Number(dropOldest.get(lane, total - minRecords)?.bytes ?? -spare)
+    spareBytes.set(lane, spare)
   }
 }
 
@@ -95,14 +98,8 @@ export const makeAuditTable = Effect.gen(function* () {
       write(() => storeFrames(database, frames, insert)),
     )
 
-  /** Takes in what the journal holds of a service that crashed, or that is running. */
-  const recoverJournal = Effect.flatMap(
-    read(() => {
-      const stored = storedSequence(database)
-      return readFrames(data_dir).filter(({ sequence }) => sequence > stored)
-    }),
-    (frames) => (frames.length > 0 ? storeMissing(frames) : Effect.void),
-  )
+  /** What only the journal has, of a service that crashed or that is running. */
+  const leftInJournal = read(() => missingFrames(database, readFrames(data_dir)))
 
   return {
     store: AuditStore.of({
@@ -112,14 +109,22 @@ export const makeAuditTable = Effect.gen(function* () {
     }),
     storeRow,
     storeFrames: storeMissing,
-    recoverJournal,
+    leftInJournal,
   }
 })
 
 export type AuditTable = Effect.Success<typeof makeAuditTable>
 
-/** For a command. */
+/** For a command. It may only read, so a full disk must not stop it here. */
 export const layer = Layer.effect(
   AuditStore,
-  Effect.flatMap(makeAuditTable, ({ recoverJournal, store }) => Effect.as(recoverJournal, store)),
+  Effect.gen(function* () {
+    const table = yield* makeAuditTable
+    const frames = yield* table.leftInJournal
+    if (frames.length > 0)
+      yield* Effect.catch(table.storeFrames(frames), ({ message }) =>
+        Effect.logWarning(`the latest audit records stay in the journal: ${message}`),
+      )
+    return table.store
+  }),
 )
