@@ -81,16 +81,19 @@ const journaled = Effect.fnUntraced(function* (
       )
     })
 
-  // The log can be read on a full disk too.
+  // A full disk must not keep the log from being read.
+  const tryToDrain = Effect.ignore(drain)
   const unstoredGroups = Effect.andThen(
-    Effect.ignore(drain),
+    tryToDrain,
     read(() => missingFrames(database, waiting).map(({ json }) => decodeGroup(json, constVoid))),
   )
 
   return AuditStore.of({
-    // Nothing waits for most reads, and management's records are few.
+    // Nothing waits for most reads, and management's records are few. They still come after earlier writes.
     append: (lane, group) =>
-      lane === "write" || lane === "administrator" ? append(lane, group) : table.store.append(lane, group),
+      lane === "write" || lane === "administrator"
+        ? append(lane, group)
+        : Effect.andThen(tryToDrain, table.store.append(lane, group)),
     newestFirst: Stream.unwrap(
       Effect.map(unstoredGroups, (groups) =>
         Stream.concat(Stream.fromIterable(groups.toReversed()), table.store.newestFirst),
