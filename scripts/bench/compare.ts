@@ -15,11 +15,12 @@ interface RoundsOptions {
 
 /**
  * Warms each workload up, then runs them in turn for several rounds and keeps each figure's median.
+ * V8 takes about three seconds of load to compile a server.
  * Taking turns spreads a noisy machine's slow spells over all of them.
  */
 export async function measureInRounds<Name extends string>(
   workloads: Record<Name, Contender>,
-  { warmUpSeconds = 2, rounds = 5, seconds = 1.5, ...load }: RoundsOptions = {},
+  { warmUpSeconds = 4, rounds = 5, seconds = 1.5, ...load }: RoundsOptions = {},
 ): Promise<Record<Name, Throughput>> {
   const contenders = Object.entries<Contender>(workloads).map(([name, workload]) => ({
     name,

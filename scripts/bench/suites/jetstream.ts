@@ -10,7 +10,7 @@ import { median } from "../statistics.ts"
 import type { Comparison, Suite, Throughput } from "../Suite.ts"
 
 const payload = "x".repeat(256)
-const brief = { warmUpSeconds: 1, rounds: 3, seconds: 0.75 }
+const brief = { rounds: 3, seconds: 1 }
 const fetchRounds = 100
 const fetchSize = 3
 
