@@ -28,8 +28,10 @@ const runIn = (cwd: string, command: ReadonlyArray<string>, env: NodeJS.ProcessE
 function compileAddon(draft: string) {
   const modules = join(draft, "node_modules")
   const nodeGyp = [process.execPath, join(modules, "node-gyp/bin/node-gyp.js")]
-  const build = ["rebuild", "--release", "--jobs=1", `--nodedir=${join(modules, nodeHeaders)}`]
+  const build = ["rebuild", "--release", "--jobs=1"]
   return runIn(join(modules, "@confluentinc/kafka-javascript"), [...nodeGyp, ...build], {
+    // Not as a flag, which the user's own npm setting would override.
+    npm_config_nodedir: join(modules, nodeHeaders),
     BUILD_LIBRDKAFKA: "0",
     CXXFLAGS: "-O3",
     CPATH: join(draft, "conda/include/librdkafka"),
